@@ -1,0 +1,214 @@
+#pragma once
+
+// What an operator can say about itself. Like all of plugin/, this header is tied to one version of
+// requant. Functions throw Error for a bad node; their caller adds its name and input shapes.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "requant/plugin/graph.h"
+
+namespace requant {
+
+// ---- Inference ----
+
+/// The shapes of a node's inputs. A parameter's may be unknown until the operator states it.
+class InputShapes {
+ public:
+  InputShapes(const Node& node, std::vector<std::optional<Shape>>& shapes)
+      : node_(node), shapes_(shapes) {}
+
+  int size() const { return static_cast<int>(shapes_.size()); }
+  bool known(int input) const { return shapes_[input].has_value(); }
+  /// Throws if the shape is unknown.
+  const Shape& operator[](int input) const;
+  /// Sets an unknown shape, and checks a known one.
+  void Expect(int input, const Shape& shape);
+
+ private:
+  const Node& node_;
+  std::vector<std::optional<Shape>>& shapes_;
+};
+
+using Shapes = std::vector<Shape>;
+using DTypes = std::vector<DType>;
+
+/// Required. The shapes of the outputs.
+struct FInferShape {
+  using Type = std::function<Shapes(const Node&, InputShapes&)>;
+};
+
+/// Required. The types of the outputs.
+struct FInferType {
+  using Type = std::function<DTypes(const Node&, const DTypes&)>;
+};
+
+// ---- Running ----
+
+/// The arguments of a forward. Before a run, only the tensors known by then have data.
+struct OpCall {
+  const Node& node;
+  const std::vector<Tensor>& in;
+  const std::vector<Tensor>& out;
+  std::byte* scratch = nullptr;  ///< As much as was requested, aligned to 64 bytes.
+};
+
+/// Required. Overwrites the outputs, and keeps no state.
+struct FCompute {
+  using Type = std::function<void(const OpCall&)>;
+};
+
+/// The bytes of scratch memory that FCompute needs. Default: none.
+struct FResourceRequest {
+  using Type = std::function<size_t(const OpCall&)>;
+};
+
+/// A forward for one set of shapes.
+struct Step {
+  std::function<void(const OpCall&)> run;
+  size_t scratch_bytes = 0;
+  std::string kernel;  ///< For profiles.
+  int64_t multiply_adds = 0;
+};
+
+/// A node whose constant inputs have been packed. Any thread may bind it and run its steps.
+class PreparedOp {
+ public:
+  virtual ~PreparedOp() = default;
+  /// The step may refer to this object, which outlives it.
+  virtual Step Bind(const OpCall& call) const = 0;
+  /// Whether it has its own copy of an input, whose data the runtime then frees.
+  virtual bool Absorbs(int input) const = 0;
+};
+
+/// Packs a node's constants, which are the tensors with data. May return null to use FCompute.
+struct FPrepare {
+  using Type = std::function<std::unique_ptr<PreparedOp>(const Node&, const std::vector<Tensor>&)>;
+};
+
+/// Marks an operator whose last two outputs are the minimum and maximum of the others. Writes those
+/// two and returns true if the tensors with data decide them, so that they are known before a run.
+struct FInferRange {
+  using Type = std::function<bool(const OpCall&)>;
+};
+
+/// The inputs that must be channels-last; the first output then is too. Default: all are row-major.
+struct FChannelsLast {
+  using Type = std::function<std::vector<int>(const Node&)>;
+};
+
+/// The forward takes any layout. Its outputs are channels-last if an input of their rank is.
+struct FFollowsLayout {
+  using Type = bool;
+};
+
+/// An input whose memory the first output may take, if they have the same size and layout.
+struct FInPlace {
+  using Type = std::function<std::optional<int>(const Node&)>;
+};
+
+// ---- Simplifying and fusing ----
+
+/// Whether the node hands its first input on unchanged at inference.
+struct FIsIdentity {
+  using Type = std::function<bool(const Node&)>;
+};
+
+/// Real values, either of which may be infinite.
+struct Bounds {
+  float lower;
+  float upper;
+};
+
+/// The bounds, if all that the node does is clamp its first input.
+struct FClamp {
+  using Type = std::function<std::optional<Bounds>(const Node&)>;
+};
+
+/// The operator adds its first two inputs.
+struct FIsAdd {
+  using Type = bool;
+};
+
+/// A layer's data is input 0, its weight input 1 and its bias, if it has one, input 2.
+struct WeightInfo {
+  bool has_bias = false;
+  int64_t groups = 1;
+  /// The weight is (in, out / groups, kernel...), and not (out, in / groups, kernel...).
+  bool transposed = false;
+  /// The output's channels are its last axis, whatever its rank, and not axis 1.
+  bool channels_at_end = false;
+};
+
+/// Marks a convolution or matrix product, float or quantized.
+struct FWeights {
+  using Type = std::function<WeightInfo(const Node&)>;
+};
+
+/// The operator that does the same and can also add a residual, clamp and requantize.
+struct FFusedOp {
+  using Type = std::string;
+};
+
+// ---- Quantizing: attributes of the float operator ----
+
+enum class QuantizeType {
+  kNone,
+  kSupport,  ///< Worth it only between quantized neighbours.
+  kMust,
+};
+
+/// Default: kNone.
+struct FQuantizable {
+  using Type = QuantizeType;
+};
+
+/// The quantized twin of a node, without inputs, or nothing if these attributes have none. The twin
+/// takes the node's inputs and then a minimum and maximum for each that is quantized. It gives the
+/// node's outputs and then their minimum and maximum.
+struct FQuantizedOp {
+  using Type = std::function<std::optional<Node>(const Node&)>;
+};
+
+// ---- Quantizing: attributes of the quantized operator ----
+
+/// Whether an input stays float, and has no range. Default: all are quantized.
+struct FAvoidQuantizeInput {
+  using Type = std::function<bool(const Node&, int input)>;
+};
+
+/// The result is int32, unless the node has a calibrated range.
+struct FNeedRequantize {
+  using Type = bool;
+};
+
+/// Whether the node rounds to `out_type` in the range `min_calib_range` to `max_calib_range`.
+struct FTakesCalibratedRange {
+  using Type = std::function<bool(const Node&)>;
+};
+
+/// Whether values that the output's range cuts off may as well be cut off in the inputs.
+struct FSharesRangeWithInputs {
+  using Type = std::function<bool(const Node&)>;
+};
+
+/// With a calibrated range, the operator takes int32 inputs, which then need not be rounded.
+struct FReadsAccumulators {
+  using Type = bool;
+};
+
+/// The operator turns floats into codes.
+struct FIsQuantizer {
+  using Type = bool;
+};
+
+/// Whether the node takes a range from its data at run time, across the whole batch.
+struct FMeasuresRange {
+  using Type = std::function<bool(const Node&)>;
+};
+
+}  // namespace requant

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "requant/compare.h"
+#include "requant/data.h"
+#include "requant/model.h"
+
+namespace requant {
+
+/// How the range of each activation is chosen.
+enum class CalibrationMethod {
+  kAuto,        ///< What comes closest to float in this version. See docs/quantizing.md.
+  kNaive,       ///< The extremes that were seen.
+  kEntropy,     ///< The least Kullback-Leibler divergence.
+  kPercentile,  ///< All but the outermost 0.001% at each end.
+  kMse,         ///< The least squared error.
+  kNone,        ///< No calibration: ranges are taken at run time.
+};
+
+enum class QuantizeMode {
+  kSmart,  ///< Convolutions and matrix products, and what lies between them.
+  kFull,   ///< Every operator that has a quantized form.
+};
+
+struct QuantizeOptions {
+  CalibrationMethod method = CalibrationMethod::kAuto;
+  QuantizeMode mode = QuantizeMode::kSmart;
+  std::vector<std::string> exclude;      ///< Names of nodes that stay in float.
+  std::vector<std::string> exclude_ops;  ///< Operators that stay in float.
+  int threads = 0;                       ///< As in SessionOptions.
+  ProgressCallback on_progress;
+};
+
+struct QuantizeResult {
+  Model model;
+  /// The error against float on the first calibration samples, if there were any.
+  std::optional<Comparison> check;
+  std::vector<std::string> warnings;
+};
+
+/// Makes an int8 model with the same inputs and outputs. `calibration` may be null for kNone.
+QuantizeResult Quantize(const Model& model, DataSource* calibration,
+                        const QuantizeOptions& options = {});
+
+/// Read the names that the command line and Python use, such as "entropy" and "smart".
+CalibrationMethod ParseCalibrationMethod(const std::string& name);
+QuantizeMode ParseQuantizeMode(const std::string& name);
+
+}  // namespace requant

@@ -1,0 +1,12 @@
+#pragma once
+
+// The whole stable interface. The headers in plugin/ are tied to one version, and are not included.
+
+#include "requant/compare.h"
+#include "requant/data.h"
+#include "requant/error.h"
+#include "requant/inspect.h"
+#include "requant/model.h"
+#include "requant/quantize.h"
+#include "requant/session.h"
+#include "requant/tensor.h"

@@ -1,0 +1,66 @@
+#include "requant/plugin/parallel.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <exception>
+#include <mutex>
+
+#include "core/threads.h"
+
+namespace requant {
+namespace {
+
+/// 0 outside any ThreadScope.
+thread_local int scoped_workers = 0;
+
+// A forked child would wait for ever on libgomp's threads, which it does not inherit.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+}  // namespace
+
+ThreadScope::ThreadScope(int threads)
+    : outer_workers_(scoped_workers), outer_openmp_threads_(omp_get_max_threads()) {
+  scoped_workers = threads;
+  omp_set_num_threads(threads);
+}
+
+ThreadScope::~ThreadScope() {
+  scoped_workers = outer_workers_;
+  omp_set_num_threads(outer_openmp_threads_);
+}
+
+int WorkerCount() {
+  if (scoped_workers > 0) return scoped_workers;
+  static const int default_workers = ResolveThreadCount(0);
+  return default_workers;
+}
+
+void detail::ParallelFor(int64_t count, int64_t grain, RangeBody call, const void* body) {
+  if (count <= 0) return;
+  const int64_t wanted = count / std::max<int64_t>(grain, 1);
+  if (wanted <= 1 || omp_in_parallel() != 0 || WorkerCount() == 1) {
+    call(body, 0, count, 0);
+    return;
+  }
+  std::exception_ptr failure;
+  std::mutex failure_mutex;
+  // The team keeps its size even for little work, since libgomp rebuilds one whose size changes.
+#pragma omp parallel num_threads(WorkerCount())
+  {
+    const int worker = omp_get_thread_num();
+    const int64_t pieces = std::min<int64_t>(wanted, omp_get_num_threads());
+    try {
+      if (worker < pieces)
+        call(body, count * worker / pieces, count * (worker + 1) / pieces, worker);
+    } catch (...) {
+      const std::lock_guard lock(failure_mutex);
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace requant

@@ -1,0 +1,81 @@
+#include <sched.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+#include <thread>
+
+#include "core/memory.h"
+#include "core/threads.h"
+#include "requant/plugin/format.h"
+
+namespace requant {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxThreads = 1024;
+
+/// Version 2 has both numbers in one file, and version 1 has a file for each.
+std::optional<int> QuotaOf(const fs::path& group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(std::min<int64_t>(CeilDiv(quota, period), kMaxThreads));
+}
+
+int AffinityCount() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+int DefaultThreadCount() {
+  const char* variable = std::getenv("REQUANT_THREADS");
+  if (variable == nullptr || *variable == '\0') {
+    static const int quota = CpuQuota().value_or(kMaxThreads);
+    return std::min(AffinityCount(), quota);
+  }
+  const std::string text = variable;
+  int count = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMaxThreads) {
+    Fail("REQUANT_THREADS is '{}'. Set it to a number from 1 to {}, or unset it", text,
+         kMaxThreads);
+  }
+  return count;
+}
+
+}  // namespace
+
+std::optional<int> CpuQuota(const fs::path& root, const fs::path& membership) {
+  std::optional<int> least;
+  std::ifstream lines(membership);
+  // Each line is "id:controllers:path". The quota of every enclosing group applies.
+  for (std::string id, controllers, path; std::getline(lines, id, ':') &&
+                                          std::getline(lines, controllers, ':') &&
+                                          std::getline(lines, path);) {
+    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
+      if (const auto quota = QuotaOf(root / controllers / group)) {
+        least = std::min(*quota, least.value_or(*quota));
+      }
+      if (group.empty()) break;
+    }
+  }
+  return least;
+}
+
+int ResolveThreadCount(int requested) {
+  if (requested < 0 || requested > kMaxThreads) {
+    Fail("cannot use {} threads. Ask for 1 to {}, or 0 for the default", requested, kMaxThreads);
+  }
+  return requested > 0 ? requested : DefaultThreadCount();
+}
+
+}  // namespace requant

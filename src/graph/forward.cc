@@ -1,0 +1,69 @@
+#include "graph/forward.h"
+
+#include <algorithm>
+
+#include "core/memory.h"
+#include "graph/inference.h"
+#include "graph/node_error.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/op.h"
+
+namespace requant {
+
+int DataOutputCount(const Node& node) {
+  return node.num_outputs - (AttrOf<FInferRange>(node) != nullptr ? 2 : 0);
+}
+
+std::vector<Layout> InputLayouts(const Node& node, const std::vector<Tensor>& inputs) {
+  std::vector<Layout> layouts(inputs.size(), Layout::kRowMajor);
+  if (const auto* channels_last = AttrOf<FChannelsLast>(node)) {
+    for (const int input : (*channels_last)(node)) layouts[input] = Layout::kChannelsLast;
+  } else if (HasFlag<FFollowsLayout>(node)) {
+    for (size_t i = 0; i < inputs.size(); ++i) layouts[i] = inputs[i].layout();
+  }
+  return layouts;
+}
+
+std::vector<Tensor> DescribeOutputs(const Node& node, const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> outputs = InferOutputs(node, inputs);
+  for (int index = 0; index < DataOutputCount(node); ++index) {
+    Tensor& output = outputs[index];
+    const auto leads = [&](const Tensor& input) {
+      return input.layout() == Layout::kChannelsLast &&
+             input.shape().rank() == output.shape().rank();
+    };
+    const bool channels_last = AttrOf<FChannelsLast>(node) != nullptr
+                                   ? index == 0
+                                   : std::any_of(inputs.begin(), inputs.end(), leads);
+    if (channels_last) {
+      output = Tensor::View(nullptr, output.dtype(), output.shape(), Layout::kChannelsLast);
+    }
+  }
+  return outputs;
+}
+
+Step ComputeStep(const OpCall& call) {
+  const auto* compute = AttrOf<FCompute>(call.node);
+  if (compute == nullptr) Fail("the operator was registered without FCompute");
+  const auto* request = AttrOf<FResourceRequest>(call.node);
+  return {*compute, request != nullptr ? (*request)(call) : 0, "", 0};
+}
+
+void RunOnce(const Step& step, const OpCall& call) {
+  const auto scratch = AllocateAligned(step.scratch_bytes);
+  step.run({call.node, call.in, call.out, scratch.get()});
+}
+
+std::vector<Tensor> Evaluate(const Node& node, std::vector<Tensor> inputs) {
+  return AtNode(node, [&] {
+    const std::vector<Layout> layouts = InputLayouts(node, inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = inputs[i].As(layouts[i]);
+    std::vector<Tensor> outputs = DescribeOutputs(node, inputs);
+    for (Tensor& output : outputs) output = Tensor(output.dtype(), output.shape(), output.layout());
+    const OpCall call{node, inputs, outputs};
+    RunOnce(ComputeStep(call), call);
+    return outputs;
+  });
+}
+
+}  // namespace requant

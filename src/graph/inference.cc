@@ -1,0 +1,113 @@
+#include "graph/inference.h"
+
+#include <algorithm>
+
+#include "graph/node_error.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/op.h"
+
+namespace requant {
+namespace {
+
+/// Not a fault of the model: it only says too little for this node.
+struct UnknownShape {};
+
+template <class Attr, class Inputs>
+auto Infer(const Node& node, Inputs& inputs) {
+  return AtNode(node, [&] {
+    const auto* infer = AttrOf<Attr>(node);
+    if (infer == nullptr) Fail("the operator was registered without shape or type inference");
+    auto outputs = (*infer)(node, inputs);
+    if (static_cast<int>(outputs.size()) != node.num_outputs) {
+      Fail("the operator names {} outputs, but infers {}", node.num_outputs, outputs.size());
+    }
+    return outputs;
+  });
+}
+
+Shapes InferNodeShapes(const Node& node, std::vector<std::optional<Shape>>& known) {
+  InputShapes inputs(node, known);
+  Shapes outputs = Infer<FInferShape>(node, inputs);
+  AtNode(node, [&] {
+    for (const Shape& shape : outputs) shape.size();  // Throws if it is negative or too large.
+  });
+  return outputs;
+}
+
+}  // namespace
+
+const Shape& InputShapes::operator[](int input) const {
+  if (!known(input)) throw UnknownShape();
+  return *shapes_[input];
+}
+
+void InputShapes::Expect(int input, const Shape& shape) {
+  if (!known(input)) {
+    shapes_[input] = shape;
+  } else if (*shapes_[input] != shape) {
+    const Names names = node_.op->InputNames(node_);
+    const std::string reason =
+        input > 0 && known(0) ? Format(" for {} {}", names[0], *shapes_[0]) : "";
+    Fail(
+        "{} is {}, but must be {}{}. Check the input's shape, and that the parameter file is this "
+        "model's",
+        names[input], *shapes_[input], shape, reason);
+  }
+}
+
+EdgeMap<DType> InferTypes(const Graph& graph, const std::map<std::string, DType>& inputs) {
+  EdgeMap<DType> types(graph);
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (node.op == nullptr) {
+      const auto given = inputs.find(node.name);
+      types[{id, 0}] = given != inputs.end() ? given->second : node.dtype.value_or(DType::kFloat32);
+      continue;
+    }
+    const DTypes in = types.Gather(node.inputs);
+    const DTypes out = Infer<FInferType>(node, in);
+    for (int index = 0; index < node.num_outputs; ++index) types[{id, index}] = out[index];
+  }
+  return types;
+}
+
+EdgeMap<std::optional<Shape>> InferShapes(const Graph& graph,
+                                          const std::map<std::string, Shape>& inputs) {
+  EdgeMap<std::optional<Shape>> shapes(graph);
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (node.op == nullptr) {
+      const auto given = inputs.find(node.name);
+      const std::optional<Shape> shape = given != inputs.end() ? given->second : node.shape;
+      if (shape && !shape->has_open_extent()) shapes[{id, 0}] = shape;
+      continue;
+    }
+    std::vector<std::optional<Shape>> in = shapes.Gather(node.inputs);
+    try {
+      const Shapes out = InferNodeShapes(node, in);
+      for (int index = 0; index < node.num_outputs; ++index) shapes[{id, index}] = out[index];
+    } catch (const UnknownShape&) {
+      continue;
+    }
+    for (size_t input = 0; input < in.size(); ++input) shapes[node.inputs[input]] = in[input];
+  }
+  return shapes;
+}
+
+std::vector<Tensor> InferOutputs(const Node& node, const std::vector<Tensor>& inputs) {
+  DTypes in_types;
+  std::vector<std::optional<Shape>> in_shapes;
+  for (const Tensor& input : inputs) {
+    in_types.push_back(input.dtype());
+    in_shapes.emplace_back(input.shape());
+  }
+  const DTypes types = Infer<FInferType>(node, in_types);
+  const Shapes shapes = InferNodeShapes(node, in_shapes);
+  std::vector<Tensor> outputs;
+  for (size_t i = 0; i < types.size(); ++i) {
+    outputs.push_back(Tensor::View(nullptr, types[i], shapes[i]));
+  }
+  return outputs;
+}
+
+}  // namespace requant

@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+
+# The tests see the headers of every layer, and link to the library that users get.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc support/*.cc)
+add_executable(requant_tests ${sources})
+target_include_directories(requant_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
+                                                 ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(requant_tests PRIVATE requant fmt::fmt dmlc::dmlc Threads::Threads
+                                            GTest::gmock GTest::gtest_main)
+target_compile_definitions(requant_tests PRIVATE REQUANT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Optimizing the tests would take far longer than it saves.
+target_compile_options(requant_tests PRIVATE -O0)
+target_precompile_headers(requant_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <random>)
+
+include(GoogleTest)
+gtest_discover_tests(requant_tests)
