@@ -1,0 +1,1 @@
+"""What the benchmarks and the tests share: the program, real models, their data, stock MXNet."""

@@ -1,0 +1,47 @@
+"""What every pytest folder shares: the program under test, and the rule for absent data."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bench"))
+
+from harness.locations import UnavailableError, shared_data
+from harness.program import Program
+
+
+@pytest.fixture(scope="session")
+def requant():
+    """`requant("inspect", path)` gives the finished process, and `requant.json(...)` its report.
+
+    A failure raises, unless `check=False`. `env` adds variables.
+    """
+    return Program()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """`shared("mxnet/symbols")` is that path in the data folder beside the checkout."""
+    return shared_data
+
+
+def skip_without_data():
+    """Absent outside data skips a test, except in CI, where a skip would go unnoticed."""
+    try:
+        return (yield)
+    except UnavailableError as error:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from skip_without_data())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from skip_without_data())
