@@ -1,0 +1,204 @@
+#include "arguments.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.h"
+#include "flag_values.h"
+#include "requant/error.h"
+#include "requant/inspect.h"
+
+namespace requant::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+/// How many words one use of a flag such as --exclude takes.
+enum class ListFlags { kTakeAllWords, kTakeOneWord };
+
+/// Declares the commands and their flags, and reads one call.
+class Parser {
+ public:
+  explicit Parser(ListFlags list_flags) : list_flags_(list_flags) {
+    app_.set_version_flag("--version", "requant " + Version());
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->column_width(34);
+    app_.footer("`requant COMMAND --help` lists the flags of a command.");
+    DeclareQuantize();
+    DeclareRun();
+    DeclareCompare();
+    DeclareConvert();
+    DeclareInspect();
+    DeclareBench();
+    DeclareOps();
+  }
+
+  std::optional<Arguments> Parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help_or_version) {
+      app_.exit(help_or_version);
+      return std::nullopt;
+    }
+    if (args_.command == nullptr) {
+      throw UsageError("name a command: quantize, run, compare, convert, inspect, bench or ops");
+    }
+    args_.shapes = ParseShapes(shapes_);
+    args_.data.pictures = ParsePictureFlags(pictures_);
+    args_.data.batch_size = batch_.value_or(LargestBatch(args_.shapes));
+    if (method_) args_.quantize.method = ParseCalibrationMethod(*method_);
+    if (mode_) args_.quantize.mode = ParseQuantizeMode(*mode_);
+    return args_;
+  }
+
+ private:
+  void DeclareQuantize() {
+    AddCommand("quantize", "Make an int8 model from a float one", QuantizeCommand);
+    AddModel();
+    Add("--calib", "DATA", args_.data_path, "Typical inputs, from which ranges are chosen");
+    Add("-o,--output", "OUT", args_.output, "The model to write, as x-symbol.json")->required();
+    Add("--method", "NAME", method_, "auto (the default), naive, entropy, percentile, mse or none");
+    Add("--mode", "NAME", mode_, "smart (the default), or full for all that can be int8");
+    Add("--target", "NAME", args_.target, "The runtime that the model is for: requant");
+    AddList("--exclude", "NAME", args_.quantize.exclude, "Nodes that stay in float");
+    AddList("--exclude-op", "OP", args_.quantize.exclude_ops, "Operators that stay in float");
+    AddDataFlags();
+  }
+
+  void DeclareRun() {
+    AddCommand("run", "Run a model on arrays", RunCommand);
+    AddModel();
+    AddList("--input", "[NAME=]FILE", args_.inputs, "An .npy, or an .npz of inputs")->required();
+    Add("-o,--output", "OUT.npz", args_.output, "Gets one array an output")->required();
+    AddNoFuse();
+  }
+
+  void DeclareCompare() {
+    AddCommand("compare", "Measure an int8 model against the float one", CompareCommand);
+    Add("FLOAT", "", args_.model.path, "The reference model")->required();
+    Add("INT8", "", args_.int8_model.path, "The model to measure")->required();
+    Add("--data", "DATA", args_.data_path, "The inputs to compare on")->required();
+    Add("--labels", "FILE", args_.data.labels, "Class numbers, as a text table or an .npy");
+    Add("--params", "FILE", args_.model.params, "The parameter file of FLOAT");
+    Add("--int8-params", "FILE", args_.int8_model.params, "The parameter file of INT8");
+    AddShapes();
+    AddDataFlags();
+  }
+
+  void DeclareConvert() {
+    AddCommand("convert", "Read a model and write it anew", ConvertCommand);
+    AddModel();
+    Add("-o,--output", "OUT", args_.output, "The model to write, as x-symbol.json")->required();
+  }
+
+  void DeclareInspect() {
+    AddCommand("inspect", "Show a model's inputs, outputs, operators and size", InspectCommand);
+    AddModel();
+  }
+
+  void DeclareBench() {
+    AddCommand("bench", "Time a model on random inputs", BenchCommand);
+    AddModel();
+    AddCount("--runs", 1, args_.runs, fmt::format("Timed runs (default {})", args_.runs));
+    AddCount("--warmup", 0, args_.warmup, fmt::format("Runs before those ({})", args_.warmup));
+    command_->add_flag("--profile", args_.profile, "Also time each step");
+    AddNoFuse();
+  }
+
+  void DeclareOps() {
+    AddCommand("ops", "List the operators, or describe one", OpsCommand);
+    Add("NAME", "", args_.operator_name, "An operator's name or alias");
+  }
+
+  /// Starts a command, to which the flags that follow belong.
+  void AddCommand(const std::string& name, const std::string& help, Command command) {
+    command_ = app_.add_subcommand(name, help)->group("Commands")->footer("");
+    command_->callback([this, command] { args_.command = command; });
+    command_->add_flag("--json", args_.json, "Print the result as one JSON object");
+    AddCount("--threads", 0, args_.session.threads, "Threads (default: as many as are allowed)");
+    AddList("--plugin", "LIB", args_.plugins, "Shared libraries that add operators");
+  }
+
+  void AddModel() {
+    Add("MODEL", "", args_.model.path, "x-symbol.json, or the prefix x")->required();
+    Add("--params", "FILE", args_.model.params, "The parameter file, if it is not beside MODEL");
+    AddShapes();
+  }
+
+  void AddShapes() { AddList("--shape", "[NAME=]N,C,H,W", shapes_, "The shapes of inputs"); }
+
+  void AddNoFuse() {
+    command_->add_flag_callback(
+        "--no-fuse", [this] { args_.session.fuse = false; }, "Run each operator on its own");
+  }
+
+  void AddDataFlags() {
+    AddCount("--limit", 1, args_.data.limit, "Read at most this many samples");
+    AddCount("--batch", 1, batch_, "Samples in one run (default: that of --shape, or 1)");
+    command_->option_defaults()->group("Pictures");
+    Add("--preset", "NAME", pictures_.preset, "imagenet; the flags below override it");
+    Add("--resize", "N|H,W", pictures_.resize, "Scale the shorter side to N, or stretch to H,W");
+    Add("--crop", "N|H,W", pictures_.crop, "Cut this size from the centre");
+    Add("--letterbox", "N|H,W", pictures_.letterbox, "Fit into this size, with grey borders");
+    AddList("--mean", "V[,V,V]", pictures_.mean, "Subtract this from values of 0 to 255");
+    AddList("--std", "V[,V,V]", pictures_.std, "Then divide by this");
+    command_->add_flag("--bgr", pictures_.bgr, "Order the channels blue, green, red");
+  }
+
+  template <class Text>
+  CLI::Option* Add(const std::string& flag, const std::string& placeholder, Text& target,
+                   const std::string& help) {
+    const auto store = [&target](const std::string& word) { target = word; };
+    return command_->add_option_function<std::string>(flag, store, help)->type_name(placeholder);
+  }
+
+  template <class Count>
+  void AddCount(const std::string& flag, int least, Count& target, const std::string& help) {
+    const auto store = [flag, least, &target](const std::string& word) {
+      target = ParseCount(flag, word, least);
+    };
+    command_->add_option_function<std::string>(flag, store, help)->type_name("N");
+  }
+
+  CLI::Option* AddList(const std::string& flag, const std::string& placeholder, Words& target,
+                       const std::string& help) {
+    return command_->add_option(flag, target, help)
+        ->type_name(placeholder)
+        ->allow_extra_args(list_flags_ == ListFlags::kTakeAllWords);
+  }
+
+  ListFlags list_flags_;
+  CLI::App app_{"Quantizes MXNet models to int8, and runs them.", "requant"};
+  CLI::App* command_ = nullptr;
+  Arguments args_;
+
+  Words shapes_;
+  PictureFlags pictures_;
+  std::optional<int> batch_;
+  std::optional<std::string> method_;
+  std::optional<std::string> mode_;
+};
+
+std::optional<Arguments> ParseEitherWay(int argc, const char* const* argv) {
+  try {
+    return Parser(ListFlags::kTakeAllWords).Parse(argc, argv);
+  } catch (const CLI::RequiredError&) {
+    // In `--exclude conv0 MODEL -o OUT`, the list has swallowed the model.
+    return Parser(ListFlags::kTakeOneWord).Parse(argc, argv);
+  }
+}
+
+}  // namespace
+
+std::optional<Arguments> ParseArguments(int argc, const char* const* argv) {
+  try {
+    return ParseEitherWay(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(fmt::format("{}. See --help", error.what()));
+  } catch (const Error& unknown_name) {
+    throw UsageError(unknown_name.what());
+  }
+}
+
+}  // namespace requant::cli

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "requant/data.h"
+#include "requant/quantize.h"
+#include "requant/session.h"
+
+namespace requant::cli {
+
+/// The call itself is wrong, whatever the files hold.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct ModelFiles {
+  std::string path;
+  std::string params;
+};
+
+/// Shapes of inputs by name. The empty name stands for a model's only input.
+using ShapesByName = std::map<std::string, Shape>;
+
+struct Arguments;
+struct Report;
+using Command = Report (*)(const Arguments&);
+
+/// One call of the program. A command reads the fields that it has flags for.
+struct Arguments {
+  Command command = nullptr;
+  bool json = false;
+  std::vector<std::string> plugins;
+  SessionOptions session;
+
+  ModelFiles model;
+  ModelFiles int8_model;
+  ShapesByName shapes;
+  std::string output;
+
+  std::string data_path;
+  DataOptions data;
+
+  QuantizeOptions quantize;
+  std::string target = "requant";
+
+  std::vector<std::string> inputs;  ///< Each is FILE or NAME=FILE.
+
+  int runs = 50;
+  int warmup = 5;
+  bool profile = false;
+
+  std::string operator_name;
+};
+
+/// Gives nothing if it has answered --help or --version. Throws UsageError.
+std::optional<Arguments> ParseArguments(int argc, const char* const* argv);
+
+}  // namespace requant::cli

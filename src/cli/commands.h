@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "arguments.h"
+#include "json.h"
+
+namespace requant::cli {
+
+/// A command's result, for people and for programs. Only one of the two goes to stdout.
+struct Report {
+  std::string text;
+  Json json;
+};
+
+Report QuantizeCommand(const Arguments& args);
+Report RunCommand(const Arguments& args);
+Report CompareCommand(const Arguments& args);
+Report ConvertCommand(const Arguments& args);
+Report InspectCommand(const Arguments& args);
+Report BenchCommand(const Arguments& args);
+Report OpsCommand(const Arguments& args);
+
+}  // namespace requant::cli

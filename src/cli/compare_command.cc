@@ -1,0 +1,29 @@
+#include <fmt/core.h>
+
+#include "commands.h"
+#include "describe.h"
+#include "model_files.h"
+#include "progress.h"
+#include "requant/compare.h"
+
+namespace requant::cli {
+
+Report CompareCommand(const Arguments& args) {
+  const Model reference = LoadModel(args.model, args.shapes);
+  const Model model = LoadModel(args.int8_model, args.shapes);
+  const auto data = OpenData(args.data_path, reference, args.data);
+  Progress progress("comparing");
+  const Comparison comparison =
+      Compare(reference, model, *data, {args.session.threads, progress.callback()});
+
+  Rows rows = {{"samples", std::to_string(comparison.samples)}};
+  for (const std::string& line : OutputErrorLines(comparison)) rows.push_back({"output", line});
+  if (comparison.reference_accuracy && comparison.accuracy) {
+    rows.push_back(
+        {"accuracy", fmt::format("{} in float, {} in int8", Percent(*comparison.reference_accuracy),
+                                 Percent(*comparison.accuracy))});
+  }
+  return {Table(rows, "<<"), ComparisonJson(comparison)};
+}
+
+}  // namespace requant::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+// The library's results that more than one command shows.
+
+#include <string>
+#include <vector>
+
+#include "json.h"
+#include "requant/compare.h"
+#include "requant/inspect.h"
+#include "requant/model.h"
+#include "text.h"
+
+namespace requant::cli {
+
+/// One row a tensor: `title`, and then its name, type and shape.
+Rows TensorRows(const std::string& title, const std::vector<TensorInfo>& tensors);
+Json TensorsJson(const std::vector<TensorInfo>& tensors);
+
+/// As in "20 in int8, 1 in float (conv0)".
+std::string LayersText(const ModelSummary& summary);
+
+/// One line an output.
+std::vector<std::string> OutputErrorLines(const Comparison& comparison);
+Json ComparisonJson(const Comparison& comparison);
+
+}  // namespace requant::cli

@@ -1,0 +1,51 @@
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <new>
+
+#include "arguments.h"
+#include "commands.h"
+#include "requant/error.h"
+#include "requant/inspect.h"
+
+namespace requant::cli {
+namespace {
+
+constexpr int kSuccess = 0;
+constexpr int kFailure = 1;
+constexpr int kWrongCall = 2;
+
+void Print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw Error(std::string("cannot write the result: ") + std::strerror(errno));
+  }
+}
+
+void Execute(const Arguments& args) {
+  for (const std::string& plugin : args.plugins) LoadPlugin(plugin);
+  const Report report = args.command(args);
+  Print(args.json ? report.json.Dump() + "\n" : report.text);
+}
+
+int Complain(const char* message, int exit_code) {
+  std::fprintf(stderr, "requant: error: %s\n", message);
+  return exit_code;
+}
+
+}  // namespace
+}  // namespace requant::cli
+
+int main(int argc, char** argv) {
+  using namespace requant::cli;
+  try {
+    if (const std::optional<Arguments> args = ParseArguments(argc, argv)) Execute(*args);
+    return kSuccess;
+  } catch (const UsageError& error) {
+    return Complain(error.what(), kWrongCall);
+  } catch (const std::bad_alloc&) {
+    return Complain("out of memory. Try a smaller batch or shape", kFailure);
+  } catch (const std::exception& error) {
+    return Complain(error.what(), kFailure);
+  }
+}

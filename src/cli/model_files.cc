@@ -1,0 +1,74 @@
+#include "model_files.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "requant/error.h"
+#include "text.h"
+
+namespace requant::cli {
+namespace {
+
+/// "x" for "x-symbol.json", "x.json" and "x".
+std::string CheckpointPrefix(const std::string& path) {
+  for (const std::string_view ending : {"-symbol.json", ".json"}) {
+    if (path.size() < ending.size()) continue;
+    const size_t start = path.size() - ending.size();
+    if (path.compare(start, ending.size(), ending) == 0) return path.substr(0, start);
+  }
+  return path;
+}
+
+/// The files that a model may be read from or written to.
+std::vector<std::string> CheckpointFiles(const ModelFiles& files) {
+  const std::string prefix = CheckpointPrefix(files.path);
+  return {files.path == prefix ? prefix + "-symbol.json" : files.path,
+          files.params.empty() ? prefix + "-0000.params" : files.params};
+}
+
+}  // namespace
+
+Model LoadModel(const ModelFiles& files, const ShapesByName& shapes, Parameters parameters) {
+  LoadOptions options;
+  options.params = files.params;
+  options.allow_missing_params = parameters == Parameters::kOptional;
+  if (const auto unnamed = shapes.find(""); unnamed != shapes.end()) {
+    const std::string name = OnlyInput(Load(files.path, options), "--shape");
+    options.shapes = {{name, unnamed->second}};
+  } else {
+    options.shapes = shapes;
+  }
+  return Load(files.path, options);
+}
+
+std::string OnlyInput(const Model& model, const std::string& flag) {
+  std::vector<std::string> names;
+  for (const TensorInfo& input : model.inputs()) names.push_back(input.name);
+  if (names.empty()) throw Error(fmt::format("the model has no input, so {} does not apply", flag));
+  if (names.size() > 1) {
+    throw Error(fmt::format("the model has {} inputs ({}). Say which is meant, as in {} {}=...",
+                            names.size(), JoinFirstFew(names), flag, names.front()));
+  }
+  return names.front();
+}
+
+void CheckModelOutput(const std::string& output, const ModelFiles& input) {
+  for (const std::string& written : CheckpointFiles({output, ""})) {
+    for (const std::string& read : CheckpointFiles(input)) {
+      if (!IsSameFile(written, read)) continue;
+      throw UsageError(
+          fmt::format("-o {} would overwrite the input '{}'. Choose another name", output, read));
+    }
+  }
+  CheckSavePath(output);
+}
+
+bool IsSameFile(const std::string& a, const std::string& b) {
+  std::error_code missing;
+  return std::filesystem::equivalent(a, b, missing);
+}
+
+}  // namespace requant::cli

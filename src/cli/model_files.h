@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "arguments.h"
+#include "requant/model.h"
+
+namespace requant::cli {
+
+enum class Parameters { kRequired, kOptional };
+
+Model LoadModel(const ModelFiles& files, const ShapesByName& shapes,
+                Parameters parameters = Parameters::kRequired);
+
+/// The name of the model's one input. With several, the error asks for a name after `flag`.
+std::string OnlyInput(const Model& model, const std::string& flag);
+
+/// Throws, before any work is done, if a model cannot be saved as `output` or would replace
+/// `input`.
+void CheckModelOutput(const std::string& output, const ModelFiles& input);
+
+/// Whether both paths lead to one existing file.
+bool IsSameFile(const std::string& a, const std::string& b);
+
+}  // namespace requant::cli

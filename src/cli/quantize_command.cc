@@ -1,0 +1,78 @@
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <filesystem>
+
+#include "commands.h"
+#include "describe.h"
+#include "model_files.h"
+#include "progress.h"
+#include "requant/error.h"
+#include "requant/quantize.h"
+
+namespace requant::cli {
+namespace {
+
+void CheckTarget(const std::string& target) {
+  if (target == "requant") return;
+  if (target != "mxnet" && target != "onnx") {
+    throw UsageError(fmt::format("--target takes requant, mxnet or onnx, not '{}'", target));
+  }
+  throw Error(
+      fmt::format("this version does not write models for the target '{}', only for "
+                  "'requant'",
+                  target));
+}
+
+QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
+  const auto data = args.data_path.empty() ? nullptr : OpenData(args.data_path, model, args.data);
+  Progress progress("calibrating");
+  QuantizeOptions options = args.quantize;
+  options.threads = args.session.threads;
+  options.on_progress = progress.callback();
+  return Quantize(model, data.get(), options);
+}
+
+Rows ErrorRows(const std::optional<Comparison>& check) {
+  if (!check) return {{"error", "not measured, for lack of data. `requant compare` measures it"}};
+  Rows rows = {{"error", "against float, on " + Counted(check->samples, "calibration sample")}};
+  for (const std::string& line : OutputErrorLines(*check)) rows.push_back({"", line});
+  return rows;
+}
+
+}  // namespace
+
+Report QuantizeCommand(const Arguments& args) {
+  if (args.data_path.empty() && args.quantize.method != CalibrationMethod::kNone) {
+    throw UsageError("quantize needs typical inputs: give --calib DATA, or else --method none");
+  }
+  CheckTarget(args.target);
+  CheckModelOutput(args.output, args.model);
+
+  const Model model = LoadModel(args.model, args.shapes);
+  const QuantizeResult result = QuantizeWithProgress(model, args);
+  for (const std::string& warning : result.warnings) {
+    fmt::print(stderr, "requant: warning: {}\n", warning);
+  }
+  const ModelSummary summary = Inspect(result.model);
+  const int64_t bytes_before = Inspect(model).parameter_bytes;
+  const std::vector<std::string> files = Save(result.model, args.output);
+  // The last file holds the parameters.
+  const auto bytes_after = static_cast<int64_t>(std::filesystem::file_size(files.back()));
+
+  Rows rows = {{"wrote", Join(files)},
+               {"layers", LayersText(summary)},
+               {"size", fmt::format("{} of parameters before, {} after", ByteSize(bytes_before),
+                                    ByteSize(bytes_after))}};
+  for (const auto& row : ErrorRows(result.check)) rows.push_back(row);
+  return {Table(rows, "<<"),
+          Json::Object({{"files", files},
+                        {"int8_layers", summary.int8_layers},
+                        {"float_layers", summary.float_layers},
+                        {"bytes_before", bytes_before},
+                        {"bytes_after", bytes_after},
+                        {"check", result.check ? ComparisonJson(*result.check) : Json()},
+                        {"warnings", result.warnings}})};
+}
+
+}  // namespace requant::cli

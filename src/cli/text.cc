@@ -1,0 +1,54 @@
+#include "text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace requant::cli {
+
+std::string Table(const Rows& rows, const std::string& alignment) {
+  std::vector<size_t> widths(alignment.size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line += alignment[i] == '>' ? padding + row[i] : row[i] + padding;
+      line += "  ";
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    text += line + '\n';
+  }
+  return text;
+}
+
+std::string Join(const std::vector<std::string>& words) {
+  std::string text;
+  for (size_t i = 0; i < words.size(); ++i) text += i == 0 ? words[i] : ", " + words[i];
+  return text;
+}
+
+std::string JoinFirstFew(const std::vector<std::string>& words) {
+  constexpr int kFew = 4;
+  if (words.size() <= kFew + 1) return Join(words);
+  const std::vector<std::string> first(words.begin(), words.begin() + kFew);
+  return fmt::format("{} and {} more", Join(first), words.size() - kFew);
+}
+
+std::string Counted(int64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string ByteSize(int64_t bytes) {
+  if (bytes < 1024) return Counted(bytes, "byte");
+  const double kibibytes = static_cast<double>(bytes) / 1024;
+  if (kibibytes < 1024) return fmt::format("{:.1f} KiB", kibibytes);
+  return fmt::format("{:.1f} MiB", kibibytes / 1024);
+}
+
+std::string Percent(double share) { return fmt::format("{:.2f}%", 100 * share); }
+
+}  // namespace requant::cli
