@@ -11,7 +11,7 @@ class UnavailableError(Exception):
 
 
 def shared_data(relative: str) -> Path:
-    """A file or folder of other people's models and pictures, which are kept beside the checkout."""
+    """A file or folder of other people's models and pictures, kept beside the checkout."""
     path = CHECKOUT.parent / "shared" / "data" / relative
     if not path.exists():
         raise UnavailableError(f"needs {path}")

@@ -1,0 +1,42 @@
+"""MXNet's own quantizer: the peer to beat."""
+
+import mxnet as mx
+from mxnet.contrib.quantization import quantize_model_mkldnn
+
+from harness.checkpoint import Array, Checkpoint
+
+# Its best quantized_dtype on all seven models. "uint8" aborts on negative data, and "int8" is never
+# better with naive ranges, and aborts on most with entropy ranges.
+DTYPE = "auto"
+# This reaches only FullyConnected, and neither choice wins on every model.
+GRANULARITIES = ("tensor-wise", "channel-wise")
+
+
+def quantize_with_mxnet(
+    model: Checkpoint,
+    calibration: Array,
+    method: str,
+    granularity: str = "tensor-wise",
+    mode: str = "smart",
+) -> Checkpoint:
+    """`quantize_model_mkldnn`, calibrated on all of `calibration` by `method`: naive or entropy."""
+    # MXNet would pad a last, smaller batch with samples that it has already counted.
+    batch_size = max(size for size in range(1, 17) if len(calibration) % size == 0)
+    arguments = model.arguments()
+    labels = [name for name in model.symbol.list_arguments() if name not in {"data", *arguments}]
+    batches = mx.io.NDArrayIter(
+        calibration, {name: mx.nd.zeros(len(calibration)) for name in labels} or None, batch_size
+    )
+    symbol, arguments, states = quantize_model_mkldnn(
+        model.symbol,
+        # Copies, since its int8 FullyConnected may rewrite weights in place.
+        {name: array.copy() for name, array in arguments.items()},
+        model.states(),
+        label_names=labels,
+        calib_mode=method,
+        calib_data=batches,
+        quantized_dtype=DTYPE,
+        quantize_mode=mode,
+        quantize_granularity=granularity,
+    )
+    return Checkpoint(symbol, arguments | states)
