@@ -1,0 +1,88 @@
+"""A picture reaches the model as Pillow would decode, scale and cut it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import mxnet as mx
+import numpy as np
+import pytest
+from PIL import Image
+
+from harness.checkpoint import Checkpoint
+
+IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])
+IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225])
+
+
+def scaled(picture, height, width):
+    return picture.resize((width, height), Image.Resampling.BILINEAR)
+
+
+def centre(picture, height, width):
+    top, left = (picture.height - height) // 2, (picture.width - width) // 2
+    return picture.crop((left, top, left + width, top + height))
+
+
+def imagenet(picture):
+    return (np.asarray(centre(scaled(picture, 256, 384), 224, 224)) - IMAGENET_MEAN) / IMAGENET_STD
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    flags: str = ""
+    prepare: Callable = lambda picture: picture
+    # Pillow rounds to whole levels after each direction of a resize: half a level, twice.
+    tolerance: float = 1e-4
+    file: str = "picture.png"
+    stored_as: str = "RGB"
+    read_as: str = "RGB"
+
+
+CASES = [
+    Case("png"),
+    Case("jpeg", file="picture.jpg"),
+    Case("grey_png", stored_as="L", read_as="L"),
+    Case("grey_jpeg_as_colour", file="picture.jpg", stored_as="L"),
+    Case("palette_png", stored_as="P"),
+    Case("colour_as_grey", read_as="L", tolerance=0.51),  # Pillow rounds the luma.
+    Case("crop", "--crop 20,30", lambda p: centre(p, 20, 30)),
+    Case("shrink", "--resize 17,40", lambda p: scaled(p, 17, 40), tolerance=1),
+    Case("enlarge", "--resize 75,101", lambda p: scaled(p, 75, 101), tolerance=1),
+    Case("shorter_side", "--resize 24", lambda p: scaled(p, 24, 36), tolerance=1),
+    Case("size_of_the_model", "", lambda p: scaled(p, 32, 32), tolerance=1),
+    Case(
+        "bgr_mean_std",
+        "--bgr --mean 10,20,30 --std 2,4,8",
+        lambda p: (np.asarray(p)[..., ::-1] - [10.0, 20, 30]) / [2, 4, 8],
+    ),
+    Case("imagenet", "--preset imagenet", imagenet, tolerance=1 / IMAGENET_STD.min()),
+]
+
+
+def distance_from(expected, requant, folder, flags):
+    """The largest error in what a model is fed, seen by comparing an identity with a constant."""
+    data = mx.sym.var("data", shape=expected.shape)
+    files = []
+    for name, factor, offset in [("identity", 1, 0 * expected), ("constant", 0, expected)]:
+        symbol = mx.sym.elemwise_add(data * factor, mx.sym.var("offset"), name="seen")
+        model = Checkpoint(symbol, {"offset": mx.nd.array(offset)})
+        files.append(model.save(folder.parent / f"{name}-symbol.json"))
+    report = requant.json("compare", *files, "--data", folder, *flags)
+    assert report["samples"] == 1
+    return report["outputs"][0]["max_abs_error"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_input_equals_pillows(requant, tmp_path, case):
+    folder = tmp_path / "pictures"
+    folder.mkdir()
+    # Noise, on which any other filter or a shift by a part of a pixel shows at once.
+    noise = np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8)
+    Image.fromarray(noise).convert(case.stored_as).save(folder / case.file)
+    prepared = case.prepare(Image.open(folder / case.file).convert(case.read_as))
+    expected = np.atleast_3d(np.asarray(prepared, np.float32)).transpose(2, 0, 1)[np.newaxis]
+
+    assert distance_from(expected, requant, folder, case.flags.split()) <= case.tolerance
+    # The measure itself must be able to see an error.
+    assert distance_from(expected + 5, requant, folder, case.flags.split()) > 4
