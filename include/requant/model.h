@@ -52,4 +52,7 @@ Model Load(const std::string& path, const LoadOptions& options = {});
 /// Writes `x-symbol.json` and `x-0000.params`, whole or not at all. Returns the files' paths.
 std::vector<std::string> Save(const Model& model, const std::string& path);
 
+/// Throws what Save would for this path's ending or folder, so that long work need not come first.
+void CheckSavePath(const std::string& path);
+
 }  // namespace requant

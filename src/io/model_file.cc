@@ -1,0 +1,41 @@
+// Chooses a model's format by its path.
+
+#include "io/mxnet/checkpoint.h"
+#include "io/mxnet/files.h"
+#include "io/output_file.h"
+#include "io/text.h"
+#include "requant/model.h"
+#include "requant/plugin/format.h"
+
+namespace requant {
+namespace {
+
+void RefuseOnnx(const std::string& path) {
+  if (HasEnding(path, ".onnx")) {
+    Fail("{}: ONNX is not supported by this version. Use an MXNet model, NAME-symbol.json", path);
+  }
+}
+
+}  // namespace
+
+Model Load(const std::string& path, const LoadOptions& options) {
+  RefuseOnnx(path);
+  return Model(mxnet::LoadCheckpoint(mxnet::FindSymbolFile(path), options));
+}
+
+void CheckSavePath(const std::string& path) {
+  RefuseOnnx(path);
+  if (!EndsWith(path, mxnet::kSymbolEnding)) {
+    Fail("{}: this ending is not supported by this version. End the name with {}", path,
+         mxnet::kSymbolEnding);
+  }
+  CheckWritable(path);
+  CheckWritable(mxnet::FirstEpochPath(path));
+}
+
+std::vector<std::string> Save(const Model& model, const std::string& path) {
+  CheckSavePath(path);
+  return mxnet::SaveCheckpoint(model.graph(), path);
+}
+
+}  // namespace requant

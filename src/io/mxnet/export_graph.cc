@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "io/mxnet/symbol_graph.h"
+#include "io/text.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/op_attrs.h"
+#include "requant/plugin/parameter.h"
+
+namespace requant::mxnet {
+namespace {
+
+constexpr int64_t kWrittenVersion = 10901;
+
+/// The variables that training changes without a gradient, which MXNet keeps apart.
+std::vector<bool> FindAuxiliaryStates(const Graph& graph) {
+  std::vector<bool> auxiliary(graph.size());
+  for (const Node& node : graph.nodes) {
+    if (node.op == nullptr) continue;
+    const Names names = node.op->InputNames(node);
+    for (size_t input = 0; input < names.size(); ++input) {
+      if (StartsWith(names[input], "moving_")) auxiliary[node.inputs[input].node] = true;
+    }
+  }
+  return auxiliary;
+}
+
+SymbolNode ExportVariable(const Node& node) {
+  Attrs attrs;
+  if (node.dtype && (node.is_input() || *node.dtype != DType::kFloat32)) {
+    attrs["__dtype__"] = std::to_string(static_cast<int>(*node.dtype));
+  }
+  if (node.is_input()) attrs[kInputMark] = "True";
+  if (node.is_input() && node.shape) {
+    Shape shape = *node.shape;
+    std::replace(shape.begin(), shape.end(), Shape::kOpen, int64_t{0});
+    attrs["__shape__"] = FieldText(shape);
+  }
+  return {SymbolNode::kVariable, node.name, std::move(attrs), {}};
+}
+
+bool NeedsStamp(const Graph& graph) {
+  const auto is_renamed = [&](const Output& out) { return out.name != graph.TensorName(out.edge); };
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), IsQuantizedOrOurs) ||
+         std::any_of(graph.outputs.begin(), graph.outputs.end(), is_renamed);
+}
+
+Symbol ExportSymbol(const Graph& graph) {
+  Symbol symbol;
+  symbol.mxnet_version = kWrittenVersion;
+  const auto append = [&](SymbolNode node) {
+    symbol.nodes.push_back(std::move(node));
+    return static_cast<int>(symbol.nodes.size()) - 1;
+  };
+  std::unordered_set<std::string> names;
+  for (const Node& node : graph.nodes) names.insert(node.name);
+
+  std::vector<int> new_id;
+  for (const Node& node : graph.nodes) {
+    if (node.op == nullptr) {
+      new_id.push_back(append(ExportVariable(node)));
+      continue;
+    }
+    SymbolNode call{node.op->name, node.name, node.attrs, {}};
+    for (const Edge input : node.inputs) call.inputs.push_back({new_id[input.node], input.index});
+    // Stock MXNet insists on the labels, though it does not read them at inference.
+    for (const std::string& input : node.op->training_input_names()) {
+      std::string name = node.name + "_" + input;
+      while (!names.insert(name).second) name += '_';
+      call.inputs.push_back({append({SymbolNode::kVariable, name, {}, {}}), 0});
+    }
+    new_id.push_back(append(std::move(call)));
+  }
+  if (NeedsStamp(graph)) symbol.stamp.emplace();
+  for (const auto& [name, edge] : graph.outputs) {
+    symbol.heads.push_back({new_id[edge.node], edge.index});
+    if (symbol.stamp) symbol.stamp->output_names.push_back(name);
+  }
+  return symbol;
+}
+
+}  // namespace
+
+bool IsQuantizedOrOurs(const Node& node) {
+  return node.op != nullptr &&
+         (AttrOf<FInferRange>(node) != nullptr || StartsWith(node.op->name, "_requant_") ||
+          node.Is("_contrib_dequantize"));
+}
+
+ExportedGraph ExportGraph(const Graph& graph) {
+  ExportedGraph exported{ExportSymbol(graph), {}};
+  const std::vector<bool> auxiliary = FindAuxiliaryStates(graph);
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (!node.is_parameter) continue;
+    if (!node.is_constant()) {
+      Fail("the parameter '{}' has no value. Load the model with its parameter file", node.name);
+    }
+    exported.arrays.push_back({(auxiliary[id] ? "aux:" : "arg:") + node.name, node.value});
+  }
+  return exported;
+}
+
+}  // namespace requant::mxnet

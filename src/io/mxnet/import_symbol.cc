@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <array>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "core/dtype.h"
+#include "graph/node_error.h"
+#include "io/mxnet/symbol_graph.h"
+#include "io/text.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/parameter.h"
+
+namespace requant::mxnet {
+namespace {
+
+/// From this version on, a node lists its auxiliary states among its inputs.
+constexpr int64_t kListsAllInputs = 900;
+/// Before this version, axis -1 of argmax and argmin meant all elements.
+constexpr int64_t kHasNegativeAxes = 905;
+
+/// A note for training: `__lr_mult__` today, `lr_mult` or `weight_lr_mult` in old files.
+bool IsTrainingNote(const std::string& key) {
+  if (StartsWith(key, "__") && EndsWith(key, "__")) return !StartsWith(key, "__requant");
+  constexpr std::array kBareKeys = {"ctx_group", "lr_mult", "wd_mult", "force_mirroring",
+                                    "mirror_stage"};
+  return std::any_of(kBareKeys.begin(), kBareKeys.end(), [&](const std::string& bare) {
+    return key == bare || EndsWith(key, "_" + bare);
+  });
+}
+
+/// The node without its inputs.
+Node ImportCall(const SymbolNode& source, int64_t version) {
+  Attrs attrs;
+  for (const auto& [key, value] : source.attrs) {
+    const bool means_all = version < kHasNegativeAxes && key == "axis" && value == "-1" &&
+                           (source.op == "argmax" || source.op == "argmin");
+    if (!means_all && !IsTrainingNote(key)) attrs[key] = value;
+  }
+  Node node = Node::Call(source.op, source.name, std::move(attrs));
+  if (source.has_subgraphs) {
+    throw NodeError(node, "it holds a subgraph, which is not supported by this version");
+  }
+  return node;
+}
+
+void DropTrainingInputs(SymbolNode& source, const Op& op, int64_t version) {
+  if (op.training_input_names().empty()) return;
+  const size_t kept = op.InputNames(ImportCall(source, version)).size();
+  if (source.inputs.size() > kept &&
+      source.inputs.size() <= kept + op.training_input_names().size()) {
+    source.inputs.resize(kept);
+  }
+}
+
+/// Cuts off the inputs that only training reads, and tells which nodes are then still needed.
+std::vector<bool> CutToInference(Symbol& symbol) {
+  std::vector<bool> needed(symbol.nodes.size());
+  for (const Edge head : symbol.heads) needed[head.node] = true;
+  std::set<std::string> unknown;
+  for (size_t id = symbol.nodes.size(); id-- > 0;) {
+    SymbolNode& node = symbol.nodes[id];
+    if (node.is_variable() && node.attrs.count(kInputMark) != 0) needed[id] = true;
+    if (!needed[id] || node.is_variable()) continue;
+    if (const Op* op = Op::Find(node.op)) {
+      DropTrainingInputs(node, *op, symbol.mxnet_version);
+    } else {
+      unknown.insert(node.op);
+    }
+    for (const Edge input : node.inputs) needed[input.node] = true;
+  }
+  if (!unknown.empty()) {
+    Fail("unknown operator{} {}. `requant ops` lists the known ones, and --plugin adds your own",
+         unknown.size() > 1 ? "s" : "",
+         QuoteList({unknown.begin(), unknown.end()}, unknown.size()));
+  }
+  return needed;
+}
+
+std::optional<DType> DeclaredType(const std::string& text) {
+  const auto flag = ParseNumber<int64_t>(text);
+  if (flag == -1) return std::nullopt;
+  const auto dtype = flag ? DTypeFromFlag(*flag) : DTypeFromName(text);
+  if (!dtype) Fail("__dtype__ is '{}', which is not a type", text);
+  return IsFloating(*dtype) ? DType::kFloat32 : *dtype;
+}
+
+std::optional<Shape> DeclaredShape(const std::string& text, bool numpy_shapes) {
+  std::optional<Shape> shape;
+  if (!ParseField(text, shape)) {
+    Fail("__shape__ is '{}', but must be a tuple of at most {} extents", text, Shape::kMaxRank);
+  }
+  if (!shape || (shape->rank() == 0 && !numpy_shapes)) return std::nullopt;
+  for (int64_t& extent : *shape) {
+    if (extent < (numpy_shapes ? 0 : 1)) extent = Shape::kOpen;
+  }
+  return shape;
+}
+
+class Importer {
+ public:
+  explicit Importer(const Symbol& symbol) : symbol_(symbol), new_id_(symbol.nodes.size()) {}
+
+  void Add(size_t id) {
+    const SymbolNode& source = symbol_.nodes[id];
+    new_id_[id] = source.is_variable() ? AddVariable(source) : AddCall(source);
+  }
+
+  ImportedSymbol Finish() && {
+    for (size_t i = 0; i < symbol_.heads.size(); ++i) {
+      result_.outputs.push_back(
+          {symbol_.stamp ? symbol_.stamp->output_names[i] : "", Renumbered(symbol_.heads[i])});
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Edge Renumbered(Edge edge) const { return {new_id_[edge.node], edge.index}; }
+
+  /// Variables of one name are one variable.
+  int VariableNamed(const std::string& name) {
+    const auto [entry, is_new] = variables_.emplace(name, result_.nodes.size());
+    if (is_new) result_.nodes.push_back(Node::Input(name));
+    return entry->second;
+  }
+
+  int AddVariable(const SymbolNode& source) {
+    const int id = VariableNamed(source.name);
+    Node& node = result_.nodes[id];
+    AtNode(node, [&] {
+      for (const auto& [key, value] : source.attrs) {
+        if (key == "__dtype__" && !node.dtype) node.dtype = DeclaredType(value);
+        if (key == "__shape__" && !node.shape) {
+          node.shape = DeclaredShape(value, symbol_.numpy_shapes);
+        }
+        if (key == kInputMark) node.attrs[key] = value;
+      }
+    });
+    return id;
+  }
+
+  int AddCall(const SymbolNode& source) {
+    Node node = ImportCall(source, symbol_.mxnet_version);
+    for (const Edge input : source.inputs) node.inputs.push_back(Renumbered(input));
+    if (symbol_.mxnet_version < kListsAllInputs && !node.inputs.empty()) {
+      const Names names = AtNode(node, [&] { return node.op->InputNames(node); });
+      for (size_t input = node.inputs.size(); input < names.size(); ++input) {
+        node.inputs.push_back({VariableNamed(node.name + "_" + names[input]), 0});
+      }
+    }
+    result_.nodes.push_back(std::move(node));
+    return static_cast<int>(result_.nodes.size()) - 1;
+  }
+
+  const Symbol& symbol_;
+  std::vector<int> new_id_;
+  std::unordered_map<std::string, int> variables_;
+  ImportedSymbol result_;
+};
+
+}  // namespace
+
+ImportedSymbol ImportSymbol(Symbol symbol) {
+  const std::vector<bool> needed = CutToInference(symbol);
+  Importer importer(symbol);
+  for (size_t id = 0; id < needed.size(); ++id) {
+    if (needed[id]) importer.Add(id);
+  }
+  return std::move(importer).Finish();
+}
+
+}  // namespace requant::mxnet

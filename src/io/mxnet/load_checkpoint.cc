@@ -1,0 +1,154 @@
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <utility>
+
+#include "core/dtype.h"
+#include "graph/node_error.h"
+#include "io/declared_shapes.h"
+#include "io/input_file.h"
+#include "io/mxnet/checkpoint.h"
+#include "io/mxnet/files.h"
+#include "io/mxnet/params.h"
+#include "io/mxnet/symbol_graph.h"
+#include "io/text.h"
+#include "requant/plugin/op.h"
+
+namespace requant::mxnet {
+namespace {
+
+using Arrays = std::unordered_map<std::string, Tensor>;
+
+/// How the operators of a graph read a variable.
+struct Uses {
+  bool as_weight = false;
+  bool as_codes = false;
+};
+
+bool IsWeightSlot(const std::string& input) {
+  constexpr std::array kSlots = {"weight",      "bias",       "gamma",      "beta",
+                                 "moving_mean", "moving_var", "parameters", "min_weight",
+                                 "max_weight",  "min_bias",   "max_bias"};
+  return std::find(kSlots.begin(), kSlots.end(), input) != kSlots.end();
+}
+
+std::vector<Uses> FindUses(const std::vector<Node>& nodes) {
+  std::vector<Uses> uses(nodes.size());
+  for (const Node& node : nodes) {
+    if (node.op == nullptr) continue;
+    const Names names = AtNode(node, [&] { return node.op->InputNames(node); });
+    for (size_t input = 0; input < std::min(names.size(), node.inputs.size()); ++input) {
+      Uses& use = uses[node.inputs[input].node];
+      use.as_weight |= IsWeightSlot(names[input]);
+      use.as_codes |= IsQuantizedOrOurs(node);
+    }
+  }
+  return uses;
+}
+
+std::vector<std::string> ParamsCandidates(const std::string& symbol_path, bool is_stamped,
+                                          const LoadOptions& options) {
+  if (!options.params.empty()) return {options.params};
+  if (is_stamped && IsFile(FirstEpochPath(symbol_path))) return {FirstEpochPath(symbol_path)};
+  return FindParamsFiles(symbol_path);
+}
+
+/// By the names of their variables.
+Arrays ReadArrays(const std::string& path) {
+  Arrays arrays;
+  for (auto& [name, tensor] : ReadParams(path)) {
+    if (name.empty()) {
+      Fail("{}: its arrays have no names, so they fit no variable. Save them as a dict", path);
+    }
+    if (StartsWith(name, "arg:") || StartsWith(name, "aux:")) name.erase(0, 4);
+    if (!arrays.emplace(name, std::move(tensor)).second) {
+      Fail("{}: it holds two arrays for '{}'. Save it again with one", path, name);
+    }
+  }
+  return arrays;
+}
+
+/// Turns into parameters the variables that have an array or need one. Returns those that lack it.
+Names BindParameters(std::vector<Node>& nodes, Arrays arrays, bool is_stamped,
+                     const LoadOptions& options) {
+  const std::vector<Uses> uses = FindUses(nodes);
+  const bool is_quantized = std::any_of(nodes.begin(), nodes.end(), IsQuantizedOrOurs);
+  Names missing;
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    Node& node = nodes[id];
+    if (node.op != nullptr) continue;
+    const auto loaded_type = [&](DType stored) {
+      const bool is_codes = uses[id].as_codes || (is_quantized && node.dtype == stored);
+      return IsFloating(stored) || (uses[id].as_weight && !is_codes) ? DType::kFloat32 : stored;
+    };
+    const bool is_input = node.attrs.erase(kInputMark) != 0 || options.shapes.count(node.name) != 0;
+    // Extracted, so that an array that is converted is freed before the next one.
+    if (const auto array = arrays.extract(node.name)) {
+      node = Node::Parameter(node.name, array.mapped().As(loaded_type(array.mapped().dtype())));
+    } else if (!is_input && (uses[id].as_weight || is_stamped)) {
+      node.is_parameter = true;
+      if (node.dtype) node.dtype = loaded_type(*node.dtype);
+      missing.push_back(node.name);
+    }
+  }
+  return missing;
+}
+
+void ReportMissing(const Names& missing, const std::string& symbol_path, const Names& candidates,
+                   const LoadOptions& options) {
+  const std::string names = QuoteList(missing, 4);
+  if (candidates.size() > 1) {
+    Fail("{}: its parameters could be in {}. Choose one with --params", symbol_path,
+         QuoteList(candidates, 4));
+  }
+  if (candidates.size() == 1) {
+    Fail(
+        "{}: it has no array for {}, so it is not the parameter file of {}. Name the right one "
+        "with --params",
+        candidates[0], names, symbol_path);
+  }
+  if (!options.allow_missing_params) {
+    Fail("{}: the parameter file with {} is missing. Put it at {}, or name it with --params",
+         symbol_path, names, FirstEpochPath(symbol_path));
+  }
+}
+
+}  // namespace
+
+Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
+  std::optional<Stamp> stamp;
+  ImportedSymbol imported;
+  {
+    const std::string text = ReadText(symbol_path);
+    InFile(symbol_path, [&] {
+      Symbol symbol = ParseSymbol(text);
+      stamp = symbol.stamp;
+      imported = ImportSymbol(std::move(symbol));
+    });
+  }
+
+  const Names candidates = ParamsCandidates(symbol_path, stamp.has_value(), options);
+  const bool has_params = candidates.size() == 1;
+  Arrays arrays = has_params ? ReadArrays(candidates[0]) : Arrays();
+  if (has_params && stamp && Crc32OfFile(candidates[0]) != stamp->params_crc32) {
+    Fail(
+        "{}: by its checksum it is damaged, or was not saved with {}. Name the right file with "
+        "--params, or save the model again",
+        candidates[0], symbol_path);
+  }
+  const Names missing = InFile(symbol_path, [&] {
+    return BindParameters(imported.nodes, std::move(arrays), stamp.has_value(), options);
+  });
+  if (!missing.empty()) ReportMissing(missing, symbol_path, candidates, options);
+
+  Graph graph = InFile(symbol_path, [&] {
+    GraphBuilder builder;
+    for (Node& node : imported.nodes) builder.Add(std::move(node));
+    return std::move(builder).Finish(std::move(imported.outputs));
+  });
+  InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path,
+         [&] { SettleInputShapes(graph, options.shapes); });
+  return graph;
+}
+
+}  // namespace requant::mxnet

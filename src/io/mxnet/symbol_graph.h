@@ -1,0 +1,32 @@
+#pragma once
+
+// Between symbols and graphs. Errors here leave naming the file to the caller.
+
+#include <string>
+#include <vector>
+
+#include "io/mxnet/symbol.h"
+#include "requant/plugin/graph.h"
+
+namespace requant::mxnet {
+
+/// What inference needs of a symbol. Each variable is still an input, with the type and shape that
+/// it declares and its kInputMark, if any; only the parameter file tells which are parameters.
+struct ImportedSymbol {
+  std::vector<Node> nodes;
+  std::vector<Output> outputs;
+};
+
+ImportedSymbol ImportSymbol(Symbol symbol);
+
+struct ExportedGraph {
+  Symbol symbol;  ///< Its stamp, if it needs one, still lacks the checksum.
+  std::vector<NamedTensor> arrays;
+};
+
+ExportedGraph ExportGraph(const Graph& graph);
+
+/// Whether a node reads or writes codes, or is otherwise beyond stock MXNet.
+bool IsQuantizedOrOurs(const Node& node);
+
+}  // namespace requant::mxnet

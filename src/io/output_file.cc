@@ -1,0 +1,91 @@
+#include "io/output_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <utility>
+
+#include "io/text.h"
+#include "requant/plugin/format.h"
+
+namespace requant {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void FailToWrite(const std::string& path, int code) {
+  const char* remedy = "Choose a folder that you can write to";
+  if (code == ENOENT || code == ENOTDIR) remedy = "Make its folder first";
+  if (code == ENOSPC || code == EDQUOT || code == EFBIG) remedy = "Make room, or use another disk";
+  if (code == ENAMETOOLONG) remedy = "Choose a shorter name";
+  Fail("{}: cannot write it: {}. {}", path, SystemMessage(code), remedy);
+}
+
+/// Returns 0, or the value of errno.
+int SyncToDisk(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return errno;
+  const int code = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
+  close(descriptor);
+  return code;
+}
+
+}  // namespace
+
+void CheckWritable(const std::string& path) { const OutputFile trial(path); }
+
+OutputFile::OutputFile(const std::string& path) : path_(path) {
+  if (path.empty()) Fail("the output's path is empty. Name a file");
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    Fail("{}: cannot write it: this is {}. Name a file", path,
+         fs::is_directory(status) ? "a folder" : "a pipe or a device");
+  }
+  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
+  if (error) FailToWrite(path, error.value());
+  // A rename would replace even a write-protected file.
+  if (fs::exists(status) && access(path.c_str(), W_OK) != 0) {
+    Fail("{}: cannot write it: {}. Remove it, or choose another name", path, SystemMessage(errno));
+  }
+  target_ = target;
+  std::random_device random;
+  temporary_ = target.parent_path() / Format(".requant-{:08x}{:08x}.tmp", random(), random());
+  file_ = std::fopen(temporary_.c_str(), "wbxe");
+  if (file_ == nullptr) FailToWrite(path, errno);
+  if (fs::exists(status)) fs::permissions(temporary_, status.permissions(), error);
+}
+
+OutputFile::~OutputFile() {
+  if (file_ != nullptr) std::fclose(file_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::Write(std::string_view bytes) {
+  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) {
+    FailToWrite(path_, errno);
+  }
+}
+
+void OutputFile::Flush() {
+  if (std::fclose(std::exchange(file_, nullptr)) != 0) FailToWrite(path_, errno);
+  // By path, since a library may have put a file of its own there.
+  if (const int code = SyncToDisk(temporary_); code != 0) FailToWrite(path_, code);
+}
+
+void OutputFile::Commit(std::initializer_list<OutputFile*> files) {
+  for (OutputFile* file : files) file->Flush();
+  for (OutputFile* file : files) {
+    if (std::rename(file->temporary_.c_str(), file->target_.c_str()) != 0) {
+      FailToWrite(file->path_, errno);
+    }
+    file->temporary_.clear();
+  }
+  // The files are whole by now, so a folder that cannot be synced is no failure.
+  for (const OutputFile* file : files) SyncToDisk(fs::path(file->target_).parent_path());
+}
+
+}  // namespace requant
