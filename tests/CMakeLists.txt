@@ -6,7 +6,7 @@ add_executable(requant_tests ${sources})
 target_include_directories(requant_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
                                                  ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(requant_tests PRIVATE requant fmt::fmt dmlc::dmlc Threads::Threads
-                                            ZLIB::ZLIB GTest::gmock GTest::gtest_main)
+                                            ZLIB::ZLIB JPEG::JPEG GTest::gmock GTest::gtest_main)
 target_compile_definitions(requant_tests PRIVATE REQUANT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimizing the tests would take far longer than it saves.
 target_compile_options(requant_tests PRIVATE -O0)

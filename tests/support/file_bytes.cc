@@ -7,15 +7,21 @@ namespace {
 
 std::string U16(size_t value) { return Bytes<uint16_t>({static_cast<uint16_t>(value)}); }
 
+/// Without zlib's header and checksum.
 std::string RawDeflate(const std::string& bytes) {
+  const std::string packed = Compressed(bytes);
+  return packed.substr(2, packed.size() - 6);
+}
+
+}  // namespace
+
+std::string Compressed(const std::string& bytes) {
   uLongf size = compressBound(bytes.size());
   std::string packed(size, '\0');
   compress(reinterpret_cast<Bytef*>(packed.data()), &size,
            reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  return packed.substr(2, size - 6);  // Without zlib's header and checksum.
+  return packed.substr(0, size);
 }
-
-}  // namespace
 
 uint32_t Crc32(const std::string& bytes) {
   return crc32(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());

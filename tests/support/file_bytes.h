@@ -16,6 +16,8 @@ std::string Bytes(const std::vector<T>& values) {
 inline std::string U32(uint32_t value) { return Bytes<uint32_t>({value}); }
 inline std::string U64(uint64_t value) { return Bytes<uint64_t>({value}); }
 
+/// In zlib's format.
+std::string Compressed(const std::string& bytes);
 uint32_t Crc32(const std::string& bytes);
 
 using NamedBytes = std::vector<std::pair<std::string, std::string>>;

@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <utility>
+
+#include "core/dtype.h"
+#include "io/data/labels.h"
+#include "io/data/npz.h"
+#include "io/data/sources.h"
+
+namespace requant {
+namespace {
+
+using Names = std::vector<std::string>;
+using Readers = std::map<std::string, NpyReader>;
+
+Names InputNames(const Model& model) {
+  Names names;
+  for (const TensorInfo& input : model.inputs()) names.push_back(input.name);
+  if (names.empty()) Fail("the model has no inputs, so it takes no data");
+  return names;
+}
+
+/// By the name of the input. Arrays that no input takes are not opened.
+Readers OpenInputs(const std::string& path, const Names& inputs) {
+  Readers readers;
+  if (!IsZipFile(path)) {
+    readers.emplace(inputs[0], NpyReader(std::make_unique<InputFile>(path)));
+    if (inputs.size() > 1) {
+      Fail(
+          "{}: it holds one array, but the model's inputs are {}. Give an .npz with an array of "
+          "each name",
+          path, QuoteList(inputs));
+    }
+    return readers;
+  }
+  const NpzFile npz(path);
+  const Names& arrays = npz.names();
+  const bool is_only_choice = inputs.size() == 1 && arrays.size() == 1;
+  for (const std::string& input : inputs) {
+    if (!is_only_choice && std::find(arrays.begin(), arrays.end(), input) == arrays.end()) {
+      Fail("{}: it has no array '{}'; it holds {}. Name its arrays after the model's inputs, {}",
+           path, input, arrays.empty() ? "none" : QuoteList(arrays), QuoteList(inputs));
+    }
+    readers.emplace(input, npz.Open(is_only_choice ? arrays[0] : input));
+  }
+  return readers;
+}
+
+/// NumPy's float is float64 by default, and models compute in float32.
+Tensor AsInput(const Tensor& array) {
+  return IsFloating(array.dtype()) ? array.As(DType::kFloat32) : array;
+}
+
+int64_t CountSamples(const Readers& readers) {
+  const NpyReader& first = readers.begin()->second;
+  for (const auto& [input, reader] : readers) {
+    if (reader.shape().rank() == 0 || reader.shape().size() == 0) {
+      Fail("{}: its shape is {}, so it holds no samples. The first axis must count them",
+           reader.name(), reader.shape());
+    }
+    if (reader.shape()[0] != first.shape()[0]) {
+      Fail("{}: it has {} samples, but '{}' has {}. The first axis of each array must count them",
+           reader.name(), reader.shape()[0], readers.begin()->first, first.shape()[0]);
+    }
+  }
+  return first.shape()[0];
+}
+
+class SampleArrays final : public BatchedSource {
+ public:
+  SampleArrays(std::string path, Readers readers, const DataOptions& options,
+               std::vector<int64_t> labels)
+      : BatchedSource(CountSamples(readers), options.limit, options.batch_size, std::move(labels)),
+        path_(std::move(path)),
+        readers_(std::move(readers)) {}
+
+ private:
+  Batch Read(int64_t first, int64_t count) override {
+    Batch batch;
+    for (auto& [input, reader] : readers_) batch.feed[input] = AsInput(reader.ReadSamples(count));
+    batch.origin = count == 1 ? Format("{}, sample {}", path_, first)
+                              : Format("{}, samples {} to {}", path_, first, first + count - 1);
+    return batch;
+  }
+
+  std::string path_;
+  Readers readers_;
+};
+
+class FeedFiles final : public BatchedSource {
+ public:
+  FeedFiles(const std::string& folder, Names files, const Model& model, const DataOptions& options)
+      : BatchedSource(static_cast<int64_t>(files.size()), options.limit, 1,
+                      options.labels.empty() ? std::vector<int64_t>()
+                                             : LabelsOfFiles(options.labels, files, folder)),
+        folder_(folder),
+        files_(std::move(files)),
+        inputs_(InputNames(model)),
+        is_labelled_(!options.labels.empty()) {}
+
+ private:
+  Batch Read(int64_t first, int64_t /*count*/) override {
+    Batch batch;
+    batch.origin = folder_ / files_[first];
+    for (auto& [input, reader] : OpenInputs(batch.origin, inputs_)) {
+      batch.feed[input] = AsInput(reader.ReadAll());
+    }
+    const auto has_one_sample = [](const Feed::value_type& input) {
+      return input.second.shape().rank() == 0 || input.second.shape()[0] == 1;
+    };
+    if (is_labelled_ && std::none_of(batch.feed.begin(), batch.feed.end(), has_one_sample)) {
+      Fail("{}: it has one label, but several samples. Put one sample in each file, or all in one",
+           batch.origin);
+    }
+    return batch;
+  }
+
+  std::filesystem::path folder_;
+  Names files_;
+  Names inputs_;
+  bool is_labelled_;
+};
+
+}  // namespace
+
+std::unique_ptr<DataSource> OpenSampleArrays(const std::string& path, const Model& model,
+                                             const DataOptions& options) {
+  Readers readers = OpenInputs(path, InputNames(model));
+  std::vector<int64_t> labels;
+  if (!options.labels.empty()) labels = LabelsInOrder(options.labels, CountSamples(readers), path);
+  return std::make_unique<SampleArrays>(path, std::move(readers), options, std::move(labels));
+}
+
+std::unique_ptr<DataSource> OpenFeedFiles(const std::string& folder, Names files,
+                                          const Model& model, const DataOptions& options) {
+  return std::make_unique<FeedFiles>(folder, std::move(files), model, options);
+}
+
+}  // namespace requant
