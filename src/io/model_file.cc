@@ -2,7 +2,6 @@
 
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
-#include "io/output_file.h"
 #include "io/text.h"
 #include "requant/model.h"
 #include "requant/plugin/format.h"
@@ -29,8 +28,7 @@ void CheckSavePath(const std::string& path) {
     Fail("{}: this ending is not supported by this version. End the name with {}", path,
          mxnet::kSymbolEnding);
   }
-  CheckWritable(path);
-  CheckWritable(mxnet::FirstEpochPath(path));
+  mxnet::CheckCheckpointPath(path);
 }
 
 std::vector<std::string> Save(const Model& model, const std::string& path) {

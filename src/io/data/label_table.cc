@@ -40,14 +40,16 @@ char FindSeparator(const std::vector<Line>& lines) {
 
 Fields SplitFields(std::string_view line, char separator) {
   Fields fields(1);
+  // Only the last space separates: the others are part of the name.
+  const size_t first_split = separator == ' ' ? line.rfind(' ') : 0;
   bool in_quotes = false;
   for (size_t i = 0; i < line.size(); ++i) {
     if (line[i] == '"' && in_quotes && line.substr(i + 1, 1) == "\"") {
       fields.back() += line[++i];
     } else if (line[i] == '"' && (in_quotes || Trimmed(fields.back()).empty())) {
       in_quotes = !in_quotes;
-    } else if (line[i] == separator && !in_quotes && (separator != ' ' || i == line.rfind(' '))) {
-      fields.emplace_back();  // Only the last space separates: the others are part of the name.
+    } else if (line[i] == separator && !in_quotes && i >= first_split) {
+      fields.emplace_back();
     } else {
       fields.back() += line[i];
     }
@@ -58,6 +60,17 @@ Fields SplitFields(std::string_view line, char separator) {
 }
 
 bool IsNumber(const std::string& field) { return ParseNumber<double>(field).has_value(); }
+
+/// Lines without a number above the rows are titles and a header. Were one a row after all, its
+/// sample would lack a label, which is noticed.
+size_t FindFirstRow(const std::vector<Line>& lines, char separator) {
+  constexpr size_t kMaxTitleLines = 8;
+  for (size_t i = 0; i < std::min(lines.size(), kMaxTitleLines + 1); ++i) {
+    const Fields fields = SplitFields(lines[i].text, separator);
+    if (std::any_of(fields.begin(), fields.end(), IsNumber)) return i;
+  }
+  return std::min<size_t>(lines.size(), 1);
+}
 
 struct Columns {
   size_t count;
@@ -116,15 +129,13 @@ std::vector<LabelRow> ReadLabelTable(const std::string& path) {
   const std::string text = ReadText(path);
   const std::vector<Line> lines = SplitLines(text);
   const char separator = FindSeparator(lines);
-  Fields header;
+  const size_t first = FindFirstRow(lines, separator);
+  const Fields header = first > 0 ? SplitFields(lines[first - 1].text, separator) : Fields();
   std::optional<Columns> columns;
   std::vector<LabelRow> rows;
-  for (const Line& line : lines) {
+  for (size_t i = first; i < lines.size(); ++i) {
+    const Line& line = lines[i];
     const Fields fields = SplitFields(line.text, separator);
-    if (&line == &lines.front() && std::none_of(fields.begin(), fields.end(), IsNumber)) {
-      header = fields;
-      continue;
-    }
     InFile(Format("{}, line {}", path, line.number), [&] {
       if (!columns) columns = ChooseColumns(header, fields);
       if (!columns) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "io/output_file.h"
 #include "io/text.h"
 #include "requant/plugin/format.h"
 
@@ -51,6 +52,19 @@ ParamsName SplitParamsName(const std::string& path) {
   return {stem, std::nullopt};
 }
 
+std::vector<std::string> UnclaimedParamsFiles(const std::string& symbol_path) {
+  std::set<std::string> claimed;
+  for (const std::string& path : FilesBeside(symbol_path, ".json")) claimed.insert(PrefixOf(path));
+  std::vector<std::string> unclaimed;
+  for (const std::string& path : FilesBeside(symbol_path, kParamsEnding)) {
+    if (claimed.count(SplitParamsName(path).prefix) == 0 &&
+        claimed.count(WithoutEnd(path, kParamsEnding)) == 0) {
+      unclaimed.push_back(path);
+    }
+  }
+  return unclaimed;
+}
+
 }  // namespace
 
 bool IsFile(const std::string& path) {
@@ -92,20 +106,26 @@ std::optional<std::string> FindLastEpoch(const std::string& symbol_path) {
 }
 
 std::vector<std::string> FindParamsFiles(const std::string& symbol_path) {
-  if (const auto last = FindLastEpoch(symbol_path)) return {*last};
-  const std::string plain = PrefixOf(symbol_path) + kParamsEnding;
-  if (IsFile(plain)) return {plain};
-
-  std::set<std::string> claimed;
-  for (const std::string& path : FilesBeside(symbol_path, ".json")) claimed.insert(PrefixOf(path));
-  std::vector<std::string> unclaimed;
-  for (const std::string& path : FilesBeside(symbol_path, kParamsEnding)) {
-    if (claimed.count(SplitParamsName(path).prefix) == 0 &&
-        claimed.count(WithoutEnd(path, kParamsEnding)) == 0) {
-      unclaimed.push_back(path);
-    }
-  }
+  const std::string prefix = PrefixOf(symbol_path);
+  const std::optional<std::string> last = FindLastEpoch(symbol_path);
+  // If `x-symbol.json` lies beside `x.json`, the numbered files are more likely its own.
+  const bool has_rival = symbol_path != prefix + kSymbolEnding && IsFile(prefix + kSymbolEnding);
+  if (last && !has_rival) return {*last};
+  if (IsFile(prefix + kParamsEnding)) return {prefix + kParamsEnding};
+  std::vector<std::string> unclaimed = UnclaimedParamsFiles(symbol_path);
+  if (last && unclaimed.empty()) return {*last};
   return unclaimed;
+}
+
+void CheckCheckpointPath(const std::string& symbol_path) {
+  const std::string params_path = FirstEpochPath(symbol_path);
+  const std::string rival = PrefixOf(symbol_path) + ".json";
+  if (!IsFile(symbol_path) && IsFile(params_path) && IsFile(rival)) {
+    Fail("{}: saving it would replace {}, which belongs to {}. Choose another name", symbol_path,
+         params_path, rival);
+  }
+  CheckWritable(symbol_path);
+  CheckWritable(params_path);
 }
 
 }  // namespace requant::mxnet

@@ -23,6 +23,9 @@ std::optional<std::string> FindLastEpoch(const std::string& symbol_path);
 /// not named after another.
 std::vector<std::string> FindParamsFiles(const std::string& symbol_path);
 
+/// Throws unless both files can be written, without harm to another model.
+void CheckCheckpointPath(const std::string& symbol_path);
+
 bool IsFile(const std::string& path);
 
 }  // namespace requant::mxnet

@@ -35,6 +35,7 @@ TEST_F(Labels, ReadsTablesAsPeopleSaveThem) {
            "1\t7.000000\tsub/b, c.jpg\n0\t3.000000\ta.jpg\n",
            "/data/val/a.jpg\t3\n/data/val/sub/b, c.jpg\t7\n",
            "a\t3\nb, c.jpg\t7\n",
+           "sep=;\nMy labels\nfile;label\na.jpg;3\nsub/b, c.jpg;7\n",
            "3\n7\n",
            "label\n3.0e+00\n7.0e+00\n",
        }) {

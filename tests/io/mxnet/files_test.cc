@@ -33,6 +33,19 @@ TEST(FindParamsFiles, FallsBackOnFilesThatNoOtherSymbolClaims) {
   EXPECT_EQ(ParamsAmong({"x.json", "b.params", "a.params"}), (Names{"a.params", "b.params"}));
 }
 
+TEST(FindParamsFiles, ACheckpointOfTheSameNameDoesNotShadowAModel) {
+  EXPECT_EQ(ParamsAmong({"x.json", "x.params", "x-symbol.json", "x-0000.params"}),
+            Names{"x.params"});
+}
+
+TEST(CheckCheckpointPath, ProtectsTheParametersOfAnotherModel) {
+  const TempFolder folder;
+  folder.Write("x.json", "");
+  folder.Write("x-0000.params", "");
+  EXPECT_THAT(ErrorOf([&] { mxnet::CheckCheckpointPath(folder / "x-symbol.json"); }),
+              Mentions("x-0000.params", "belongs to", "x.json"));
+}
+
 TEST(FindSymbolFile, TakesAPathOrAPrefix) {
   const TempFolder folder;
   const std::string checkpoint = folder.Write("a-symbol.json", "");
