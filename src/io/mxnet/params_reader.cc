@@ -44,7 +44,7 @@ DType ReadDeviceAndType(InputFile& file) {
 }
 
 Tensor ReadSparse(InputFile& file, Storage storage) {
-  const Shape stored_shape = ReadShape(file);
+  Shape stored_shape = ReadShape(file);
   const Shape shape = ReadShape(file);
   if (shape.rank() == 0) return {};
   const DType dtype = ReadDeviceAndType(file);
@@ -52,6 +52,10 @@ Tensor ReadSparse(InputFile& file, Storage storage) {
   for (Tensor& index : indices) {
     const DType index_type = ReadType(file);
     index = Tensor::View(nullptr, index_type, ReadShape(file));
+  }
+  // MXNet writes this extent before a pending computation has set it, and ignores it on loading.
+  if (stored_shape.rank() > 0 && indices.back().shape().rank() > 0) {
+    stored_shape[0] = indices.back().shape()[0];
   }
   const Tensor values = file.ReadTensor(dtype, stored_shape);
   for (Tensor& index : indices) index = file.ReadTensor(index.dtype(), index.shape());

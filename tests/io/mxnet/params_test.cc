@@ -26,9 +26,9 @@ class Params : public testing::Test {
     return U32(0xF993FAC9) + U32(1) + MxShape({2, 2}) + MxShape({3, 2}) + cpu_float32 + U32(6) +
            MxShape({2}) + Bytes<float>({1, 2, 3, 4}) + Bytes(rows);
   }
-  /// Two elements of a 2 x 3 matrix.
+  /// Two elements of a 2 x 3 matrix, under the stale count of 0 that MXNet may write.
   std::string Csr(const std::vector<int64_t>& starts, const std::vector<int64_t>& columns) const {
-    return U32(0xF993FAC9) + U32(2) + MxShape({2}) + MxShape({2, 3}) + cpu_float32 + U32(6) +
+    return U32(0xF993FAC9) + U32(2) + MxShape({0}) + MxShape({2, 3}) + cpu_float32 + U32(6) +
            MxShape({3}) + U32(6) + MxShape({2}) + Bytes<float>({5, 6}) + Bytes(starts) +
            Bytes(columns);
   }
