@@ -25,8 +25,7 @@ class Labels : public testing::Test {
 TEST_F(Labels, ReadsTablesAsPeopleSaveThem) {
   for (const char* text : {
            "sub/b, c.jpg\t7\na.jpg\t3\nother.jpg\t1",
-           "\xEF\xBB\xBF"
-           "file\tlabel\r\na.jpg\t3\r\n\r\nsub\\b, c.jpg\t7\r\n\t\r\n",
+           "\uFEFFfile\tlabel\r\na.jpg\t3\r\n\r\nsub\\b, c.jpg\t7\r\n\t\r\n",
            "\"file\",\"label\"\r\"a.jpg\",\"3\"\r\"sub/b, c.jpg\",7,\r",
            "./a.jpg; 3\nsub/b, c.jpg; 7.0\n",
            "a.jpg   3\nsub/b, c.jpg 7\n",
