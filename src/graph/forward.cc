@@ -11,7 +11,8 @@
 namespace requant {
 
 int DataOutputCount(const Node& node) {
-  return node.num_outputs - (AttrOf<FInferRange>(node) != nullptr ? 2 : 0);
+  const bool has_range = AttrOf<FInferRange>(node) != nullptr && node.num_outputs > 2;
+  return node.num_outputs - (has_range ? 2 : 0);
 }
 
 std::vector<Layout> InputLayouts(const Node& node, const std::vector<Tensor>& inputs) {

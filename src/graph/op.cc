@@ -71,6 +71,11 @@ Op& Op::ignore_attrs(const Names& names) {
   return *this;
 }
 
+Op& Op::params_of(const Op& other) {
+  parsers_.insert(parsers_.end(), other.parsers_.begin(), other.parsers_.end());
+  return ignore_attrs(other.ignored_attrs_);
+}
+
 std::vector<std::any> Op::Parse(const Attrs& attrs) const {
   // As in MXNet, an operator without parameters lets any attribute pass.
   if (parsers_.empty()) return {};

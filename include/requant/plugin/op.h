@@ -48,6 +48,14 @@ class Op {
   Op& outputs(Names usual, NamesOf names_of);
   /// Attributes that do not change the result. Any other unknown attribute is an error.
   Op& ignore_attrs(const Names& names);
+  /// Takes the same attributes as an operator that is registered already.
+  Op& params_of(const Op& other);
+  /// Lets a function set what a family of operators shares.
+  template <class Family>
+  Op& family(const Family& describe_family) {
+    describe_family(*this);
+    return *this;
+  }
   template <class... Params>
   Op& params() {
     (parsers_.push_back(ParserOf<Params>()), ...);
@@ -97,6 +105,13 @@ template <class Attr>
 bool HasFlag(const Node& node) {
   const bool* flag = AttrOf<Attr>(node);
   return flag != nullptr && *flag;
+}
+
+/// The answer of a node's operator to an attribute that is a question. Without it, no.
+template <class Attr, class... Args>
+bool Holds(const Node& node, const Args&... args) {
+  const auto* question = AttrOf<Attr>(node);
+  return question != nullptr && (*question)(node, args...);
 }
 
 }  // namespace requant

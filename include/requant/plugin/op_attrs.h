@@ -90,8 +90,9 @@ struct FPrepare {
   using Type = std::function<std::unique_ptr<PreparedOp>(const Node&, const std::vector<Tensor>&)>;
 };
 
-/// Marks an operator whose last two outputs are the minimum and maximum of the others. Writes those
-/// two and returns true if the tensors with data decide them, so that they are known before a run.
+/// Marks a quantized operator. Unless it has a single output, its last two are the minimum and
+/// maximum of the others. Writes those two and returns true if the tensors with data decide them,
+/// so that they are known before a run.
 struct FInferRange {
   using Type = std::function<bool(const OpCall&)>;
 };
@@ -109,6 +110,11 @@ struct FFollowsLayout {
 /// An input whose memory the first output may take, if they have the same size and layout.
 struct FInPlace {
   using Type = std::function<std::optional<int>(const Node&)>;
+};
+
+/// Whether the last bits of a float result may differ between CPUs, as oneDNN's do.
+struct FDependsOnCpu {
+  using Type = std::function<bool(const Node&)>;
 };
 
 // ---- Simplifying and fusing ----

@@ -1,0 +1,33 @@
+#pragma once
+
+// Only the functions marked REQUANT_AVX2 are compiled for AVX2, and never a whole file: the linker
+// could otherwise pick that file's copy of a shared inline function for CPUs without it.
+
+#include <memory>
+
+#include "kernel/integer_conv.h"
+
+#define REQUANT_AVX2 __attribute__((target("avx2")))
+
+namespace requant::kernel::avx2 {
+
+/// How four bytes of data meet four bytes of weights.
+enum class Dot {
+  kPairs,    ///< Four uint8 by four int8, with vpmaddubsw. Exact only for pair-bounded weights.
+  kWidened,  ///< Two int16 by two int16, with vpmaddwd. Always exact.
+};
+
+std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, Dot dot);
+
+/// For one input and one output channel a group.
+std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter);
+
+/// The kernels read unsigned data. Adding this to an int8 code and to its zero point is exact.
+inline int32_t UnsignedOffset(DType dtype) { return dtype == DType::kInt8 ? 128 : 0; }
+
+/// Where a sum of products with raw codes starts. It may wrap around, and the products undo that.
+inline int32_t StartOfSum(int32_t bias, int32_t unsigned_zero_point, int32_t weight_sum) {
+  return static_cast<int32_t>(int64_t{bias} - int64_t{unsigned_zero_point} * weight_sum);
+}
+
+}  // namespace requant::kernel::avx2

@@ -1,0 +1,81 @@
+#ifdef __x86_64__
+
+#include "kernel/avx2/gemm.h"
+
+#include <immintrin.h>
+
+#include <cstring>
+
+namespace requant::kernel::avx2 {
+namespace {
+
+/// The sums of one row of a tile.
+struct RowSums {
+  __m256i left;
+  __m256i right;
+};
+
+template <Dot kDot>
+REQUANT_AVX2 inline void Accumulate(__m256i data, __m256i weights, __m256i& sums) {
+  if constexpr (kDot == Dot::kPairs) {
+    const __m256i pairs = _mm256_maddubs_epi16(data, weights);
+    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  } else {
+    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(data, weights));
+  }
+  // Without this, GCC keeps a second copy of each sum and moves between the two at every step.
+  asm("" : "+x"(sums));
+}
+
+template <Dot kDot, int kRows>
+REQUANT_AVX2 void MultiplyTile(const PanelProduct& product, int64_t first_row) {
+  const auto* start = reinterpret_cast<const __m256i*>(product.start);
+  RowSums sums[kRows];  // NOLINT(modernize-avoid-c-arrays)
+  for (RowSums& row : sums) row = {_mm256_loadu_si256(start), _mm256_loadu_si256(start + 1)};
+
+  const int64_t stride = product.data_stride;
+  const uint8_t* data = product.data + first_row * stride;
+  const auto* weights = reinterpret_cast<const __m256i*>(product.panel);
+  const auto* const end = weights + 2 * product.steps;
+#pragma GCC unroll 2
+  for (; weights != end; weights += 2, data += kStepBytes) {
+    const __m256i left = _mm256_load_si256(weights);
+    const __m256i right = _mm256_load_si256(weights + 1);
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      int32_t four_bytes = 0;
+      std::memcpy(&four_bytes, data + row * stride, sizeof(four_bytes));
+      const __m256i spread = _mm256_set1_epi32(four_bytes);
+      Accumulate<kDot>(spread, left, sums[row].left);
+      Accumulate<kDot>(spread, right, sums[row].right);
+    }
+  }
+
+  int32_t* out = product.sums + first_row * product.sums_stride;
+  const int64_t out_stride = product.sums_stride;
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + row * out_stride), sums[row].left);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + row * out_stride) + 1, sums[row].right);
+  }
+}
+
+/// Whole tiles of kRows, and then the rest in a smaller one.
+template <Dot kDot, int kRows>
+REQUANT_AVX2 void MultiplyRows(const PanelProduct& product, int64_t row) {
+  for (; row + kRows <= product.rows; row += kRows) MultiplyTile<kDot, kRows>(product, row);
+  if constexpr (kRows > 1) {
+    if (row < product.rows) MultiplyRows<kDot, kRows - 1>(product, row);
+  }
+}
+
+}  // namespace
+
+void MultiplyPanel(Dot dot, const PanelProduct& product) {
+  dot == Dot::kPairs ? MultiplyRows<Dot::kPairs, kTileRows>(product, 0)
+                     : MultiplyRows<Dot::kWidened, kTileRows>(product, 0);
+}
+
+}  // namespace requant::kernel::avx2
+
+#endif

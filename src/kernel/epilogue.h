@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/combine.h"
+
+namespace requant::kernel {
+
+/// A channel whose bias does not fit int32. Its sums are divided by 2^shift, and then the bias, in
+/// those larger steps, is added.
+struct CoarseChannel {
+  int64_t channel;
+  int32_t shift;
+  int32_t bias;
+};
+
+/// Some sums of a convolution: `rows` output pixels by `cols` channels.
+struct SumBlock {
+  int32_t* sums;
+  int64_t stride;
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_col;
+  int64_t cols;
+};
+
+/// What every convolution kernel does with its sums while they are in the cache.
+struct Epilogue {
+  /// One for each channel, and 0 for a coarse one. The kernel starts its sums from it.
+  const int32_t* bias = nullptr;
+  const CoarseChannel* coarse = nullptr;
+  int64_t coarse_count = 0;
+  /// One for each channel. Null stores the sums as they are, as int32.
+  const float* factors = nullptr;
+  /// Added if it has data, and laid out like the output.
+  Operand residual;
+  /// The whole output, one row for each pixel.
+  Sink out;
+
+  void Finish(const SumBlock& block) const;
+};
+
+}  // namespace requant::kernel

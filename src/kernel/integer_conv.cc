@@ -1,0 +1,55 @@
+#include "kernel/integer_conv.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <utility>
+
+#include "kernel/avx2/convolutions.h"
+
+namespace requant::kernel {
+
+std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+  if (isa == Isa::kAvx2) {
+    const bool depthwise =
+        filter.groups > 1 && filter.group_inputs == 1 && filter.group_outputs() == 1;
+    if (depthwise) return avx2::PackDepthwise(filter);
+    return avx2::PackGemmConv(filter,
+                              IsPairBounded(filter) ? avx2::Dot::kPairs : avx2::Dot::kWidened);
+  }
+#endif
+  return reference::PackConv(std::move(filter));
+}
+
+bool IsPairBounded(const Filter& filter) {
+  int largest = 0;
+  for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
+    const int8_t* row = filter.row(channel);
+    for (int64_t pair = 0; pair < filter.depth() / 2; ++pair) {
+      largest = std::max(largest, std::abs(row[2 * pair] + row[2 * pair + 1]));
+    }
+  }
+  return largest <= kPairBound;
+}
+
+int64_t SumBound(const Filter& filter) {
+  int64_t largest = 0;
+  for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
+    const int8_t* row = filter.row(channel);
+    largest =
+        std::max(largest, std::accumulate(row, row + filter.depth(), int64_t{0},
+                                          [](int64_t sum, int w) { return sum + std::abs(w); }));
+  }
+  return largest * UINT8_MAX;
+}
+
+std::vector<int32_t> RowSums(const Filter& filter) {
+  std::vector<int32_t> sums(filter.out_channels);
+  for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
+    sums[channel] = std::accumulate(filter.row(channel), filter.row(channel + 1), 0);
+  }
+  return sums;
+}
+
+}  // namespace requant::kernel

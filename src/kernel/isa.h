@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace requant::kernel {
+
+/// Each includes those before it.
+enum class Isa { kScalar, kAvx2 };
+
+std::string ToString(Isa isa);
+
+/// The instruction sets that this CPU runs, the best last.
+std::vector<Isa> SupportedIsas();
+
+/// Reads a value of REQUANT_ISA, where the empty text means the best. Refuses what the CPU lacks.
+Isa ChooseIsa(const std::string& name);
+
+/// What REQUANT_ISA chooses, unless an IsaOverride lives.
+Isa ActiveIsa();
+
+/// Lets a test run the same code on several instruction sets. It holds for the whole process.
+class IsaOverride {
+ public:
+  explicit IsaOverride(Isa isa);
+  IsaOverride(const IsaOverride&) = delete;
+  IsaOverride& operator=(const IsaOverride&) = delete;
+  ~IsaOverride();
+
+ private:
+  Isa outer_;
+};
+
+}  // namespace requant::kernel

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/encoding.h"
+#include "kernel/window.h"
+#include "requant/tensor.h"
+
+namespace requant::kernel {
+
+enum class PoolKind { kMax, kAverage, kSum, kLp };
+
+/// A window that holds no input gives zero.
+struct Pooling {
+  Window window;
+  PoolKind kind = PoolKind::kMax;
+  /// Whether an average divides by the padding too, as much of it at the end as at the start.
+  bool count_padding = true;
+  /// Ignores the window's kernel, and shares the input out among the outputs.
+  bool adaptive = false;
+  int power = 2;  ///< For kLp.
+};
+
+/// Both tensors are channels-last.
+void PoolFloats(const Pooling& pooling, const Tensor& in, const Tensor& out);
+
+/// A maximum needs the two encodings to be the same. kSum and kLp are not offered.
+void PoolCodes(const Pooling& pooling, const Tensor& in, const Encoding& in_encoding,
+               const Tensor& out, const Encoding& out_encoding);
+
+}  // namespace requant::kernel

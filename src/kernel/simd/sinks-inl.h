@@ -1,0 +1,119 @@
+// Rounds vectors of results and stores them. Highway includes this file once for each target.
+
+#if defined(REQUANT_SIMD_SINKS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef REQUANT_SIMD_SINKS_INL_H_
+#undef REQUANT_SIMD_SINKS_INL_H_
+#else
+#define REQUANT_SIMD_SINKS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include "kernel/combine.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace requant::kernel::simd {
+namespace HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Each sink has Store for one vector of any length, and Store4 for four whole ones. `Sink4` gives
+/// the second in terms of the first.
+template <class Derived>
+struct Sink4 {
+  template <class D, class V>
+  HWY_INLINE void Store4(D d, V v0, V v1, V v2, V v3, int64_t index) const {
+    const auto& sink = static_cast<const Derived&>(*this);
+    const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+    sink.Store(d, v0, index);
+    sink.Store(d, v1, index + lanes);
+    sink.Store(d, v2, index + 2 * lanes);
+    sink.Store(d, v3, index + 3 * lanes);
+  }
+};
+
+class FloatSink : public Sink4<FloatSink> {
+ public:
+  explicit FloatSink(const Sink& sink) : data_(static_cast<float*>(sink.data)) {}
+
+  template <class D, class V>
+  HWY_INLINE void Store(D d, V results, int64_t index) const {
+    hn::StoreU(results, d, data_ + index);
+  }
+
+ private:
+  float* data_;
+};
+
+/// For a zero point of 0.
+class Int32Sink : public Sink4<Int32Sink> {
+ public:
+  explicit Int32Sink(const Sink& sink)
+      : data_(static_cast<int32_t*>(sink.data)), encoding_(sink.encoding) {}
+
+  template <class D, class V>
+  HWY_INLINE void Store(D /*d*/, V results, int64_t index) const {
+    const hn::RebindToSigned<D> di;
+    const auto codes = hn::Max(hn::NearestInt(results), hn::Set(di, encoding_.lowest));
+    hn::StoreU(hn::Min(codes, hn::Set(di, encoding_.highest)), di, data_ + index);
+  }
+
+ private:
+  int32_t* data_;
+  Encoding encoding_;
+};
+
+/// For int8 and uint8 alike.
+class ByteSink : public Sink4<ByteSink> {
+ public:
+  explicit ByteSink(const Sink& sink)
+      : data_(static_cast<uint8_t*>(sink.data)),
+        lowest_(static_cast<float>(sink.encoding.lowest - sink.encoding.zero_point)),
+        highest_(static_cast<float>(sink.encoding.highest - sink.encoding.zero_point)),
+        zero_point_(sink.encoding.zero_point) {}
+
+  template <class D, class V>
+  HWY_INLINE void Store(D d, V results, int64_t index) const {
+    const hn::RebindToUnsigned<D> du;
+    const hn::Rebind<uint8_t, D> db;
+    // Adding 1.5 * 2^23 rounds to nearest even, and leaves the integer in the lowest bits.
+    const V clamped = hn::Min(hn::Max(results, hn::Set(d, lowest_)), hn::Set(d, highest_));
+    const auto steps = hn::BitCast(du, hn::Add(clamped, hn::Set(d, 0x1.8p23F)));
+    const auto codes = hn::Add(steps, hn::Set(du, static_cast<uint32_t>(zero_point_)));
+    hn::StoreU(hn::TruncateTo(db, codes), db, data_ + index);
+  }
+
+#if HWY_TARGET == HWY_AVX2
+  /// Narrowing four vectors together takes half the instructions.
+  template <class D, class V>
+  HWY_INLINE void Store4(D d, V v0, V v1, V v2, V v3, int64_t index) const {
+    // What is too low converts to INT32_MIN, so only the upper end needs a clamp beforehand.
+    const V highest = hn::Set(d, highest_);
+    const __m256i lowest = _mm256_set1_epi16(static_cast<int16_t>(lowest_));
+    const __m256i first = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(v0, highest).raw),
+                                             _mm256_cvtps_epi32(hn::Min(v1, highest).raw));
+    const __m256i second = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(v2, highest).raw),
+                                              _mm256_cvtps_epi32(hn::Min(v3, highest).raw));
+    // Counted from the lowest code, the unsigned narrowing clamps the lower end.
+    const __m256i above_lowest =
+        _mm256_packus_epi16(_mm256_subs_epi16(first, lowest), _mm256_subs_epi16(second, lowest));
+    const auto lowest_code = static_cast<char>(static_cast<int32_t>(lowest_) + zero_point_);
+    const __m256i codes = _mm256_add_epi8(above_lowest, _mm256_set1_epi8(lowest_code));
+    const __m256i in_order =
+        _mm256_permutevar8x32_epi32(codes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(data_ + index), in_order);
+  }
+#endif
+
+ private:
+  uint8_t* data_;
+  float lowest_;  // Both less the zero point.
+  float highest_;
+  int32_t zero_point_;
+};
+
+}  // namespace HWY_NAMESPACE
+}  // namespace requant::kernel::simd
+HWY_AFTER_NAMESPACE();
+
+#endif
