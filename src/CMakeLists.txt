@@ -1,12 +1,29 @@
 requant_add_layer(core USES OpenMP::OpenMP_CXX Threads::Threads)
 target_link_libraries(requant_core PUBLIC fmt::fmt)
 
+requant_add_layer(kernel ON core USES PkgConfig::hwy onednn)
+# Without the two flags, GCC does not vectorize a loop that has a comparison or a square root. They
+# change no result.
+target_compile_options(requant_kernel PRIVATE -fno-trapping-math -fno-math-errno)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(requant_kernel
+                             PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_EMU128|HWY_SCALAR))")
+endif()
+
 requant_add_layer(graph ON core USES ${CMAKE_DL_LIBS})
 target_link_libraries(requant_graph PUBLIC dmlc::dmlc)
 target_compile_definitions(requant_graph PRIVATE REQUANT_VERSION="${PROJECT_VERSION}")
 
 requant_add_layer(io ON graph USES nlohmann_json::nlohmann_json PkgConfig::zip ZLIB::ZLIB JPEG::JPEG
                                    PNG::PNG)
+
+requant_add_layer(operator ON kernel graph)
+target_precompile_headers(requant_operator PRIVATE <dmlc/parameter.h> <fmt/core.h> <any> <optional>)
+
+# These layers have no hot loops, and compile twice as fast this way.
+foreach(layer graph operator)
+  target_compile_options(requant_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 # Shared, so that plugins register their operators in the one registry.
 get_property(layers GLOBAL PROPERTY requant_layers)

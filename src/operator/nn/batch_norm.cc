@@ -1,0 +1,121 @@
+// BatchNorm at inference, float and quantized.
+
+#include "operator/nn/batch_norm.h"
+
+#include "operator/quantization/by_channel.h"
+
+namespace requant {
+namespace {
+
+enum Input { kData, kGamma, kBeta, kMean, kVariance, kRange };
+
+struct BatchNormParam : dmlc::Parameter<BatchNormParam> {
+  double eps;
+  bool fix_gamma;
+  int axis;
+
+  DMLC_DECLARE_PARAMETER(BatchNormParam) {
+    DMLC_DECLARE_FIELD(eps).set_default(1e-3).describe("Added to the variance.");
+    DMLC_DECLARE_FIELD(fix_gamma).set_default(true).describe(
+        "Takes gamma as 1, whatever is stored.");
+    DMLC_DECLARE_FIELD(axis).set_default(1).describe("The axis of the channels.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(BatchNormParam);
+
+Shape ParameterShape(const Node& node, const Shape& data) {
+  return ChannelShape(data, ResolveAxis(BatchNormAxis(node), data));
+}
+
+Shapes InferShape(const Node& node, InputShapes& in) {
+  const int64_t channels = ParameterShape(node, in[kData])[0];
+  for (int input = kGamma; input <= kVariance; ++input) in.Expect(input, {channels});
+  return {in[kData]};
+}
+
+struct Affine {
+  Affine(const OpCall& call, ScratchPieces& scratch)
+      : scale(scratch.TakeTensor<float>(ParameterShape(call.node, call.in[kData].shape()))),
+        shift(scratch.TakeTensor<float>(scale.shape())) {
+    BatchNormAsAffine(call.node, call.in, scale.data<float>(), shift.data<float>());
+  }
+  static size_t Bytes(const OpCall& call) {
+    return 2 * ScratchPieces::BytesFor<float>(call.in[kBeta].size());
+  }
+
+  Tensor scale;
+  Tensor shift;
+};
+
+void BatchNorm(const OpCall& call) {
+  ScratchPieces scratch(call.scratch);
+  const Affine affine(call, scratch);
+  kernel::ScaleAndShift(call.in[kData], affine.scale, affine.shift, call.out[0]);
+}
+
+void QuantizedBatchNorm(const OpCall& call) {
+  const Quantized in = Quantized::In(call, kData, kRange);
+  ScratchPieces scratch(call.scratch);
+  const Affine affine(call, scratch);
+  WriteCalibratedOrMeasured(call, scratch, [&](const Tensor& out, const Encoding& encoding) {
+    ScratchPieces room = scratch;
+    kernel::Term codes = in.InStepsOf(encoding.scale, room);
+    codes.factors = Times(codes.factors, affine.scale, room);
+    float steps_per_unit = 1 / encoding.scale;
+    const Tensor shift = Times(kernel::OneFactor(steps_per_unit), affine.shift, room);
+    kernel::Combine(kernel::Formula::kShift, codes, {{}, 0, shift}, out, encoding);
+  });
+}
+
+}  // namespace
+
+int BatchNormAxis(const Node& node) { return node.param<BatchNormParam>().axis; }
+
+void BatchNormAsAffine(const Node& node, const std::vector<Tensor>& in, float* scale,
+                       float* shift) {
+  const auto& param = node.param<BatchNormParam>();
+  const float* gamma = in[kGamma].data<float>();
+  const float* beta = in[kBeta].data<float>();
+  const float* mean = in[kMean].data<float>();
+  const float* variance = in[kVariance].data<float>();
+  const int64_t channels = in[kBeta].size();
+  for (int64_t c = 0; c < channels; ++c) {
+    const double gain = (param.fix_gamma ? 1 : gamma[c]) / std::sqrt(variance[c] + param.eps);
+    scale[c] = static_cast<float>(gain);
+    shift[c] = static_cast<float>(beta[c] - mean[c] * gain);
+  }
+}
+
+REQUANT_REGISTER_OP(BatchNorm)
+    .describe("Normalizes each channel by its moving mean and variance.")
+    .alias({"BatchNorm_v1", "CuDNNBatchNorm", "_contrib_SyncBatchNorm"})
+    .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
+    .params<BatchNormParam>()
+    .ignore_attrs({"momentum", "use_global_stats", "output_mean_var", "cudnn_off", "ndev", "key"})
+    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FResourceRequest>(Affine::Bytes)
+    .set_attr<FCompute>(BatchNorm)
+    .set_attr<FFollowsLayout>(true)
+    .set_attr<FInPlace>(FirstInput)
+    .family(QuantizedAs("_contrib_quantized_batch_norm"));
+
+REQUANT_REGISTER_OP(_contrib_quantized_batch_norm)
+    .describe("BatchNorm of 8-bit or int32 codes with float parameters, rounded to 8 bits.")
+    .inputs({"data", "gamma", "beta", "moving_mean", "moving_var", "min_data", "max_data"})
+    .params_of(Op::Register("BatchNorm"))
+    .family(ScalesByChannel)
+    .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
+      ExpectRanges(in, kRange, in[kData]);
+      return WithRange(InferShape(node, in)[0]);
+    })
+    .set_attr<FResourceRequest>([](const OpCall& call) {
+      return 2 * Affine::Bytes(call) +
+             ByChannelBytes(call, ParameterShape(call.node, call.in[kData].shape()));
+    })
+    .set_attr<FCompute>(QuantizedBatchNorm);
+
+// MXNet's float operator has these two attributes as well, and never reads them.
+REQUANT_EXTEND_OP(BatchNorm).ignore_attrs({"min_calib_range", "max_calib_range"});
+
+}  // namespace requant

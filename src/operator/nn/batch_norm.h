@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "requant/plugin/graph.h"
+
+namespace requant {
+
+/// The axis, which may count from the end, on which a BatchNorm node finds its channels.
+int BatchNormAxis(const Node& node);
+
+/// Writes what the node multiplies each channel by, and what it then adds. `in` are its inputs.
+void BatchNormAsAffine(const Node& node, const std::vector<Tensor>& in, float* scale, float* shift);
+
+}  // namespace requant

@@ -1,0 +1,179 @@
+// Pooling and adaptive average pooling, float and quantized.
+
+#include "kernel/pooling.h"
+
+#include "operator/nn/window_attrs.h"
+#include "operator/quantization/output_param.h"
+
+namespace requant {
+namespace {
+
+using kernel::PoolKind;
+
+struct PoolingParam : dmlc::Parameter<PoolingParam>, WindowAttrs {
+  enum Convention { kValid, kFull, kSame };
+  int pool_type;
+  int pooling_convention;
+  bool global_pool;
+  std::optional<bool> count_include_pad;
+  std::optional<int> p_value;
+
+  DMLC_DECLARE_PARAMETER(PoolingParam) {
+    DMLC_DECLARE_FIELD(kernel).set_default({}).describe(
+        "The window's extents, on one to three axes.");
+    DMLC_DECLARE_FIELD(stride).set_default({}).describe("Default: 1 on each axis.");
+    DMLC_DECLARE_FIELD(pad).set_default({}).describe("At both ends of each axis. Default: 0.");
+    DMLC_DECLARE_FIELD(pool_type)
+        .add_enum("max", static_cast<int>(PoolKind::kMax))
+        .add_enum("avg", static_cast<int>(PoolKind::kAverage))
+        .add_enum("sum", static_cast<int>(PoolKind::kSum))
+        .add_enum("lp", static_cast<int>(PoolKind::kLp))
+        .set_default(static_cast<int>(PoolKind::kMax))
+        .describe("What is taken of each window.");
+    DMLC_DECLARE_FIELD(pooling_convention)
+        .add_enum("valid", kValid)
+        .add_enum("full", kFull)
+        .add_enum("same", kSame)
+        .set_default(kValid)
+        .describe("Whether a last window that sticks out is dropped (valid) or kept.");
+    DMLC_DECLARE_FIELD(global_pool)
+        .set_default(false)
+        .describe("One window covers all of the input.");
+    DMLC_DECLARE_FIELD(count_include_pad)
+        .set_default({})
+        .describe("An average counts padding. Default: true.");
+    DMLC_DECLARE_FIELD(p_value).set_default({}).describe("The power, for lp.");
+    DMLC_DECLARE_FIELD(layout).set_default("None").describe("Channels must be on axis 1.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(PoolingParam);
+
+struct AdaptiveParam : dmlc::Parameter<AdaptiveParam> {
+  Shape output_size;
+
+  DMLC_DECLARE_PARAMETER(AdaptiveParam) {
+    DMLC_DECLARE_FIELD(output_size)
+        .set_default({})
+        .describe("Height and width, or one for both. Default: 1.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(AdaptiveParam);
+
+kernel::Pooling AdaptivePooling(const AdaptiveParam& param, const Shape& data) {
+  const Shape size = param.output_size.rank() == 0 ? Shape{1} : param.output_size;
+  if (size.rank() > 2 || size[0] < 1 || size.back() < 1) {
+    Fail("output_size is {}, but needs one or two values of at least 1", size);
+  }
+  kernel::Pooling pooling{WindowAttrs{{1, 1}, {}, {}, {}, "None"}.Over(data), PoolKind::kAverage};
+  pooling.adaptive = true;
+  pooling.window.y.out = size[0];
+  pooling.window.x.out = size.back();
+  return pooling;
+}
+
+kernel::Pooling PoolingOf(const Node& node, const Shape& data) {
+  if (const auto* adaptive = node.find_param<AdaptiveParam>())
+    return AdaptivePooling(*adaptive, data);
+  const auto& param = node.param<PoolingParam>();
+  if (data.rank() < 3) Fail("data is {}, but needs a batch axis, a channel axis and more", data);
+  const WindowAttrs whole{Shape(data.begin() + 2, data.end()), {}, {}, {}, param.layout};
+  kernel::Pooling pooling{(param.global_pool ? whole : param).Over(data),
+                          static_cast<PoolKind>(param.pool_type),
+                          param.count_include_pad.value_or(true), false, param.p_value.value_or(0)};
+  if (pooling.kind == PoolKind::kLp && pooling.power < 1)
+    Fail("lp pooling needs a p_value of at least 1");
+  for (kernel::WindowAxis* axis : pooling.window.axes()) {
+    if (param.global_pool || param.pooling_convention == PoolingParam::kValid) {
+      axis->out = Travel(*axis, data) / axis->stride + 1;
+    } else if (param.pooling_convention == PoolingParam::kFull) {
+      axis->out = CeilDiv(Travel(*axis, data), axis->stride) + 1;
+    } else {
+      axis->out = CeilDiv(axis->in + 2 * axis->pad, axis->stride);
+    }
+  }
+  return pooling;
+}
+
+Shape PooledShape(const Node& node, const Shape& data) {
+  const kernel::Window window = PoolingOf(node, data).window;
+  return OutputShape(window, data[1], data.rank() - 2);
+}
+
+PoolKind KindOf(const Node& node) {
+  const auto* param = node.find_param<PoolingParam>();
+  return param != nullptr ? static_cast<PoolKind>(param->pool_type) : PoolKind::kAverage;
+}
+
+bool IsMax(const Node& node) { return KindOf(node) == PoolKind::kMax; }
+bool IsAverage(const Node& node) { return KindOf(node) == PoolKind::kAverage; }
+
+/// Averages lie closer together than their inputs, so a range of their own is finer.
+bool HasOwnRange(const Node& node) { return IsAverage(node) && CalibratedRange(node); }
+
+bool QuantizedRange(const OpCall& call) {
+  return HasOwnRange(call.node) ? WriteCalibratedRange(call) : PassRange(call);
+}
+
+DTypes QuantizedTypes(const Node& node, const DTypes& in) {
+  if (!IsMax(node) && !IsAverage(node)) Fail("pool_type must be max or avg");
+  RequireQuantized(node, in, 0, 1, kByteTypes);
+  return WithRange(HasOwnRange(node) ? OutputAttrsOf(node).TypeOr(in[0]) : in[0]);
+}
+
+void QuantizedPool(const OpCall& call) {
+  QuantizedRange(call);
+  kernel::PoolCodes(PoolingOf(call.node, call.in[0].shape()), call.in[0],
+                    Quantized::In(call, 0, 1).encoding(), call.out[0],
+                    Quantized::Out(call).encoding());
+}
+
+/// For Op::family: a float pooling operator. Also registers its twin.
+std::function<void(Op&)> Pools(const std::string& twin) {
+  return [=](Op& op) {
+    op.set_attr<FInferShape>(
+          [](const Node& node, InputShapes& in) { return Shapes{PooledShape(node, in[0])}; })
+        .set_attr<FInferType>(FloatTypes)
+        .set_attr<FCompute>([](const OpCall& call) {
+          kernel::PoolFloats(PoolingOf(call.node, call.in[0].shape()), call.in[0], call.out[0]);
+        })
+        .set_attr<FChannelsLast>(DataInput)
+        .set_attr<FQuantizable>(QuantizeType::kSupport)
+        .set_attr<FQuantizedOp>([=](const Node& node) {
+          return IsMax(node) || IsAverage(node) ? std::optional(TwinOf(node, twin)) : std::nullopt;
+        });
+    Op::Register(twin)
+        .describe(
+            op.name +
+            " of 8-bit codes. The range is handed on, unless an average has a calibrated one.")
+        .params_of(op)
+        .params<OutputParam>()
+        .family(OneQuantizedInput)
+        .family(OneQuantizedOutput)
+        .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
+          ExpectOneRange(in, 1);
+          return WithRange(PooledShape(node, in[0]));
+        })
+        .set_attr<FInferType>(QuantizedTypes)
+        .set_attr<FInferRange>(QuantizedRange)
+        .set_attr<FCompute>(QuantizedPool)
+        .set_attr<FChannelsLast>(DataInput)
+        .set_attr<FTakesCalibratedRange>(IsAverage)
+        .set_attr<FSharesRangeWithInputs>(IsMax);
+  };
+}
+
+}  // namespace
+
+REQUANT_REGISTER_OP(Pooling)
+    .describe("The maximum, average, sum or p-norm of each window, on one to three axes.")
+    .alias({"Pooling_v1"})
+    .params<PoolingParam>()
+    .ignore_attrs({"cudnn_off"})
+    .family(Pools("_contrib_quantized_pooling"));
+
+REQUANT_REGISTER_OP(_contrib_AdaptiveAvgPooling2D)
+    .describe("Averages an image down to a given size.")
+    .params<AdaptiveParam>()
+    .family(Pools("_requant_quantized_adaptive_pooling"));
+
+}  // namespace requant

@@ -1,0 +1,266 @@
+// The forward of the quantized layers. A plain one gives int32 sums. A fused one goes on with what
+// requantize, dequantize, quantized_elemwise_add and a clamp would do, by the very same functions.
+
+#include "operator/quantization/quantized_layer.h"
+
+#include "kernel/integer_conv.h"
+#include "operator/nn/layer.h"
+#include "operator/nn/weight_matrix.h"
+#include "operator/quantization/layer_sums.h"
+#include "operator/quantization/output_param.h"
+
+namespace requant {
+namespace {
+
+bool IsFused(const Node& node) { return node.find_param<FusedParam>() != nullptr; }
+
+int ResidualInput(const Node& node) { return LayerPorts(node).residual(); }
+
+Quantized Residual(const OpCall& call) {
+  const int input = ResidualInput(call.node);
+  return Quantized::In(call, input, input + 1);
+}
+
+Names InputNames(const Node& node) {
+  Names names{"data", "weight", "min_data", "max_data", "min_weight", "max_weight"};
+  if (LayerPorts(node).has_bias) {
+    names.insert(names.begin() + 2, "bias");
+    names.insert(names.end(), {"min_bias", "max_bias"});
+  }
+  if (HasResidual(node)) names.insert(names.end(), {"residual", "min_residual", "max_residual"});
+  return names;
+}
+
+Shape SumRangeShape(const Node& node, const Shape& own) {
+  return ChannelShape(own, ChannelAxis(node, own));
+}
+
+Shapes InferShape(const Node& node, InputShapes& in) {
+  const LayerPorts ports(node);
+  const Shape own = LayerShape(node, in);
+  const WeightMatrix matrix(in[1], LayerOf(node).info(node));
+  ExpectOneRange(in, ports.data_range());
+  const int weight_range = ports.weight_range();
+  if (in.known(weight_range) && in[weight_range].size() != 1) {
+    if (in[weight_range] != Shape{matrix.rows()}) in.Expect(weight_range, matrix.RangeShape());
+    in.Expect(weight_range + 1, in[weight_range]);
+  } else {
+    ExpectOneRange(in, weight_range);
+  }
+  if (ports.has_bias) ExpectRanges(in, ports.bias_range(), in[2]);
+  if (!IsFused(node))
+    return WithRange(own, in[weight_range].size() == 1 ? Shape{1} : SumRangeShape(node, own));
+
+  Shape shape = own;
+  if (HasResidual(node)) {
+    ExpectRanges(in, ports.residual() + 1, in[ports.residual()]);
+    shape = BroadcastShapes(own, in[ports.residual()]);
+  }
+  return HasFloatOutput(node) ? Shapes{shape} : WithRange(shape);
+}
+
+DTypes InferType(const Node& node, const DTypes& in) {
+  const LayerPorts ports(node);
+  RequireQuantized(node, in, 0, ports.data_range(), kByteTypes);
+  RequireQuantized(node, in, 1, ports.weight_range(), {DType::kInt8});
+  if (ports.has_bias) RequireQuantized(node, in, 2, ports.bias_range(), kCodeTypes);
+  if (!IsFused(node)) return WithRange(DType::kInt32);
+  if (HasResidual(node))
+    RequireQuantized(node, in, ports.residual(), ports.residual() + 1, kCodeTypes);
+  if (HasFloatOutput(node)) return {DType::kFloat32};
+  if (!CalibratedRange(node))
+    Fail("a fused layer needs a calibrated range, or enable_float_output");
+  // With a residual, "auto" is that of an add whose one side is int32.
+  const OutputAttrs& attrs = OutputAttrsOf(node);
+  return WithRange(HasResidual(node) ? attrs.TypeOr(DType::kInt8) : attrs.Type());
+}
+
+void WriteSumRanges(const LayerSums& sums, const OpCall& call) {
+  const Quantized from = sums.Of(call.out[0]);
+  std::copy_n(from.min.data<float>(), call.out[1].size(), call.out[1].data<float>());
+  std::copy_n(from.max.data<float>(), call.out[2].size(), call.out[2].data<float>());
+}
+
+bool InferRange(const OpCall& call) {
+  if (IsFused(call.node)) return !HasFloatOutput(call.node) && WriteCalibratedRange(call);
+  if (!LayerSums::IsKnown(call)) return false;
+  const Shape range_shape = SumRangeShape(call.node, call.out[0].shape());
+  const auto memory = AllocateAligned(LayerSums::BytesFor(range_shape.size()));
+  ScratchPieces room(memory.get());
+  WriteSumRanges(LayerSums(call, range_shape, room), call);
+  return true;
+}
+
+/// All that follows from the ranges. It is worked out once if they are known before the run.
+struct Scaling {
+  static size_t BytesFor(const OpCall& call, int64_t channels) {
+    return LayerSums::BytesFor(channels) + ScratchPieces::BytesFor<float>(channels) +
+           (HasResidual(call.node) ? Residual(call).factor_bytes() : 0);
+  }
+
+  Scaling(const OpCall& call, const Shape& range_shape, std::byte* memory)
+      : room(memory),
+        sums(call, range_shape, room),
+        zero_point(Quantized::In(call, 0, LayerPorts(call.node).data_range()).zero_point()) {
+    if (!IsFused(call.node)) return;
+    if (const std::optional<Range> range = CalibratedRange(call.node);
+        range && !HasFloatOutput(call.node)) {
+      const Encoding whole = out = EncodingOf(*range, call.out[0].dtype());
+      const Bounds bounds = call.node.param<FusedParam>().bounds();
+      out.lowest = QuantizeValue(bounds.lower, whole);
+      out.highest = std::max(out.lowest, QuantizeValue(bounds.upper, whole));
+    }
+    const Tensor int32 = Tensor::View(nullptr, DType::kInt32, {});
+    sum_factors = sums.Of(int32).InStepsOf(out.scale, room).factors;
+    if (HasResidual(call.node)) residual = Residual(call).InStepsOf(out.scale, room);
+  }
+
+  ScratchPieces room;
+  LayerSums sums;
+  int32_t zero_point;
+  Encoding out;
+  Tensor sum_factors;
+  kernel::Term residual;  ///< Without the data of a run.
+};
+
+/// A layer for one set of shapes.
+class BoundLayer {
+ public:
+  BoundLayer(const kernel::IntegerConv& conv, const OpCall& call)
+      : conv_(conv),
+        window_(LayerOf(call.node).window(call.node, call.in[0].shape())),
+        own_(LayerShape(call)),
+        range_shape_(SumRangeShape(call.node, own_)),
+        scaling_bytes_(Scaling::BytesFor(call, range_shape_.size())),
+        adds_apart_(HasResidual(call.node) && !EpilogueTakesResidual(call)) {
+    if (LayerSums::IsKnown(call) && (!HasResidual(call.node) || Residual(call).range_is_known())) {
+      memory_ = AllocateAligned(scaling_bytes_);
+      scaling_.emplace(call, range_shape_, memory_.get());
+      scaling_bytes_ = 0;
+    }
+  }
+
+  const kernel::Window& window() const { return window_; }
+
+  size_t ScratchBytes() const {
+    return scaling_bytes_ + (adds_apart_ ? ScratchPieces::BytesFor<int32_t>(own_.size()) : 0) +
+           conv_.ScratchBytes(window_);
+  }
+
+  void Run(const OpCall& call) const {
+    scaling_ ? Run(call, *scaling_) : Run(call, Scaling(call, range_shape_, call.scratch));
+  }
+
+ private:
+  bool EpilogueTakesResidual(const OpCall& call) const {
+    const Quantized residual = Residual(call);
+    return residual.data.shape() == own_ && !LayerOf(call.node).info(call.node).transposed &&
+           (residual.min.size() == 1 || residual.min.shape() == range_shape_);
+  }
+
+  void Run(const OpCall& call, const Scaling& scaling) const {
+    IsFused(call.node) ? void(InferRange(call)) : WriteSumRanges(scaling.sums, call);
+    const int64_t channels = range_shape_.size();
+    const Tensor& out = call.out[0];
+    const kernel::ConvInput input{call.in[0].raw(), call.in[0].dtype(), scaling.zero_point};
+    ScratchPieces scratch(call.scratch + scaling_bytes_);
+    kernel::Epilogue epilogue = scaling.sums.epilogue();
+    kernel::Term residual = scaling.residual;
+    if (HasResidual(call.node)) residual.data = Residual(call).data;
+
+    if (adds_apart_) {
+      const Tensor sums = scratch.TakeTensor<int32_t>(own_, out.layout());
+      epilogue.out = {sums.raw(), DType::kInt32, channels, {}};
+      conv_.Run(window_, input, epilogue, scratch.rest());
+      kernel::Combine(kernel::Formula::kAdd, {sums, 0, scaling.sum_factors}, residual, out,
+                      scaling.out);
+      return;
+    }
+    epilogue.factors = scaling.sum_factors.data<float>();
+    epilogue.residual = {residual.data.raw(),        residual.data.dtype(),          channels,
+                         residual.zero_point,        residual.factors.data<float>(), 0,
+                         residual.factors.size() > 1};
+    epilogue.out = {out.raw(), out.dtype(), channels, scaling.out};
+    conv_.Run(window_, input, epilogue, scratch.rest());
+  }
+
+  const kernel::IntegerConv& conv_;
+  kernel::Window window_;
+  Shape own_;
+  Shape range_shape_;
+  size_t scaling_bytes_;
+  bool adds_apart_;
+  std::shared_ptr<std::byte> memory_;
+  std::optional<Scaling> scaling_;
+};
+
+class PreparedLayer final : public PreparedOp {
+ public:
+  PreparedLayer(const Node& node, const Tensor& weight) {
+    const WeightInfo info = LayerOf(node).info(node);
+    const WeightMatrix matrix(weight.shape(), info);
+    kernel::Filter filter{info.groups, matrix.rows(), matrix.taps(), matrix.group_inputs(),
+                          std::vector<int8_t>(weight.size())};
+    matrix.ToRows(weight, filter.weights.data());
+    if (kernel::SumBound(filter) > INT32_MAX - (info.has_bias ? kBiasLimit : 0)) {
+      Fail(
+          "a sum of {} products with these weights could overflow int32. Quantize the float model "
+          "with requant, which makes room, or exclude this node",
+          matrix.cols());
+    }
+    const kernel::Window sliding = LayerOf(node).window(node, std::nullopt);
+    if (sliding.taps() != matrix.taps()) {
+      Fail("weight {} does not match the kernel. Check that the parameter file is this model's",
+           weight.shape());
+    }
+    conv_ = info.transposed ? kernel::PackTransposedConv(filter, sliding, kernel::ActiveIsa())
+                            : kernel::PackConv(std::move(filter), kernel::ActiveIsa());
+  }
+
+  bool Absorbs(int input) const override { return input == 1; }
+
+  Step Bind(const OpCall& call) const override {
+    const BoundLayer layer(*conv_, call);
+    return {[layer](const OpCall& now) { layer.Run(now); }, layer.ScratchBytes(), conv_->name(),
+            MultiplyAdds(call, layer.window())};
+  }
+
+ private:
+  std::unique_ptr<kernel::IntegerConv> conv_;
+};
+
+std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
+  // A weight of another type is left for type inference to report.
+  if (!in[1].has_data() || in[1].dtype() != DType::kInt8) return nullptr;
+  return std::make_unique<PreparedLayer>(node, in[1]);
+}
+
+void DescribeQuantizedLayer(Op& op, const Op& float_op) {
+  DescribeLayer(op, *float_op.attr<FLayer>(), ResidualInput);
+  op.params_of(float_op)
+      .inputs({"data", "weight", "bias", "min_data", "max_data", "min_weight", "max_weight",
+               "min_bias", "max_bias"},
+              InputNames)
+      .family(FloatOrQuantizedOutput)
+      .set_attr<FInferShape>(InferShape)
+      .set_attr<FInferType>(InferType)
+      .set_attr<FInferRange>(InferRange)
+      .set_attr<FPrepare>(Prepare);
+}
+
+}  // namespace
+
+std::function<void(Op&)> QuantizedLayer(const std::string& float_op,
+                                        const std::string& fused_name) {
+  return [=](Op& op) {
+    const Op& base = Op::Register(float_op).family(QuantizedAs(op.name, QuantizeType::kMust));
+    DescribeQuantizedLayer(op.set_attr<FNeedRequantize>(true).set_attr<FFusedOp>(fused_name), base);
+    Op& fused =
+        Op::Register(fused_name)
+            .describe(op.name + " with an add, a clamp and its rounding, as compiling fuses them.");
+    DescribeQuantizedLayer(fused, base);
+    fused.params<FusedParam, OutputParam, FloatOutputParam>();
+  };
+}
+
+}  // namespace requant
