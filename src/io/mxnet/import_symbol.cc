@@ -29,13 +29,18 @@ bool IsTrainingNote(const std::string& key) {
   });
 }
 
+/// A choice of GPU kernel. NVIDIA's builds of MXNet write more of these than the stock one knows.
+bool IsGpuHint(const std::string& key) {
+  return StartsWith(key, "cudnn_") || StartsWith(key, "cublas_");
+}
+
 /// The node without its inputs.
 Node ImportCall(const SymbolNode& source, int64_t version) {
   Attrs attrs;
   for (const auto& [key, value] : source.attrs) {
     const bool means_all = version < kHasNegativeAxes && key == "axis" && value == "-1" &&
                            (source.op == "argmax" || source.op == "argmin");
-    if (!means_all && !IsTrainingNote(key)) attrs[key] = value;
+    if (!means_all && !IsTrainingNote(key) && !IsGpuHint(key)) attrs[key] = value;
   }
   Node node = Node::Call(source.op, source.name, std::move(attrs));
   if (source.has_subgraphs) {
