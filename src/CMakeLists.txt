@@ -20,8 +20,13 @@ requant_add_layer(io ON graph USES nlohmann_json::nlohmann_json PkgConfig::zip Z
 requant_add_layer(operator ON kernel graph)
 target_precompile_headers(requant_operator PRIVATE <dmlc/parameter.h> <fmt/core.h> <any> <optional>)
 
+requant_add_layer(graph_pass ON operator)
+requant_add_layer(runtime ON graph_pass)
+requant_add_layer(calibration ON runtime io)
+set_source_files_properties(calibration/histogram.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
 # These layers have no hot loops, and compile twice as fast this way.
-foreach(layer graph operator)
+foreach(layer graph operator graph_pass runtime)
   target_compile_options(requant_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
@@ -30,3 +35,5 @@ get_property(layers GLOBAL PROPERTY requant_layers)
 add_library(requant SHARED)
 target_link_libraries(requant PRIVATE ${layers})
 target_include_directories(requant PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+add_subdirectory(cli)

@@ -12,9 +12,9 @@ namespace requant::kernel {
 std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
   if (isa == Isa::kAvx2) {
-    const bool depthwise =
-        filter.groups > 1 && filter.group_inputs == 1 && filter.group_outputs() == 1;
-    if (depthwise) return avx2::PackDepthwise(filter);
+    if (IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {
+      return avx2::PackDepthwise(filter);
+    }
     return avx2::PackGemmConv(filter,
                               IsPairBounded(filter) ? avx2::Dot::kPairs : avx2::Dot::kWidened);
   }

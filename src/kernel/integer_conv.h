@@ -56,6 +56,11 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, Isa isa);
 std::unique_ptr<IntegerConv> PackTransposedConv(const Filter& filter, const Window& window,
                                                 Isa isa);
 
+/// Such a layer has a kernel of its own, which needs no bound on its weights.
+inline bool IsDepthwise(int64_t groups, int64_t group_inputs, int64_t out_channels) {
+  return groups > 1 && group_inputs == 1 && out_channels == groups;
+}
+
 /// The most by which two neighbouring weights may sum, if vpmaddubsw is never to saturate.
 constexpr int kPairBound = 128;
 

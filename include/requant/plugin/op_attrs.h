@@ -146,8 +146,8 @@ struct WeightInfo {
   int64_t groups = 1;
   /// The weight is (in, out / groups, kernel...), and not (out, in / groups, kernel...).
   bool transposed = false;
-  /// The output's channels are its last axis, whatever its rank, and not axis 1.
-  bool channels_at_end = false;
+  /// The result's channels are on axis 1. If its rank follows the data's, they are on the last.
+  std::optional<int> result_rank;
 };
 
 /// Marks a convolution or matrix product, float or quantized.

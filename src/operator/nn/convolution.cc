@@ -44,7 +44,7 @@ REQUANT_REGISTER_PARAMETER(TransposedParam);
 template <bool kTransposed>
 WeightInfo Info(const Node& node) {
   const auto& param = node.param<ConvolutionParam<kTransposed>>();
-  return {!param.no_bias, param.num_group, kTransposed, false};
+  return {!param.no_bias, param.num_group, kTransposed, param.kernel.rank() + 2};
 }
 
 void SetOutput(const PlainParam& /*param*/, int /*index*/, const Shape& data,

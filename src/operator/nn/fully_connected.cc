@@ -27,7 +27,8 @@ int RowStart(const Node& node, const Shape& data) {
 }
 
 WeightInfo Info(const Node& node) {
-  return {!node.param<FullyConnectedParam>().no_bias, 1, false, true};
+  const auto& param = node.param<FullyConnectedParam>();
+  return {!param.no_bias, 1, false, param.flatten ? std::optional(2) : std::nullopt};
 }
 
 Shape InferShape(const Node& node, InputShapes& in) {

@@ -28,7 +28,7 @@ Shape LayerShape(const OpCall& call) {
 }
 
 int ChannelAxis(const Node& node, const Shape& result) {
-  return LayerOf(node).info(node).channels_at_end ? result.rank() - 1 : 1;
+  return LayerOf(node).info(node).result_rank ? 1 : result.rank() - 1;
 }
 
 int64_t MultiplyAdds(const OpCall& call, const kernel::Window& window) {

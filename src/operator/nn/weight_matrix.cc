@@ -1,5 +1,6 @@
 #include "operator/nn/weight_matrix.h"
 
+#include "kernel/elementwise.h"
 #include "operator/common.h"
 
 namespace requant {
@@ -41,6 +42,17 @@ Tensor WeightMatrix::FromRows(const Tensor& rows) const {
               {rows.raw(), Strides(SplitShape(), Layout::kRowMajor)},
               {weight.raw(), WeightStrides()});
   return weight;
+}
+
+Tensor WeightMatrix::WithRowsScaled(const Tensor& weight, std::vector<float> factors) const {
+  const int64_t groups = info_.groups;
+  const Shape split = info_.transposed ? Shape{groups, group_inputs_, group_outputs_, taps_}
+                                       : Shape{groups, 1, group_outputs_, cols()};
+  const Tensor scaled(DType::kFloat32, split);
+  kernel::Binary("mul").Apply(
+      weight.Reshaped(split),
+      Tensor::View(factors.data(), DType::kFloat32, {groups, 1, group_outputs_, 1}), scaled);
+  return scaled.Reshaped(shape_);
 }
 
 Shape WeightMatrix::RangeShape() const {

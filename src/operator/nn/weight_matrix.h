@@ -16,15 +16,13 @@ class WeightMatrix {
   int64_t cols() const { return taps_ * group_inputs_; }
   int64_t taps() const { return taps_; }
   int64_t group_inputs() const { return group_inputs_; }
-  /// The channel of the data that an element multiplies.
-  int64_t InputChannel(int64_t row, int64_t col) const {
-    return row / group_outputs_ * group_inputs_ + col % group_inputs_;
-  }
 
   /// `rows` has room for the matrix, in the weight's type.
   void ToRows(const Tensor& weight, void* rows) const;
   Tensor ToRows(const Tensor& weight) const;
   Tensor FromRows(const Tensor& rows) const;
+  /// A copy of a float weight, with each row multiplied by its factor.
+  Tensor WithRowsScaled(const Tensor& weight, std::vector<float> factors) const;
 
   /// The shape of a range with one value for each row. It broadcasts against the weight, except for
   /// a transposed one with groups, where no shape can.

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "requant/plugin/graph.h"
+#include "requant/quantize.h"
+
+namespace requant {
+
+/// For each node of a float graph its quantized twin, if it is to run in int8.
+using Twins = std::vector<std::optional<Node>>;
+
+Twins ChooseNodes(const Graph& graph, QuantizeMode mode,
+                  const std::function<bool(const Node&)>& is_excluded);
+
+/// The inputs of node `id` that its twin takes as codes.
+std::vector<Edge> QuantizedInputs(const Graph& graph, const Twins& twins, int id);
+
+}  // namespace requant

@@ -1,0 +1,131 @@
+#include "calibration/choose_range.h"
+
+#include <numeric>
+
+namespace requant {
+namespace {
+
+constexpr int64_t kSteps = UINT8_MAX;
+constexpr double kPercentileTail = 1e-5;
+/// How many ends are tried between an extreme and zero.
+constexpr int64_t kCandidates = 128;
+
+/// The bins [first, end), which always reach zero.
+struct Span {
+  int64_t first;
+  int64_t end;
+
+  int64_t size() const { return end - first; }
+};
+
+Span WholeSpan(const Histogram& histogram) {
+  Span span{-Histogram::kBins, Histogram::kBins};
+  while (span.first < 0 && histogram.count(span.first) == 0) ++span.first;
+  while (span.end > 0 && histogram.count(span.end - 1) == 0) --span.end;
+  return span;
+}
+
+/// The squared error, in bin widths, of rounding inside `span` and of clipping outside it.
+double SquaredError(const Histogram& histogram, Span whole, Span span) {
+  const double step = static_cast<double>(span.size()) / kSteps;
+  double error = 0;
+  for (int64_t bin = whole.first; bin < whole.end; ++bin) {
+    const double beyond = static_cast<double>(std::max(span.first - bin, bin + 1 - span.end)) - 0.5;
+    error += static_cast<double>(histogram.count(bin)) *
+             (beyond > 0 ? beyond * beyond : step * step / 12);
+  }
+  return error;
+}
+
+Span LeastErrorSpan(const Histogram& histogram, Span whole) {
+  Span best = whole;
+  double least = SquaredError(histogram, whole, whole);
+  // The two ends hardly affect each other, so it is enough to move one after the other.
+  for (int64_t Span::*side : {&Span::end, &Span::first}) {
+    Span span = best;
+    for (int64_t part = kCandidates - 1; part > 0 && whole.*side != 0; --part) {
+      span.*side = whole.*side * part / kCandidates;
+      const double error = SquaredError(histogram, whole, span);
+      if (error < least) {
+        least = error;
+        best = span;
+      }
+    }
+  }
+  return best;
+}
+
+/// Of the values clipped to `span` from those inside it, once each code's are spread evenly.
+double Divergence(const Histogram& histogram, Span whole, Span span) {
+  std::vector<double> clipped(span.size());
+  for (int64_t bin = whole.first; bin < whole.end; ++bin) {
+    clipped[std::clamp(bin, span.first, span.end - 1) - span.first] +=
+        static_cast<double>(histogram.count(bin));
+  }
+  const double total = std::accumulate(clipped.begin(), clipped.end(), 0.0);
+  double inside = 0;
+  double sum = 0;
+  for (int64_t code = 0; code < kSteps; ++code) {
+    const int64_t first = code * span.size() / kSteps;
+    const int64_t end = (code + 1) * span.size() / kSteps;
+    double mass = 0;
+    double used_bins = 0;
+    for (int64_t i = first; i < end; ++i) {
+      mass += static_cast<double>(histogram.count(span.first + i));
+      used_bins += clipped[i] > 0 ? 1 : 0;
+    }
+    inside += mass;
+    constexpr double kLeastMass = 1e-4;  // Clipped values may land on a code that had none.
+    for (int64_t i = first; i < end; ++i) {
+      if (clipped[i] > 0)
+        sum += clipped[i] * std::log(clipped[i] * used_bins / std::max(mass, kLeastMass));
+    }
+  }
+  return inside > 0 ? sum / total + std::log(inside / total) : HUGE_VAL;
+}
+
+Span LeastDivergenceSpan(const Histogram& histogram, Span whole) {
+  const int64_t reach = std::max(-whole.first, whole.end);
+  const double unclipped_error = SquaredError(histogram, whole, whole);
+  Span best = whole;
+  double least = HUGE_VAL;
+  for (int64_t part = kCandidates; part > 0; --part) {
+    const int64_t threshold = reach * part / kCandidates;
+    const Span span{std::max(whole.first, -threshold), std::min(whole.end, threshold)};
+    // Divergence ignores how far a value is clipped, and so would cut deep into a spiky tensor.
+    if (span.size() < kSteps || SquaredError(histogram, whole, span) > unclipped_error) continue;
+    const double divergence = Divergence(histogram, whole, span);
+    if (divergence < least) {
+      least = divergence;
+      best = span;
+    }
+  }
+  return best;
+}
+
+Span PercentileSpan(const Histogram& histogram, Span span) {
+  const auto tail =
+      static_cast<int64_t>(kPercentileTail * static_cast<double>(histogram.finite_count()));
+  for (int64_t cut = 0; span.first < -1 && (cut += histogram.count(span.first)) <= tail;)
+    ++span.first;
+  for (int64_t cut = 0; span.end > 1 && (cut += histogram.count(span.end - 1)) <= tail;) --span.end;
+  return span;
+}
+
+}  // namespace
+
+Range ChooseRange(const Histogram& histogram, CalibrationMethod method) {
+  const Range extremes = histogram.extremes();
+  const Span whole = WholeSpan(histogram);
+  if (method == CalibrationMethod::kNaive || whole.size() == 0) return extremes;
+  const Span span = method == CalibrationMethod::kEntropy ? LeastDivergenceSpan(histogram, whole)
+                    : method == CalibrationMethod::kPercentile ? PercentileSpan(histogram, whole)
+                                                               : LeastErrorSpan(histogram, whole);
+  const auto edge = [&](int64_t bin) {
+    return static_cast<float>(std::clamp<double>(static_cast<double>(bin) * histogram.bin_width(),
+                                                 extremes.min, extremes.max));
+  };
+  return {edge(span.first), edge(span.end)};
+}
+
+}  // namespace requant

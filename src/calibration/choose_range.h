@@ -1,0 +1,11 @@
+#pragma once
+
+#include "calibration/histogram.h"
+#include "requant/quantize.h"
+
+namespace requant {
+
+/// The uint8 range for a tensor's values. It never reaches past their extremes.
+Range ChooseRange(const Histogram& histogram, CalibrationMethod method);
+
+}  // namespace requant

@@ -1,0 +1,81 @@
+#include "calibration/choose_recipe.h"
+
+#include "calibration/choose_range.h"
+#include "graph/rewrite.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/op.h"
+
+namespace requant {
+namespace {
+
+/// The activations that the chosen nodes read or write as codes, in the graph's order.
+std::set<Edge> QuantizedTensors(const Graph& graph, const Twins& twins) {
+  std::set<Edge> tensors;
+  for (int id = 0; id < graph.size(); ++id) {
+    for (int index = 0; twins[id] && index < graph.nodes[id].num_outputs; ++index)
+      tensors.insert({id, index});
+    for (const Edge input : QuantizedInputs(graph, twins, id)) {
+      if (!graph.producer(input).is_parameter) tensors.insert(input);
+    }
+  }
+  return tensors;
+}
+
+/// A value that is not finite spreads, so only the first tensor that has one is named.
+void CheckFinite(const Graph& graph, const std::set<Edge>& tensors, const Statistics& statistics,
+                 std::vector<std::string>& warnings) {
+  std::optional<std::string> first;
+  for (const Edge tensor : tensors) {
+    const std::string name = graph.TensorName(tensor);
+    const Histogram& seen = statistics.at(name);
+    if (seen.other_count() == 0) continue;
+    if (!first) {
+      first = name;
+      warnings.push_back(
+          Format("the tensor '{}' had {} value(s) that are NaN or infinite; ranges leave them out",
+                 name, seen.other_count()));
+    }
+    if (seen.finite_count() == 0) {
+      Fail(
+          "the tensor '{}' was always NaN or infinite, and so has no range. Such values first "
+          "appear in '{}': "
+          "check the calibration data and the parameters",
+          name, *first);
+    }
+  }
+}
+
+}  // namespace
+
+Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& statistics,
+                    CalibrationMethod method, std::vector<std::string>& warnings) {
+  Recipe recipe;
+  for (int id = 0; id < graph.size(); ++id) {
+    if (twins[id]) recipe.int8_nodes.insert(graph.nodes[id].name);
+  }
+  if (method == CalibrationMethod::kNone) return recipe;
+
+  const Readers readers(graph);
+  const std::set<Edge> tensors = QuantizedTensors(graph, twins);
+  CheckFinite(graph, tensors, statistics, warnings);
+  // Backwards, so that a reader's range is there before its input may take it.
+  for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
+    const std::optional<int> sole = readers.Sole(*tensor);
+    const Node* reader = sole && twins[*sole] ? &*twins[*sole] : nullptr;
+    const std::optional<Node>& writer = twins[tensor->node];
+    const bool is_sums =
+        writer && HasFlag<FNeedRequantize>(*writer) && !Holds<FTakesCalibratedRange>(*writer);
+    const std::string name = graph.TensorName(*tensor);
+    TensorRecipe& choice = recipe.tensors[name];
+    if (reader != nullptr && is_sums && HasFlag<FReadsAccumulators>(*reader)) {
+      choice.dtype = DType::kInt32;
+    } else if (reader != nullptr && Holds<FSharesRangeWithInputs>(*reader)) {
+      // No code is spent on what a ReLU drops, and a concat's parts need no second rounding.
+      choice.range = recipe.Of(graph.TensorName({*sole, 0})).range;
+    }
+    if (!choice.range) choice.range = ChooseRange(statistics.at(name), method);
+  }
+  return recipe;
+}
+
+}  // namespace requant

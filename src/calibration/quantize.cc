@@ -1,0 +1,143 @@
+// The steps of quantizing, in their order.
+
+#include "requant/quantize.h"
+
+#include "calibration/batches.h"
+#include "calibration/choose_recipe.h"
+#include "calibration/exclusions.h"
+#include "calibration/round_weights.h"
+#include "core/threads.h"
+#include "graph/inference.h"
+#include "graph_pass/passes.h"
+#include "kernel/isa.h"
+
+namespace requant {
+namespace {
+
+/// Keeps the first batches for the check at the end, within a bound on memory.
+class CheckSamples {
+ public:
+  void Offer(const Batch& batch) {
+    constexpr int64_t kMostSamples = 16;
+    constexpr size_t kMostBytes = size_t{64} << 20;
+    if (samples_ >= kMostSamples || bytes_ >= kMostBytes) return;
+    samples_ += std::max<int64_t>(SampleCount(batch), 1);
+    batches_.push_back({{}, {}, batch.origin});
+    for (const auto& [name, tensor] : batch.feed) {
+      // A source may reuse its memory for the next batch.
+      batches_.back().feed[name] = tensor.Clone();
+      bytes_ += tensor.bytes();
+    }
+  }
+
+  std::optional<Comparison> Check(const Model& reference, const Model& model, int threads) const {
+    if (batches_.empty()) return std::nullopt;
+    return Compare(reference, model, *OpenData(batches_), {threads, nullptr});
+  }
+
+ private:
+  std::vector<Batch> batches_;
+  int64_t samples_ = 0;
+  size_t bytes_ = 0;
+};
+
+void RequireFloatModel(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (AttrOf<FInferRange>(node) != nullptr) {
+      Fail("the model is quantized already: node '{}' is a {}. Quantize the float model instead",
+           node.name, node.op->name);
+    }
+    if (node.is_parameter && !node.is_constant()) {
+      Fail("the parameter '{}' has no values. Load the model with its parameter file", node.name);
+    }
+  }
+}
+
+/// A quantizer would take integer data for codes, so the inputs keep the types that they had here.
+void DeclareInputTypes(Graph& graph, const std::map<std::string, DType>& seen) {
+  for (Node& node : graph.nodes) {
+    if (!node.is_input() || node.dtype) continue;
+    const auto found = seen.find(node.name);
+    node.dtype = found != seen.end() ? found->second : DType::kFloat32;
+  }
+}
+
+std::map<std::string, float> DataScales(const Graph& graph, const Recipe& recipe) {
+  std::map<std::string, float> scales;
+  for (const Node& node : graph.nodes) {
+    if (AttrOf<FWeights>(node) == nullptr) continue;
+    const TensorRecipe data = recipe.Of(graph.TensorName(node.inputs[0]));
+    if (data.range) scales[node.name] = StepOf(EncodingOf(*data.range, data.dtype));
+  }
+  return scales;
+}
+
+template <class Value>
+Value Choose(const char* what, const std::string& name,
+             const std::vector<std::pair<std::string, Value>>& choices) {
+  std::vector<std::string> names;
+  for (const auto& [choice, value] : choices) {
+    if (choice == name) return value;
+    names.push_back(choice);
+  }
+  Fail("there is no {} '{}'. The choices are {}", what, name, QuoteList(names));
+}
+
+}  // namespace
+
+QuantizeResult Quantize(const Model& model, DataSource* calibration,
+                        const QuantizeOptions& options) {
+  const bool calibrates = options.method != CalibrationMethod::kNone;
+  if (calibrates && calibration == nullptr)
+    Fail("there is no calibration data. Give some, or use the method 'none'");
+  RequireFloatModel(model.graph());
+  kernel::ActiveIsa();  // Throws for a bad REQUANT_ISA, before a sample can be blamed for it.
+  const int threads = ResolveThreadCount(options.threads);
+  const ThreadScope scope(threads);
+
+  Graph graph = Simplify(model.graph());
+  const Exclusions is_excluded(options, model.graph(), graph);
+  graph = MergeFunctions(graph, is_excluded);
+
+  Statistics statistics;
+  std::map<std::string, DType> input_types;
+  CheckSamples samples;
+  if (calibration != nullptr) {
+    StatisticsCollector collector(graph, threads,
+                                  calibrates && options.method != CalibrationMethod::kNaive);
+    ForEachBatch(*calibration, options.on_progress, [&](const Batch& batch) {
+      collector.Add(batch.feed);
+      samples.Offer(batch);
+    });
+    statistics = collector.statistics();
+    input_types = collector.input_types();
+  }
+  DeclareInputTypes(graph, input_types);
+
+  std::vector<std::string> warnings;
+  const Twins twins = ChooseNodes(graph, options.mode, is_excluded);
+  const Recipe recipe = ChooseRecipe(graph, twins, statistics, options.method, warnings);
+  if (recipe.int8_nodes.empty())
+    warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
+
+  const Graph rewritten = SetCalibrationTable(QuantizeGraph(graph, recipe), recipe);
+  const Model quantized(FoldConstants(RoundWeights(rewritten, DataScales(graph, recipe))));
+  return {quantized, samples.Check(Model(std::move(graph)), quantized, threads), warnings};
+}
+
+CalibrationMethod ParseCalibrationMethod(const std::string& name) {
+  return Choose<CalibrationMethod>("calibration method", name,
+                                   {{"auto", CalibrationMethod::kAuto},
+                                    {"naive", CalibrationMethod::kNaive},
+                                    {"entropy", CalibrationMethod::kEntropy},
+                                    {"percentile", CalibrationMethod::kPercentile},
+                                    {"mse", CalibrationMethod::kMse},
+                                    {"none", CalibrationMethod::kNone}});
+}
+
+QuantizeMode ParseQuantizeMode(const std::string& name) {
+  return Choose<QuantizeMode>("mode", name,
+                              {{"smart", QuantizeMode::kSmart}, {"full", QuantizeMode::kFull}});
+}
+
+}  // namespace requant

@@ -1,0 +1,28 @@
+#include "calibration/statistics.h"
+
+namespace requant {
+
+StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, bool with_bins)
+    : executor_(graph, threads), with_bins_(with_bins) {}
+
+void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
+  const Program& program = executor_.program();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    input_types_[program.graph.nodes[program.inputs[index]].name] = inputs[index].dtype();
+    Observe({program.inputs[index], 0}, inputs[index]);
+  }
+}
+
+void StatisticsCollector::OnStep(const PlannedStep& step, const std::vector<Tensor>& outputs) {
+  if (step.changes_layout) return;
+  for (size_t index = 0; index < outputs.size(); ++index)
+    Observe({step.node, static_cast<int>(index)}, outputs[index]);
+}
+
+void StatisticsCollector::Observe(Edge edge, const Tensor& values) {
+  if (values.dtype() != DType::kFloat32) return;
+  const std::string name = executor_.program().graph.TensorName(edge);
+  statistics_.try_emplace(name, with_bins_).first->second.Add(values);
+}
+
+}  // namespace requant

@@ -1,0 +1,50 @@
+#include "requant/inspect.h"
+
+#include "graph/inference.h"
+#include "requant/plugin/op.h"
+
+namespace requant {
+namespace {
+
+/// For each node, whether a quantizer reads its result, however indirectly.
+std::vector<bool> FeedsQuantizer(const Graph& graph) {
+  std::vector<bool> feeds(graph.size());
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    if (!feeds[id] && !HasFlag<FIsQuantizer>(graph.nodes[id])) continue;
+    for (const Edge input : graph.nodes[id].inputs) feeds[input.node] = true;
+  }
+  return feeds;
+}
+
+}  // namespace
+
+ModelSummary Inspect(const Model& model) {
+  const Graph& graph = model.graph();
+  const auto shapes = InferShapes(graph);
+  const std::vector<bool> feeds_quantizer = FeedsQuantizer(graph);
+  std::vector<bool> reads_data(graph.size());
+  ModelSummary summary;
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    reads_data[id] = node.is_input();
+    for (const Edge input : node.inputs) reads_data[id] = reads_data[id] || reads_data[input.node];
+    if (const std::optional<Shape>& shape = shapes[{id, 0}]; node.is_parameter && shape) {
+      summary.parameter_count += shape->size();
+      summary.parameter_bytes +=
+          shape->size() * static_cast<int64_t>(SizeOf(node.dtype.value_or(DType::kFloat32)));
+    }
+    if (node.op == nullptr) continue;
+    ++summary.operators[node.op->name];
+    if (AttrOf<FWeights>(node) != nullptr) {
+      (AttrOf<FInferRange>(node) != nullptr ? summary.int8_layers : summary.float_layers)
+          .push_back(node.name);
+    }
+    if (feeds_quantizer[id] && Holds<FDependsOnCpu>(node))
+      summary.cpu_dependent_nodes.push_back(node.name);
+    if (reads_data[id] && Holds<FMeasuresRange>(node))
+      summary.batch_dependent_nodes.push_back(node.name);
+  }
+  return summary;
+}
+
+}  // namespace requant

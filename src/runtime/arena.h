@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+
+namespace requant {
+
+/// Hands out places in one block of memory, and reuses those that are given back.
+class ArenaPlanner {
+ public:
+  /// Returns an aligned offset.
+  size_t Take(size_t bytes);
+  void GiveBack(size_t offset, size_t bytes);
+  size_t size() const { return size_; }
+
+ private:
+  std::map<size_t, size_t> holes_;  // From offset to size. No two touch.
+  size_t size_ = 0;
+};
+
+}  // namespace requant

@@ -1,0 +1,143 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/memory.h"
+#include "core/strided.h"
+#include "core/threads.h"
+#include "graph/node_error.h"
+#include "runtime/feed.h"
+
+namespace requant {
+namespace {
+
+/// Binding is cheap, so a program that sees more shapes than this loses little.
+constexpr size_t kMaxPlans = 16;
+
+Program Prepare(Graph graph, int threads) {
+  const ThreadScope scope(threads);
+  return Program(std::move(graph));
+}
+
+std::vector<Tensor> Described(const std::vector<Tensor>& tensors, const std::vector<DType>* types) {
+  std::vector<Tensor> described;
+  for (const Tensor& tensor : tensors) {
+    const DType dtype = types != nullptr ? (*types)[described.size()] : tensor.dtype();
+    described.push_back(Tensor::View(nullptr, dtype, tensor.shape(), tensor.layout()));
+  }
+  return described;
+}
+
+bool AreAlike(const Tensor& a, const Tensor& b) {
+  return a.shape() == b.shape() && a.dtype() == b.dtype() && a.layout() == b.layout();
+}
+
+}  // namespace
+
+struct Executor::BoundPlan {
+  BoundPlan(const Program& program, const std::vector<Tensor>& inputs)
+      : given(Described(inputs, nullptr)),
+        types(InputTypes(program, inputs)),
+        plan(program, Described(inputs, &types)) {}
+
+  std::vector<Tensor> given;
+  std::vector<DType> types;
+  Plan plan;
+};
+
+/// The memory of one run. Its vectors keep their room, so that a warm run does not allocate.
+struct Executor::Workspace {
+  void Reserve(size_t bytes) {
+    if (arena && bytes <= arena_bytes) return;
+    arena.reset();
+    arena = AllocateAligned(bytes);
+    arena_bytes = bytes;
+  }
+
+  Tensor Resolve(const Plan& plan, const Slot& slot) const {
+    void* data = slot.tensor.raw();
+    if (slot.input >= 0) data = inputs[slot.input].raw();
+    if (slot.buffer >= 0) data = arena.get() + plan.buffer_offsets[slot.buffer];
+    return Tensor::View(data, slot.tensor.dtype(), slot.tensor.shape(), slot.tensor.layout());
+  }
+
+  void Run(const Plan& plan, const PlannedStep& step, const Node& node) {
+    in.clear();
+    out.clear();
+    for (const Slot& slot : step.in) in.push_back(Resolve(plan, slot));
+    for (const Slot& slot : step.out) out.push_back(Resolve(plan, slot));
+    AtNode(node, [&] {
+      step.step.run({node, in, out, arena.get() + plan.buffer_offsets[step.scratch_buffer]});
+    });
+  }
+
+  std::shared_ptr<std::byte> arena;
+  size_t arena_bytes = 0;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> in;
+  std::vector<Tensor> out;
+};
+
+Executor::Executor(Graph graph, int threads)
+    : threads_(threads), program_(Prepare(std::move(graph), threads)) {}
+
+Executor::~Executor() = default;
+
+std::shared_ptr<const Executor::BoundPlan> Executor::PlanFor(
+    const std::vector<Tensor>& inputs) const {
+  const std::lock_guard lock(plans_mutex_);
+  const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const auto& plan) {
+    return std::equal(inputs.begin(), inputs.end(), plan->given.begin(), AreAlike);
+  });
+  if (found != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, found);
+  } else {
+    plans_.push_front(std::make_shared<const BoundPlan>(program_, inputs));
+    if (plans_.size() > kMaxPlans) plans_.pop_back();
+  }
+  return plans_.front();
+}
+
+std::unique_ptr<Executor::Workspace> Executor::TakeWorkspace() const {
+  const std::lock_guard lock(workspaces_mutex_);
+  if (idle_workspaces_.empty()) return std::make_unique<Workspace>();
+  std::unique_ptr<Workspace> workspace = std::move(idle_workspaces_.back());
+  idle_workspaces_.pop_back();
+  return workspace;
+}
+
+std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) const {
+  const ThreadScope scope(threads_);
+  const Graph& graph = program_.graph;
+  std::unique_ptr<Workspace> workspace = TakeWorkspace();
+  std::vector<Tensor>& inputs = workspace->inputs;
+  OrderFeed(program_, feed, inputs);
+  const std::shared_ptr<const BoundPlan> bound = PlanFor(inputs);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    inputs[index] =
+        ConvertInput(graph.nodes[program_.inputs[index]], inputs[index], bound->types[index]);
+  }
+
+  const Plan& plan = bound->plan;
+  workspace->Reserve(plan.arena_bytes);
+  if (observer != nullptr) observer->OnStart(inputs);
+  for (const PlannedStep& step : plan.steps) {
+    workspace->Run(plan, step, graph.nodes[step.node]);
+    if (observer != nullptr) observer->OnStep(step, workspace->out);
+  }
+
+  std::vector<NamedTensor> outputs;
+  outputs.reserve(plan.outputs.size());
+  for (const Slot& slot : plan.outputs) {
+    outputs.push_back(
+        {graph.outputs[outputs.size()].name, Tensor(slot.tensor.dtype(), slot.tensor.shape())});
+    Copy(workspace->Resolve(plan, slot), outputs.back().tensor);
+  }
+  inputs.clear();
+  const std::lock_guard lock(workspaces_mutex_);
+  idle_workspaces_.push_back(std::move(workspace));
+  return outputs;
+}
+
+}  // namespace requant

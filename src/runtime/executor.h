@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/plan.h"
+
+namespace requant {
+
+/// Runs a graph as it is: binds a plan for each set of input shapes, and gives each run an arena.
+class Executor {
+ public:
+  /// Sees the tensors of a run, each before any later step can overwrite it.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    virtual void OnStart(const std::vector<Tensor>& inputs) = 0;
+    virtual void OnStep(const PlannedStep& step, const std::vector<Tensor>& outputs) = 0;
+  };
+
+  Executor(Graph graph, int threads);
+  ~Executor();
+
+  std::vector<NamedTensor> Run(const Feed& feed, Observer* observer = nullptr) const;
+
+  const Program& program() const { return program_; }
+  int threads() const { return threads_; }
+
+ private:
+  struct BoundPlan;
+  struct Workspace;
+
+  std::shared_ptr<const BoundPlan> PlanFor(const std::vector<Tensor>& inputs) const;
+  std::unique_ptr<Workspace> TakeWorkspace() const;
+
+  int threads_;
+  Program program_;
+  mutable std::mutex plans_mutex_;
+  mutable std::list<std::shared_ptr<const BoundPlan>> plans_;  // The most recently used first.
+  mutable std::mutex workspaces_mutex_;
+  mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
+};
+
+}  // namespace requant

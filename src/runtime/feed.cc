@@ -1,0 +1,73 @@
+#include "runtime/feed.h"
+
+#include <algorithm>
+
+#include "core/dtype.h"
+#include "graph/inference.h"
+#include "requant/plugin/format.h"
+
+namespace requant {
+namespace {
+
+std::vector<std::string> InputNames(const Program& program) {
+  std::vector<std::string> names;
+  names.reserve(program.inputs.size());
+  for (const int id : program.inputs) names.push_back(program.graph.nodes[id].name);
+  return names;
+}
+
+bool Accepts(const Graph& graph, const std::map<std::string, DType>& types) {
+  try {
+    InferTypes(graph, types);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+void OrderFeed(const Program& program, const Feed& feed, std::vector<Tensor>& inputs) {
+  inputs.clear();
+  for (const int id : program.inputs) {
+    const auto found = feed.find(program.graph.nodes[id].name);
+    if (found != feed.end() && found->second.has_data()) inputs.push_back(found->second);
+  }
+  if (inputs.size() == program.inputs.size() && inputs.size() == feed.size()) return;
+  std::vector<std::string> given;
+  for (const auto& [name, tensor] : feed) {
+    if (tensor.has_data()) given.push_back(name);
+  }
+  Fail("the model's inputs are {}, but it was given {}. Give one array for each input, by name",
+       program.inputs.empty() ? "none" : QuoteList(InputNames(program)),
+       given.empty() ? "none" : QuoteList(given));
+}
+
+std::vector<DType> InputTypes(const Program& program, const std::vector<Tensor>& inputs) {
+  std::map<std::string, DType> given;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const Node& node = program.graph.nodes[program.inputs[index]];
+    if (!node.dtype && !IsFloating(inputs[index].dtype())) given[node.name] = inputs[index].dtype();
+  }
+  // Pictures often come as uint8. If float32 does not do either, the error is about what was given.
+  if (!given.empty() && !Accepts(program.graph, given) && Accepts(program.graph, {})) given.clear();
+  std::vector<DType> types;
+  for (const int id : program.inputs) {
+    const Node& node = program.graph.nodes[id];
+    const auto found = given.find(node.name);
+    types.push_back(found != given.end() ? found->second : node.dtype.value_or(DType::kFloat32));
+  }
+  return types;
+}
+
+Tensor ConvertInput(const Node& input, const Tensor& given, DType dtype) {
+  Tensor converted = given.As(dtype);
+  if (dtype != given.dtype() && !IsFloating(dtype) &&
+      converted.ToVector<double>() != given.ToVector<double>()) {
+    Fail("the input '{}' is {}, which cannot hold the {} values that were given. Round them first",
+         input.name, dtype, given.dtype());
+  }
+  return converted;
+}
+
+}  // namespace requant

@@ -1,0 +1,21 @@
+#pragma once
+
+// From the caller's arrays to the inputs of a program.
+
+#include <vector>
+
+#include "runtime/program.h"
+
+namespace requant {
+
+/// Puts the feed's tensors in the program's order. Throws if one is missing, or is no input.
+void OrderFeed(const Program& program, const Feed& feed, std::vector<Tensor>& inputs);
+
+/// The type in which the program takes each of these inputs: the declared one, or else the given
+/// one if the graph accepts it, or else float32.
+std::vector<DType> InputTypes(const Program& program, const std::vector<Tensor>& inputs);
+
+/// Throws if an integer type cannot hold the values.
+Tensor ConvertInput(const Node& input, const Tensor& given, DType dtype);
+
+}  // namespace requant
