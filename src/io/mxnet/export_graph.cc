@@ -32,7 +32,8 @@ SymbolNode ExportVariable(const Node& node) {
     attrs["__dtype__"] = std::to_string(static_cast<int>(*node.dtype));
   }
   if (node.is_input()) attrs[kInputMark] = "True";
-  if (node.is_input() && node.shape) {
+  // Parameters too: MXNet cannot infer the shape of one that is reshaped before a layer reads it.
+  if (node.shape) {
     Shape shape = *node.shape;
     std::replace(shape.begin(), shape.end(), Shape::kOpen, int64_t{0});
     attrs["__shape__"] = FieldText(shape);

@@ -45,7 +45,8 @@ TEST_F(SaveTest, WritesWhatStockMxnetNeeds) {
   EXPECT_THAT(folder.Read("x-symbol.json"),
               Mentions(R"("name": "prob_label")", R"("inputs": [[5, 0, 0], [6, 0, 0]])",
                        R"("arg_nodes": [0, 1, 2, 3, 4, 6])", R"("mxnet_version": ["int", 10901])",
-                       R"-("__shape__": "(0, 2)")-", R"("__dtype__": "0")"));
+                       R"-("__shape__": "(0, 2)")-", R"("__dtype__": "0")",
+                       R"-("name": "g", "attrs": {"__shape__": "(2,)"})-"));
   EXPECT_THAT(folder.Read("x-symbol.json"), Not(Mentions("\"requant\"")));
   EXPECT_THAT(folder.Read("x-0000.params"), Mentions("arg:g", "arg:b", "aux:mean", "aux:var"));
 }
