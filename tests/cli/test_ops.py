@@ -12,9 +12,12 @@ def test_one_operator(requant):
     assert "num_filter" in requant("ops", "Convolution").stdout
 
 
-def test_an_operator_with_the_name_of_a_command(requant):
-    report = requant.json("ops", "quantize")
-    assert "quantize" in [report["name"], *report["aliases"]]
+def test_an_alias(requant):
+    assert requant.json("ops", "Pooling_v1")["name"] == "Pooling"
+
+
+def test_the_name_of_a_command_is_read_as_an_operator_s(fails):
+    assert "no operator 'bench'" in fails("ops", "bench")
 
 
 def test_an_unknown_operator(fails):

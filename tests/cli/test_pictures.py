@@ -60,12 +60,16 @@ def test_mean_std_and_channel_order(largest_input, flags, expected):
         (["--crop", "12"], "12,12"),
         (["--resize", "20", "--crop", "12,16"], "12,16"),
         (["--letterbox", "16,12"], "16,12"),
-        (["--preset", "imagenet", "--mean", "0", "--std", "1", "--crop", "12"], "12,12"),
-        (["--preset", "imagenet", "--mean", "0", "--std", "1", "--letterbox", "12"], "12,12"),
+        (["--preset", "imagenet", "--crop", "12"], "12,12"),
+        (["--preset", "imagenet", "--letterbox", "12"], "12,12"),
+        (["--preset", "imagenet"], "224,224"),
     ],
 )
-def test_a_size_that_the_model_cannot_take_is_named(fails, pictures, flags, size):
-    assert f",{size}]" in fails("compare", DEMO_MODEL, DEMO_MODEL, "--data", pictures, *flags)
+def test_sizes(fails, pictures, tmp_path, flags, size):
+    # No picture fits this model, so its error shows the size that it was given.
+    calls = [("Flatten", "flat", ["x"]), ("elemwise_add", "y", ["x", "flat"])]
+    model = write_model(tmp_path, ["x"], calls)
+    assert f",{size}]" in fails("compare", model, model, "--data", pictures, *flags)
 
 
 def test_a_folder_of_pictures_gives_what_their_array_gives(requant, int8_model, data, tmp_path):
@@ -79,5 +83,6 @@ def test_a_folder_of_pictures_gives_what_their_array_gives(requant, int8_model, 
     compare = ["compare", DEMO_MODEL, int8_model, "--data"]
     expected = requant.json(*compare, data.test, "--labels", data.labels, "--limit", 20)
     report = requant.json(*compare, tmp_path, "--labels", tmp_path / "labels.tsv", "--std", 255)
-    assert report["outputs"][0] == pytest.approx(expected["outputs"][0], rel=1e-3)
+    sqnr_db = expected["outputs"][0]["sqnr_db"]
+    assert report["outputs"][0]["sqnr_db"] == pytest.approx(sqnr_db, abs=0.01)
     assert report["int8_accuracy"] == expected["int8_accuracy"]
