@@ -142,7 +142,8 @@ ACTIVATIONS = [
     op("LeakyReLU", IMAGE, slope=1.5),
     *(op("LeakyReLU", IMAGE, act_type=kind) for kind in ("elu", "prelu", "selu", "gelu")),
     op("LeakyReLU", ROWS, act_type="prelu"),
-    op("LeakyReLU", IMAGE, act_type="rrelu"),
+    # Its second output, the slopes that it drew, is for training.
+    Case("LeakyReLU-rrelu", lambda data: mx.sym.LeakyReLU(data, act_type="rrelu")[0], (IMAGE,)),
     op("clip", IMAGE, a_min=-0.5, a_max=0.75),
     op("clip", IMAGE, a_min=0, a_max=6, values="large"),
     op("Dropout", IMAGE, p=0.3),

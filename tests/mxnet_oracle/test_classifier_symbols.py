@@ -27,6 +27,10 @@ SAMPLE_SHAPES = {
     "shufflenas_se_hswish": (3, 224, 224),
 }
 
+# Through these, random weights grow until the squeeze-and-excitation gates flip on a rounding error,
+# and MXNet no longer agrees with itself. Smaller BatchNorm gains keep them calm.
+DAMPED = {"gluon_se_resnext101_32x4d", "shufflenas_se_hswish"}
+
 
 def soften(symbol, params, samples):
     """Scales the last layer, lest a final softmax hide every error behind ones and zeros."""
@@ -37,12 +41,14 @@ def soften(symbol, params, samples):
     params[last_weight] /= logits.std()
 
 
-def make_model(symbol_file, sample_shape):
+def make_model(symbol_file, sample_shape, damped):
     rng = np.random.default_rng(0)
     samples = rng.standard_normal((2, *sample_shape), np.float32)
     samples[1] = 2 * samples[1] + 1  # A global pooling makes all noise of one kind look alike.
     symbol = mx.sym.load(str(symbol_file))
     params = random_params(rng, symbol, {"data": samples})
+    if damped:
+        params |= {name: 0.8 * array for name, array in params.items() if name.endswith("gamma")}
     soften(symbol, params, samples)
     return Checkpoint(symbol, params), samples
 
@@ -50,7 +56,7 @@ def make_model(symbol_file, sample_shape):
 @pytest.mark.parametrize("name", SAMPLE_SHAPES)
 def test_symbol_equals_mxnet(requant, shared, tmp_path, name):
     symbol_file = shared(f"mxnet/symbols/{name}-symbol.json")
-    model, samples = make_model(symbol_file, SAMPLE_SHAPES[name])
+    model, samples = make_model(symbol_file, SAMPLE_SHAPES[name], name in DAMPED)
     expected = model.predict(samples)
     effect = np.abs(expected[0] - expected[1]).max() / np.abs(expected).max()
     assert effect > 100 * NETWORK_ROUNDING, "the input hardly reaches the output"

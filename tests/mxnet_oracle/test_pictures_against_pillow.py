@@ -45,7 +45,7 @@ CASES = [
     Case("grey_png", stored_as="L", read_as="L"),
     Case("grey_jpeg_as_colour", file="picture.jpg", stored_as="L"),
     Case("palette_png", stored_as="P"),
-    Case("colour_as_grey", read_as="L", tolerance=0.51),  # Pillow rounds the luma.
+    Case("colour_as_grey", read_as="F", tolerance=0.501),  # We round the luma to a level.
     Case("crop", "--crop 20,30", lambda p: centre(p, 20, 30)),
     Case("shrink", "--resize 17,40", lambda p: scaled(p, 17, 40), tolerance=1),
     Case("enlarge", "--resize 75,101", lambda p: scaled(p, 75, 101), tolerance=1),

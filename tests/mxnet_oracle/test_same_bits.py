@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from harness.checkpoint import exact_ndarray, params_beside
-from harness.inference import predict
+from harness.inference import run
 
 # Our own weights are pair-bounded. These are not, and would saturate AVX2's 16-bit pairs.
 FOREIGN_WEIGHTS = {
@@ -24,13 +24,24 @@ WAYS_TO_RUN = {
 }
 
 
+def int8_layers(graph):
+    operators = ("quantized_conv", "quantized_fully_connected")
+    return [node for node in graph["nodes"] if node["op"].endswith(operators)]
+
+
 def weight_inputs(graph):
     """For each int8 layer, the names under which its weight and that weight's range are saved."""
-    for node in graph["nodes"]:
-        if node["op"].endswith(("quantized_conv", "quantized_fully_connected")):
-            names = ["arg:" + graph["nodes"][entry[0]]["name"] for entry in node["inputs"]]
-            first_range = len(names) // 3
-            yield names[1], names[first_range + 2], names[first_range + 3]
+    for node in int8_layers(graph):
+        names = ["arg:" + graph["nodes"][entry[0]]["name"] for entry in node["inputs"]]
+        first_range = len(names) // 3
+        yield names[1], names[first_range + 2], names[first_range + 3]
+
+
+def expose_activations(graph):
+    """Makes the data of each layer an output, as made-up weights soon drown the signal."""
+    edges = sorted({tuple(node["inputs"][0]) for node in int8_layers(graph)})
+    graph["heads"] += edges
+    graph["requant"]["outputs"] += [f"activation{index}" for index in range(len(edges))]
 
 
 def gain_by_channel(weight):
@@ -42,9 +53,7 @@ def gain_by_channel(weight):
 def replace_weights(source, target, make_weight):
     graph = json.loads(source.read_text())
     arrays = mx.nd.load(str(params_beside(source)))
-    layers = list(weight_inputs(graph))
-    assert layers
-    for weight, *weight_range in layers:
+    for weight, *weight_range in weight_inputs(graph):
         old = arrays[weight].asnumpy()
         assert old.dtype == np.int8
         new = make_weight(old.shape)
@@ -55,12 +64,16 @@ def replace_weights(source, target, make_weight):
             arrays[end] = arrays[end] * mx.nd.array(shrink.reshape(arrays[end].shape))
     mx.nd.save(str(params_beside(target)), arrays)
     graph["requant"]["params_crc32"] = zlib.crc32(params_beside(target).read_bytes())
+    expose_activations(graph)
     target.write_text(json.dumps(graph))
     return target
 
 
 def assert_same_bits(actual, expected, way):
-    np.testing.assert_array_equal(actual.view(np.uint32), expected.view(np.uint32), err_msg=way)
+    assert list(actual) == list(expected)
+    for name in expected:
+        bits = [outputs[name].view(np.uint8) for outputs in (actual, expected)]
+        np.testing.assert_array_equal(*bits, err_msg=f"{name}, {way}")
 
 
 @pytest.mark.parametrize("weights", ["ours", *FOREIGN_WEIGHTS])
@@ -73,12 +86,19 @@ def test_same_bits_however_it_is_run(requant, trial, weights):
     # Far above any calibrated range, so that every input code is the largest.
     samples = np.concatenate([pictures, np.full_like(pictures[:1], 1e6)])
 
-    expected = predict(requant, model, "--threads", 2, samples=samples)
+    expected = run(requant, model, "--threads", 2, feed={"data": samples})
 
-    assert np.isfinite(expected).all()
-    assert (expected[0] != expected[-1]).any(), "the input does not reach the output"
+    assert all(np.isfinite(output).all() for output in expected.values())
+    # Outputs that were the same for any input would also be the same for any wrong sum.
+    responsive = sum((output[0] != output[-1]).any() for output in expected.values())
+    assert responsive >= min(len(expected), 4)
+    if weights in FOREIGN_WEIGHTS:
+        input_codes = expected["activation0"][-1]
+        assert (input_codes == 255).all()
     for way, (flags, env) in WAYS_TO_RUN.items():
-        assert_same_bits(predict(requant, model, *flags, samples=samples, env=env), expected, way)
-    for index, sample in enumerate(samples):
-        alone = predict(requant, model, "--threads", 2, samples=sample[np.newaxis])
-        assert_same_bits(alone[0], expected[index], f"sample {index} alone")
+        actual = run(requant, model, *flags, feed={"data": samples}, env=env)
+        assert_same_bits(actual, expected, way)
+    for index in range(len(samples)):
+        alone = run(requant, model, "--threads", 2, feed={"data": samples[[index]]})
+        in_batch = {name: output[[index]] for name, output in expected.items()}
+        assert_same_bits(alone, in_batch, f"sample {index} alone")
