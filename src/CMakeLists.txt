@@ -10,6 +10,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                              PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_EMU128|HWY_SCALAR))")
 endif()
 
+requant_add_layer(eager ON kernel)
+
 requant_add_layer(graph ON core USES ${CMAKE_DL_LIBS})
 target_link_libraries(requant_graph PUBLIC dmlc::dmlc)
 target_compile_definitions(requant_graph PRIVATE REQUANT_VERSION="${PROJECT_VERSION}")
@@ -26,7 +28,7 @@ requant_add_layer(calibration ON runtime io)
 set_source_files_properties(calibration/histogram.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 # These layers have no hot loops, and compile twice as fast this way.
-foreach(layer graph operator graph_pass runtime)
+foreach(layer eager graph operator graph_pass runtime)
   target_compile_options(requant_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

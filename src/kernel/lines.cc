@@ -63,19 +63,12 @@ Lines Lines::Across(const Shape& shape, int first, int last) {
   return {shape.size(0, first), shape.size(first, last), shape.size(last, shape.rank())};
 }
 
-void Softmax(const Lines& lines, const SoftmaxOptions& options, const float* in, float* out) {
+void LogSoftmax(const Lines& lines, float temperature, const float* in, float* out) {
   ForEachLine(lines, in, out, [&](const Line& line, int64_t) {
     const float most = line.Max();
-    const auto shifted = [&](float x) { return (x - most) / options.temperature; };
-    if (options.logarithm) {
-      const float log_sum = Log(line.Sum([&](float x) { return Exp(shifted(x)); }));
-      line.Write([&](float x) { return shifted(x) - log_sum; });
-      return;
-    }
-    line.Write([&](float x) { return Exp(shifted(x)); });
-    const Line powers{line.out, line.out, line.length, line.stride};
-    const float sum = powers.Sum(Same);
-    powers.Write([&](float power) { return power / sum; });
+    const auto shifted = [&](float x) { return (x - most) / temperature; };
+    const float log_sum = Log(line.Sum([&](float x) { return Exp(shifted(x)); }));
+    line.Write([&](float x) { return shifted(x) - log_sum; });
   });
 }
 

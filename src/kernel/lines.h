@@ -20,14 +20,9 @@ struct Lines {
   static Lines Across(const Shape& shape, int first, int last);
 };
 
-struct SoftmaxOptions {
-  float temperature = 1;
-  bool logarithm = false;
-};
-
 // In all of these, `out` may be `in`.
 
-void Softmax(const Lines& lines, const SoftmaxOptions& options, const float* in, float* out);
+void LogSoftmax(const Lines& lines, float temperature, const float* in, float* out);
 
 /// x / sqrt(sum of x^2 + epsilon)
 void NormalizeL2(const Lines& lines, float epsilon, const float* in, float* out);

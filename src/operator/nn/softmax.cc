@@ -1,7 +1,8 @@
-// The float softmax operators.
+// The softmax operators, float and quantized.
 
-#include "kernel/lines.h"
-#include "operator/common.h"
+#include "kernel/softmax.h"
+
+#include "operator/quantization/output_param.h"
 
 namespace requant {
 namespace {
@@ -15,7 +16,9 @@ struct SoftmaxParam : dmlc::Parameter<SoftmaxParam> {
 
   DMLC_DECLARE_PARAMETER(SoftmaxParam) {
     DMLC_DECLARE_FIELD(axis).set_default(-1).describe("The axis that sums to 1.");
-    DMLC_DECLARE_FIELD(temperature).set_default({}).describe("Divides the input.");
+    DMLC_DECLARE_FIELD(temperature)
+        .set_default({})
+        .describe("Divides the input. It must be positive.");
     DMLC_DECLARE_FIELD(use_length).set_default({}).describe("Must be false.");
   }
 };
@@ -46,19 +49,19 @@ struct SoftmaxActivationParam : dmlc::Parameter<SoftmaxActivationParam> {
 };
 REQUANT_REGISTER_PARAMETER(SoftmaxActivationParam);
 
-void RunSoftmax(const OpCall& call, const Lines& lines,
-                const kernel::SoftmaxOptions& options = {}) {
-  kernel::Softmax(lines, options, call.in[0].data<float>(), call.out[0].data<float>());
+void RunSoftmax(const OpCall& call, const Lines& lines) {
+  kernel::Softmax(lines, 1, call.in[0].data<float>(), call.out[0].data<float>());
 }
 
 Lines Along(const OpCall& call, int axis) {
   return Lines::Along(call.in[0], ResolveAxis(axis, call.in[0].shape()));
 }
 
-template <bool kLogarithm>
+template <auto kKernel>
 void Softmax(const OpCall& call) {
   const auto& param = call.node.param<SoftmaxParam>();
-  RunSoftmax(call, Along(call, param.axis), {param.temperature.value_or(1), kLogarithm});
+  kKernel(Along(call, param.axis), param.temperature.value_or(1), call.in[0].data<float>(),
+          call.out[0].data<float>());
 }
 
 void SoftmaxOutput(const OpCall& call) {
@@ -78,14 +81,37 @@ void SoftmaxActivation(const OpCall& call) {
   RunSoftmax(call, Along(call, by_channel ? 1 : -1));
 }
 
+Shape CheckedShape(const Node& node, const Shape& data) {
+  if (const auto* param = node.find_param<SoftmaxParam>()) {
+    if (param->use_length.value_or(false)) Fail("use_length is not supported");
+    kernel::CheckTemperature(param->temperature.value_or(1));
+    ResolveAxis(param->axis, data);
+  }
+  return data;
+}
+
+bool WriteShareRange(const OpCall& call) {
+  Quantized::Out(call).SetRange(CalibratedRange(call.node).value_or(Range{0, 1}));
+  return true;
+}
+
+DTypes QuantizedTypes(const Node& node, const DTypes& in) {
+  RequireQuantized(node, in, 0, 1, kCodeTypes);
+  return WithRange(OutputAttrsOf(node).TypeOr(DType::kUint8));
+}
+
+void QuantizedSoftmax(const OpCall& call) {
+  const auto& param = call.node.param<SoftmaxParam>();
+  const Encoding in = Quantized::In(call, 0, 1).encoding();
+  WriteShareRange(call);
+  kernel::QuantizedSoftmax(ResolveAxis(param.axis, call.in[0].shape()),
+                           param.temperature.value_or(1), call.in[0], in, call.out[0],
+                           Quantized::Out(call).encoding());
+}
+
 void SumsToOne(Op& op) {
-  op.set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      if (const auto* param = node.find_param<SoftmaxParam>()) {
-        if (param->use_length.value_or(false)) Fail("use_length is not supported");
-        ResolveAxis(param->axis, in[0]);
-      }
-      return Shapes{in[0]};
-    })
+  op.set_attr<FInferShape>(
+        [](const Node& node, InputShapes& in) { return Shapes{CheckedShape(node, in[0])}; })
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput);
@@ -98,13 +124,31 @@ REQUANT_REGISTER_OP(softmax)
     .params<SoftmaxParam>()
     .ignore_attrs({"dtype"})
     .family(SumsToOne)
-    .set_attr<FCompute>(Softmax<false>);
+    .set_attr<FCompute>(Softmax<kernel::Softmax>)
+    .family(QuantizedAs("_requant_quantized_softmax"));
+
+REQUANT_REGISTER_OP(_requant_quantized_softmax)
+    .describe("Softmax of codes. The result's range is the calibrated one, or else [0, 1].")
+    .params<SoftmaxParam, OutputParam>()
+    .ignore_attrs({"dtype"})
+    .family(OneQuantizedInput)
+    .family(OneQuantizedOutput)
+    .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
+      ExpectOneRange(in, 1);
+      return WithRange(CheckedShape(node, in[0]));
+    })
+    .set_attr<FInferType>(QuantizedTypes)
+    .set_attr<FInferRange>(WriteShareRange)
+    .set_attr<FCompute>(QuantizedSoftmax)
+    .set_attr<FFollowsLayout>(true)
+    .set_attr<FInPlace>(FirstInput)
+    .set_attr<FTakesCalibratedRange>(Always);
 
 REQUANT_REGISTER_OP(log_softmax)
     .describe("The logarithm of softmax.")
     .params_of(Op::Register("softmax"))
     .family(SumsToOne)
-    .set_attr<FCompute>(Softmax<true>);
+    .set_attr<FCompute>(Softmax<kernel::LogSoftmax>);
 
 REQUANT_REGISTER_OP(SoftmaxOutput)
     .describe("The softmax of a classifier's loss layer: by default over all axes after the first.")
