@@ -156,6 +156,10 @@ Node UnaryTwin(const Node& node, const Unary& unary) {
     return Node::Call("_requant_quantized_clip", node.name,
                       {{"a_min", FieldText(unary.alpha())}, {"a_max", FieldText(unary.beta())}});
   }
+  if ((unary.name() == "add" || unary.name() == "sub") && std::isfinite(unary.alpha())) {
+    const float scalar = unary.name() == "add" ? unary.alpha() : -unary.alpha();
+    return Node::Call("_requant_quantized_add_scalar", node.name, {{"scalar", FieldText(scalar)}});
+  }
   return Node::Call("_requant_quantized_table", node.name,
                     {{"function", kernel::Function(unary).ToString()}});
 }
