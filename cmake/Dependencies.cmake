@@ -2,17 +2,42 @@
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(dmlc REQUIRED)
-find_package(CLI11 REQUIRED)
+
+set(missing_packages "")
+
+macro(requant_find name apt_package)
+  find_package(${name} QUIET)
+  if(NOT ${name}_FOUND)
+    string(APPEND missing_packages " ${apt_package}")
+  endif()
+endmacro()
+
+macro(requant_find_module name)
+  if(PkgConfig_FOUND)
+    pkg_check_modules(${name} QUIET IMPORTED_TARGET lib${name})
+  endif()
+  if(NOT ${name}_FOUND)
+    string(APPEND missing_packages " lib${name}-dev")
+  endif()
+endmacro()
+
+requant_find(fmt libfmt-dev)
+requant_find(nlohmann_json nlohmann-json3-dev)
+requant_find(JPEG libjpeg-dev)
+requant_find(PNG libpng-dev)
+requant_find(ZLIB zlib1g-dev)
+requant_find(dmlc libdmlc-dev)
+requant_find(CLI11 libcli11-dev)
 
 # Debian's CMake files for these two refer to programs that their -dev packages do not install.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
-pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+requant_find(PkgConfig pkg-config)
+requant_find_module(hwy)
+requant_find_module(zip)
+
+if(missing_packages)
+  message(FATAL_ERROR "requant needs libraries that were not found. Run ./dev build, which "
+                      "installs them, or on Debian and Ubuntu:\n"
+                      "  sudo apt-get install${missing_packages}")
+endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/OneDnn.cmake)
