@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(requant VERSION 0.1.0 LANGUAGES C CXX)
 
 option(REQUANT_BUILD_TESTS "Build the tests" OFF)
+option(REQUANT_BUILD_PYTHON "Build the Python package, as `pip install .` does" OFF)
 option(REQUANT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -25,6 +26,10 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 add_subdirectory(src)
+
+if(REQUANT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(REQUANT_BUILD_TESTS)
   enable_testing()

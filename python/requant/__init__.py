@@ -1,0 +1,27 @@
+"""Quantizes MXNet models to int8, and runs them."""
+
+from requant import _core, ops, sym
+from requant._compare import Comparison, OutputError, compare
+from requant._core import Error, QTensor
+from requant._model import Model, ModelSummary, TensorInfo, load, load_plugin
+from requant._quantize import quantize
+from requant._session import Session
+
+__version__: str = _core.version()
+
+__all__ = [
+    "Comparison",
+    "Error",
+    "Model",
+    "ModelSummary",
+    "OutputError",
+    "QTensor",
+    "Session",
+    "TensorInfo",
+    "compare",
+    "load",
+    "load_plugin",
+    "ops",
+    "quantize",
+    "sym",
+]

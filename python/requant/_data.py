@@ -1,0 +1,147 @@
+"""Turns what a caller has, be it a path, arrays or batches, into a source for the library."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from requant import _core
+from requant._arguments import Feed, FilePath, by_name
+from requant._core import Error
+from requant._model import Model, input_names, native_of
+
+Data: TypeAlias = FilePath | Feed | Iterable[Feed]
+Labels: TypeAlias = FilePath | ArrayLike
+Size: TypeAlias = int | tuple[int, int]
+
+# A batch, after the words that errors name it by.
+_NamedBatch: TypeAlias = tuple[str, dict[str, ArrayLike]]
+
+
+class Pictures(TypedDict):
+    preset: str | None
+    resize: Size | None
+    crop: Size | None
+    letterbox: Size | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    bgr: bool
+
+
+def open_data(
+    data: Data,
+    model: Model,
+    batch_size: int | None,
+    limit: int | None,
+    pictures: Pictures,
+    labels: Labels | None = None,
+) -> _core.DataSource:
+    options = _core.DataOptions()
+    options.limit = limit
+    if batch_size is not None:
+        options.batch_size = batch_size
+    label_file = labels if isinstance(labels, str | os.PathLike) else None
+
+    if isinstance(data, str | os.PathLike):
+        _set_pictures(options, pictures)
+        source = _core.open_path(data, native_of(model), options, label_file)
+    else:
+        _check_for_arrays(options, pictures, label_file)
+        inputs = input_names(model)
+        if isinstance(data, Mapping) or hasattr(data, "__array__"):
+            batches = _cut_samples(by_name(cast(Feed, data), inputs), options)
+        elif not isinstance(data, Iterable):
+            raise TypeError(
+                "data must be a path, an array, a dict of arrays or an iterable of batches, "
+                f"not {type(data).__name__}"
+            )
+        elif batch_size is not None:
+            raise Error("ready batches are not regrouped. Leave out batch_size, or give one array")
+        else:
+            batches = _name_batches(itertools.islice(data, limit), inputs)
+        source = _core.open_iterator(batches)
+
+    if labels is None or label_file is not None:
+        return source
+    return source.with_labels(_class_numbers(labels), limit is not None)
+
+
+def _check_for_arrays(
+    options: _core.DataOptions, pictures: Pictures, label_file: FilePath | None
+) -> None:
+    given = [name for name, value in pictures.items() if value is not None and value is not False]
+    if given:
+        raise Error(f"arrays are fed as they are. Leave out the options for pictures: {given}")
+    if label_file is not None:
+        raise Error("a file of labels goes with data from a path. Give these labels as an array")
+    for name, count in (("batch size", options.batch_size), ("limit", options.limit)):
+        if count is not None and count < 1:
+            raise Error(f"the {name} is {count}. Give 1 or more")
+
+
+def _cut_samples(feed: dict[str, ArrayLike], options: _core.DataOptions) -> Iterator[_NamedBatch]:
+    arrays = {name: np.asarray(array) for name, array in feed.items()}
+    first_axes = {array.shape[:1] for array in arrays.values()}
+    if len(first_axes) != 1 or () in first_axes:
+        shapes = {name: array.shape for name, array in arrays.items()}
+        raise Error(f"the arrays' shapes are {shapes}. The first axis of each must count samples")
+    count = first_axes.pop()[0]
+    count = min(count, options.limit or count)
+    for first in range(0, count, options.batch_size):
+        end = min(first + options.batch_size, count)
+        origin = f"sample {first}" if end == first + 1 else f"samples {first} to {end - 1}"
+        yield origin, {name: array[first:end] for name, array in arrays.items()}
+
+
+def _name_batches(batches: Iterable[Any], inputs: list[str]) -> Iterator[_NamedBatch]:
+    for index, batch in enumerate(batches):
+        # NumPy would stack a pair of data and labels into one array.
+        if not isinstance(batch, Mapping) and not hasattr(batch, "__array__"):
+            raise TypeError(
+                f"batch {index} is a {type(batch).__name__}. Each batch must be an array or a "
+                "dict of arrays, without labels"
+            )
+        yield f"batch {index}", by_name(batch, inputs)
+
+
+def _class_numbers(labels: Labels) -> NDArray[Any]:
+    array = np.asarray(labels)
+    # MXNet keeps labels in floats.
+    if array.ndim != 1 or array.dtype.kind not in "iuf" or np.any(array != np.round(array)):
+        raise Error(
+            f"the labels are {array.dtype} of shape {array.shape}. Give one whole number a sample"
+        )
+    return array
+
+
+def _set_pictures(options: _core.DataOptions, given: Pictures) -> None:
+    """The preset first, and then what overrides it, as on the command line."""
+    if given["preset"] is not None:
+        options.pictures = _core.preset(given["preset"])
+    pictures = options.pictures
+    resize, crop, letterbox = given["resize"], given["crop"], given["letterbox"]
+    if resize is not None or letterbox is not None:
+        pictures.resize_shorter = None
+    if isinstance(resize, int | np.integer):
+        pictures.resize_shorter = resize
+    elif resize is not None:
+        pictures.resize = _size("resize", resize)
+    if crop is not None or letterbox is not None:
+        pictures.crop = None if crop is None else _size("crop", crop)
+        pictures.letterbox = None if letterbox is None else _size("letterbox", letterbox)
+    if given["mean"] is not None:
+        pictures.mean = np.ravel(given["mean"]).tolist()
+    if given["std"] is not None:
+        pictures.std = np.ravel(given["std"]).tolist()
+    if given["bgr"]:
+        pictures.bgr = True
+
+
+def _size(name: str, size: Size) -> _core.PictureSize:
+    sides = np.ravel(size)
+    if len(sides) not in (1, 2) or sides.dtype.kind not in "iu":
+        raise Error(f"{name} is {size!r}. Give a size in pixels, as N or (height, width)")
+    return _core.PictureSize(int(sides[0]), int(sides[-1]))

@@ -1,0 +1,66 @@
+"""Making an int8 model from a float one."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+
+from requant import _core
+from requant._core import Error
+from requant._data import Data, Pictures, Size, open_data
+from requant._model import Model, native_of
+
+
+def quantize(
+    model: Model,
+    calib: Data | None = None,
+    *,
+    method: str = "auto",
+    mode: str = "smart",
+    target: str = "requant",
+    exclude: str | Iterable[str] = (),
+    exclude_ops: str | Iterable[str] = (),
+    threads: int = 0,
+    batch_size: int | None = None,
+    limit: int | None = None,
+    preset: str | None = None,
+    resize: Size | None = None,
+    crop: Size | None = None,
+    letterbox: Size | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    bgr: bool = False,
+) -> Model:
+    """Makes an int8 model with the same inputs and outputs.
+
+    Args:
+        calib: Typical inputs: an array whose first axis counts samples, a dict of such arrays, an
+            iterable of batches (each an array or a dict), or a path as for `requant quantize`.
+        method: How ranges are chosen: auto, naive, entropy, percentile, mse, or none, which needs
+            no data and takes them at run time.
+        mode: smart, or full for all that can be int8.
+        target: The runtime that the model is for.
+        exclude: Nodes that stay in float.
+        exclude_ops: Operators that stay in float.
+        threads: As for `Session`.
+        batch_size: Samples in one run.
+        limit: Reads at most this many samples, or ready batches.
+        preset, resize, crop, letterbox, mean, std, bgr: How pictures become inputs, as the flags
+            of those names.
+    """
+    if target != "requant":
+        raise Error(
+            f"this version does not write models for the target {target!r}, only for 'requant'"
+        )
+    pictures = Pictures(
+        preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
+    )
+    data = None if calib is None else open_data(calib, model, batch_size, limit, pictures)
+    quantized, messages = _core.quantize_model(
+        native_of(model), data, method, mode, _names(exclude), _names(exclude_ops), threads
+    )
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    return Model(quantized)
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

@@ -1,0 +1,70 @@
+// Quantizing and comparing: the long calls, which Ctrl-C stops.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+#include <utility>
+
+#include "bindings.h"
+#include "requant/error.h"
+#include "requant/quantize.h"
+
+namespace requant::python {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// Runs Python's signal handlers between batches, and throws what they raise.
+class SignalCheck {
+ public:
+  void operator()(int64_t /*done*/, std::optional<int64_t> /*total*/) {
+    // Not after every batch: while another thread computes, getting the GIL takes 5 ms.
+    constexpr std::chrono::milliseconds kInterval(50);
+    if (Clock::now() < due_) return;
+    const nb::gil_scoped_acquire gil;
+    if (!gil.is_valid()) throw Error("Python is shutting down");
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    due_ = Clock::now() + kInterval;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point due_;
+};
+
+nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string& method,
+                        const std::string& mode, Names exclude, Names exclude_ops, int threads) {
+  QuantizeOptions options;
+  options.method = ParseCalibrationMethod(method);
+  options.mode = ParseQuantizeMode(mode);
+  options.exclude = std::move(exclude);
+  options.exclude_ops = std::move(exclude_ops);
+  options.threads = threads;
+  options.on_progress = SignalCheck();
+  QuantizeResult result = Released([&] { return Quantize(model, data, options); });
+  return nb::make_tuple(std::move(result.model), result.warnings);
+}
+
+nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads) {
+  const CompareOptions options{threads, SignalCheck()};
+  const Comparison result = Released([&] { return Compare(reference, model, data, options); });
+  nb::list outputs;
+  for (const OutputError& error : result.outputs) {
+    outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement));
+  }
+  return nb::make_tuple(result.samples, outputs, result.reference_accuracy, result.accuracy);
+}
+
+}  // namespace
+
+void BindCalibration(nb::module_& module) {
+  using namespace nb::literals;
+  module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "method"_a, "mode"_a,
+             "exclude"_a, "exclude_ops"_a, "threads"_a);
+  module.def("compare", CompareModels);
+}
+
+}  // namespace requant::python

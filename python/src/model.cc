@@ -1,0 +1,91 @@
+// Loading, saving, describing and running models.
+
+#include "requant/model.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <utility>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "requant/inspect.h"
+#include "requant/session.h"
+
+namespace requant::python {
+namespace {
+
+using Path = std::filesystem::path;
+using Extents = std::vector<int64_t>;
+
+Model LoadModel(const Path& path, const std::optional<Path>& params,
+                const std::map<std::string, Extents>& shapes) {
+  LoadOptions options;
+  if (params) options.params = *params;
+  for (const auto& [name, extents] : shapes) options.shapes[name] = Shape(extents);
+  return Load(path, options);
+}
+
+std::vector<Path> SaveModel(const Model& model, const Path& path) {
+  const std::vector<std::string> files = Save(model, path);
+  return {files.begin(), files.end()};
+}
+
+nb::list Describe(const std::vector<TensorInfo>& tensors) {
+  nb::list rows;
+  for (const auto& [name, dtype, shape] : tensors) {
+    rows.append(nb::make_tuple(
+        name, dtype ? std::optional(ToString(*dtype)) : std::nullopt,
+        shape ? std::optional(Extents(shape->begin(), shape->end())) : std::nullopt));
+  }
+  return rows;
+}
+
+nb::dict Summarize(const Model& model) {
+  const ModelSummary summary = Released([&] { return Inspect(model); });
+  nb::dict fields;
+  fields["operators"] = summary.operators;
+  fields["int8_layers"] = summary.int8_layers;
+  fields["float_layers"] = summary.float_layers;
+  fields["parameter_count"] = summary.parameter_count;
+  fields["parameter_bytes"] = summary.parameter_bytes;
+  fields["cpu_dependent_nodes"] = summary.cpu_dependent_nodes;
+  fields["batch_dependent_nodes"] = summary.batch_dependent_nodes;
+  return fields;
+}
+
+nb::dict Run(const Session& session, const nb::dict& inputs) {
+  const Feed feed = ImportFeed(inputs);
+  nb::dict outputs;
+  for (NamedTensor& output : Released([&] { return session.Run(feed); })) {
+    outputs[nb::cast(output.name)] = ExportArray(std::move(output.tensor));
+  }
+  return outputs;
+}
+
+}  // namespace
+
+void BindModel(nb::module_& module) {
+  module.def("version", Version);
+  module.def("load_plugin", [](const Path& path) { LoadPlugin(path); });
+  module.def("load", LoadModel, WithoutGil());
+
+  nb::class_<Model>(module, "Model", nb::is_final())
+      .def("inputs", [](const Model& model) { return Describe(model.inputs()); })
+      .def("outputs",
+           [](const Model& model) { return Describe(Released([&] { return model.outputs(); })); })
+      .def("summary", Summarize)
+      .def("save", SaveModel, WithoutGil());
+
+  nb::class_<Session>(module, "Session", nb::is_final())
+      .def_prop_ro("threads", &Session::threads)
+      .def("run", Run);
+  module.def(
+      "compile", [](const Model& model, int threads) { return Session(model, {threads}); },
+      WithoutGil());
+}
+
+}  // namespace requant::python

@@ -1,0 +1,44 @@
+#include <cstring>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "requant/error.h"
+
+namespace requant::python {
+namespace {
+
+void RaiseError(const std::exception_ptr& thrown, void* error_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    // A message may quote a file's name or contents, which need not be UTF-8.
+    const nb::object message = nb::steal(
+        PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
+    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(error_type), message.ptr());
+  }
+}
+
+void BindError(nb::module_& module) {
+  PyObject* type = PyErr_NewExceptionWithDoc(
+      "requant.Error", "A bad model, file or argument. The message gives the cause and the remedy.",
+      PyExc_RuntimeError, nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(RaiseError, type);
+}
+
+}  // namespace
+}  // namespace requant::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace requant::python;
+  // Objects that a daemon thread or a traceback still holds at exit are no fault of the user's.
+  nb::set_leak_warnings(false);
+  ImportNumPy();
+  BindError(module);
+  BindModel(module);
+  BindGraph(module);
+  BindData(module);
+  BindCalibration(module);
+  BindOps(module);
+}
