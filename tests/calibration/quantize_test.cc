@@ -1,0 +1,180 @@
+// Small models on which other quantizers have gone wrong.
+
+#include <malloc.h>
+
+#include "support/errors.h"
+#include "support/network.h"
+
+namespace requant::test {
+namespace {
+
+using Method = CalibrationMethod;
+using testing::DoubleNear;
+using testing::ElementsAre;
+
+Tensor Row(const std::vector<double>& values) {
+  return Floats(values, Shape{1, static_cast<int64_t>(values.size())});
+}
+Tensor Column(const std::vector<double>& values) {
+  return Floats(values, Shape{static_cast<int64_t>(values.size()), 1});
+}
+
+Model OneLayer(const Tensor& weight, const Tensor& bias = {}) {
+  Network net;
+  return net.Done({net.Dense(net.data, weight, bias, "dense")});
+}
+
+/// A model left in float would pass any of these tests.
+Model InInt8(const Model& model, const std::vector<Tensor>& batches,
+             const QuantizeOptions& options = {}) {
+  Model quantized = QuantizeOn(model, batches, options).model;
+  EXPECT_THAT(Inspect(quantized).float_layers, ElementsAre());
+  return quantized;
+}
+
+TEST(Quantizing, KeepsAReluAndDoesNotMistakeASigmoidForOne) {
+  const Tensor data = Column({-1, 0.5, 1});
+  const auto result = [&](const char* function, bool after_layer) {
+    Network net;
+    const Edge in = after_layer ? net.Dense(net.data, Row({1})) : net.data;
+    const Model model = net.Done({net.Op("Activation", {in}, {{"act_type", function}})});
+    const Model quantized = InInt8(model, {data}, With(Method::kAuto, QuantizeMode::kFull));
+    EXPECT_EQ(Inspect(quantized).operators.count("Activation"), 0);
+    return Values(RunOn(quantized, data));
+  };
+  for (const bool after_layer : {true, false}) {
+    EXPECT_THAT(result("relu", after_layer),
+                ElementsAre(0, DoubleNear(0.5, 0.02), DoubleNear(1, 0.02)));
+  }
+  EXPECT_THAT(
+      result("sigmoid", true),
+      ElementsAre(DoubleNear(0.269, 0.015), DoubleNear(0.622, 0.015), DoubleNear(0.731, 0.015)));
+}
+
+TEST(Quantizing, AnEmptyOrTinyRangeStillGivesTheBias) {
+  const Model model = OneLayer(Row({1, 1}), Floats({0.25}));
+  std::vector<Method> methods = kCalibratedMethods;
+  methods.push_back(Method::kNone);
+  for (const Method method : methods) {
+    for (const std::vector<Tensor>& batches :
+         {std::vector{Row({0, 0})}, std::vector{Row({0, 1e-40})},
+          std::vector{Row({0, 1e-40}), Row({0, 1})}}) {
+      EXPECT_THAT(Values(RunOn(InInt8(model, batches, With(method)), Row({0, 0}))),
+                  ElementsAre(DoubleNear(0.25, 1e-4)));
+    }
+  }
+}
+
+TEST(Quantizing, ABiasTooLargeForInt32WidensItsChannelsWeights) {
+  const Model quantized =
+      InInt8(OneLayer(Column({1e-7, 1e-7}), Floats({5, -4.5})), {Column({0, 1})});
+  EXPECT_THAT(Values(RunOn(quantized, Row({1}))),
+              ElementsAre(DoubleNear(5, 1e-5), DoubleNear(-4.5, 1e-5)));
+  const Graph& graph = quantized.graph();
+  const Node& layer = graph.producer(graph.producer(graph.outputs[0].edge).inputs[0]);
+  const double weight_scale = Values(graph.producer(layer.inputs[6]).value)[0] / 127;
+  EXPECT_LT(5 / (weight_scale / 255), 0x1p31);
+}
+
+TEST(Quantizing, ALongSumGetsRoomInInt32) {
+  const Tensor data = Row(std::vector(140000, 255.0));
+  const Model quantized = InInt8(OneLayer(Row(std::vector(140000, 127.0))), {data});
+  EXPECT_NEAR(Values(RunOn(quantized, data))[0] / (140000.0 * 255 * 127), 1, 0.02);
+}
+
+TEST(Quantizing, WeightsHaveARangeForEachChannelAndTakeTheFastKernel) {
+  const Model quantized =
+      InInt8(OneLayer(Floats({10, 10, 0.01, 0.01}, Shape{2, 2})), {Row({1, 1})});
+  EXPECT_THAT(Values(RunOn(quantized, Row({1, 1}))),
+              ElementsAre(DoubleNear(20, 0.2), DoubleNear(0.02, 2e-4)));
+  const std::string kernel = Session(quantized).Profile({{"data", Row({1, 1})}}).back().kernel;
+  EXPECT_EQ(kernel, InstructionSet() == "avx2" ? "avx2 pairs" : "scalar");
+}
+
+TEST(Quantizing, LayersThatShareParametersOrNamesKeepTheirOwnRanges) {
+  Network net;
+  const Edge weight = net.Parameter("w", Row({1}));
+  const Edge bias = net.Parameter("b", Floats({0.5}));
+  const auto dense = [&](Edge in) {
+    return net.Op("FullyConnected", {in, weight, bias}, {{"num_hidden", "1"}}, "fc");
+  };
+  const Model model =
+      net.Done({dense(net.data), dense(net.Op("_mul_scalar", {net.data}, {{"scalar", "100"}}))});
+  const std::vector<NamedTensor> outputs =
+      Session(InInt8(model, {Column({0, 1})})).Run({{"data", Row({1})}});
+  EXPECT_THAT(Values(outputs[0].tensor), ElementsAre(DoubleNear(1.5, 0.01)));
+  EXPECT_THAT(Values(outputs[1].tensor), ElementsAre(DoubleNear(100.5, 0.1)));
+}
+
+TEST(Quantizing, NanIsLeftOutOfARangeWithAWarning) {
+  const Model model = OneLayer(Row({1}));
+  for (const Tensor& data : {Column({NAN, -1, 2}), Column({-1, 2, NAN})}) {
+    const QuantizeResult result = QuantizeOn(model, {data});
+    EXPECT_THAT(result.warnings, ElementsAre(Mentions("'data'", "NaN")));
+    EXPECT_THAT(Values(RunOn(result.model, Column({-5, 5}))),
+                ElementsAre(DoubleNear(-1, 0.01), DoubleNear(2, 0.01)));
+  }
+  EXPECT_THAT(ErrorOf([&] {
+                QuantizeOn(model, {Column({NAN, NAN})});
+              }),
+              Mentions("'data'", "always NaN"));
+  EXPECT_THAT(ErrorOf([&] { Quantize(OneLayer(Row({NAN})), nullptr, With(Method::kNone)); }),
+              Mentions("'dense'", "weight", "NaN"));
+}
+
+/// Ever larger values in new memory, and the most memory in use between batches.
+class GrowingBatches : public DataSource {
+ public:
+  explicit GrowingBatches(int count) : left_(count) {}
+
+  std::optional<Batch> Next() override {
+    const struct mallinfo2 heap = mallinfo2();
+    most_bytes = std::max(most_bytes, heap.uordblks + heap.hblkhd);
+    if (left_-- == 0) return std::nullopt;
+    values_.data<float>()[0] += 1;
+    return Batch{{{"data", values_.Clone()}}, {}, ""};
+  }
+
+  size_t most_bytes = 0;
+
+ private:
+  int left_;
+  Tensor values_ = Random(1).Normal({1, 16, 32, 32});
+};
+
+TEST(Quantizing, MemoryDoesNotGrowWithTheData) {
+  Network net;
+  const Model model = net.Done({net.Relu(net.Conv(net.data, 16, 16))});
+  const auto most_bytes = [&](int batches) {
+    GrowingBatches source(batches);
+    Quantize(model, &source, With(Method::kEntropy));
+    return source.most_bytes;
+  };
+  const size_t few = most_bytes(20);
+  EXPECT_LT(most_bytes(2000), few + (1 << 20));
+}
+
+TEST(Compare, MeasuresErrorAgreementAndAccuracy) {
+  const Model reference = OneLayer(Floats({1, 0, 0, 1}, Shape{2, 2}));
+  const Model shifted = OneLayer(Floats({1, 0, 0, 1}, Shape{2, 2}), Floats({0, 2}));
+  const Batch batch{
+      {{"data", Floats({4, 3, 5, 0, 0, 5, 5, 0}, Shape{4, 2})}}, {0, 0, 1, 1}, "samples.npy"};
+  const Comparison result = Compare(reference, shifted, *OpenData({batch}));
+  EXPECT_EQ(result.samples, 4);
+  EXPECT_NEAR(result.outputs.at(0).sqnr_db, 10 * std::log10(100.0 / 16), 1e-9);
+  EXPECT_EQ(result.outputs[0].max_abs_error, 2);
+  EXPECT_EQ(result.outputs[0].agreement, 0.75);
+  EXPECT_EQ(result.reference_accuracy, 0.75);
+  EXPECT_EQ(result.accuracy, 0.5);
+
+  const Batch mislabelled{batch.feed, {0, 0, 1, 2}, "samples.npy"};
+  EXPECT_THAT(ErrorOf([&] { Compare(reference, shifted, *OpenData({mislabelled})); }),
+              Mentions("samples.npy", "0 to 1"));
+  EXPECT_THAT(ErrorOf([&] {
+                Compare(reference, OneLayer(Row({1, 1})), *OpenData({batch}));
+              }),
+              Mentions("[4,2]", "[4,1]"));
+}
+
+}  // namespace
+}  // namespace requant::test
