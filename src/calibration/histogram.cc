@@ -19,7 +19,11 @@ int64_t CountFinite(const float* values, int64_t count) {
   return finite;
 }
 
-/// Adds to `counts`, which has one more place at the end for what belongs in no bin.
+/// Places after the bins for what belongs in none. With only one, each zero would wait for the
+/// last.
+constexpr int32_t kSpares = 16;
+
+/// Adds to `counts`, which has the spare places too.
 void CountInBins(const float* values, int64_t count, float per_width, int64_t* counts) {
   // Finding the places apart from counting lets the compiler vectorize it.
   constexpr int64_t kChunk = 256;
@@ -33,7 +37,7 @@ void CountInBins(const float* values, int64_t count, float per_width, int64_t* c
       const int32_t place = int32_t{kBins} + (value < 0 ? ~distance : distance);
       places[i] = static_cast<int>(value != 0) & static_cast<int>(distance < kBins)
                       ? place
-                      : 2 * int32_t{kBins};
+                      : 2 * int32_t{kBins} + (static_cast<int32_t>(i) & (kSpares - 1));
     }
     for (int64_t i = 0; i < length; ++i) ++counts[places[i]];
   }
@@ -78,7 +82,7 @@ void Histogram::Add(const Tensor& values) {
   if (counts_.empty()) return;
   const float per_width = std::ldexp(1.0F, -exponent_);
   ParallelFor(values.size(), 4 * GrainFor(1), [&](int64_t begin, int64_t end, int) {
-    std::vector<int64_t> counts(2 * kBins + 1);
+    std::vector<int64_t> counts(2 * kBins + kSpares);
     CountInBins(data + begin, end - begin, per_width, counts.data());
     const std::lock_guard lock(mutex);
     std::transform(counts_.begin(), counts_.end(), counts.begin(), counts_.begin(), std::plus<>());

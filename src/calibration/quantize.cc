@@ -7,7 +7,6 @@
 #include "calibration/exclusions.h"
 #include "calibration/round_weights.h"
 #include "core/threads.h"
-#include "graph/inference.h"
 #include "graph_pass/passes.h"
 #include "kernel/isa.h"
 
@@ -53,12 +52,16 @@ void RequireFloatModel(const Graph& graph) {
   }
 }
 
-/// A quantizer would take integer data for codes, so the inputs keep the types that they had here.
-void DeclareInputTypes(Graph& graph, const std::map<std::string, DType>& seen) {
+/// Fills in what the model leaves out. A quantizer would take integer data for codes, so an input
+/// keeps the type that it had here. Its shape, with the batch open, is only a default.
+void DeclareInputs(Graph& graph, const std::map<std::string, TensorInfo>& inputs) {
   for (Node& node : graph.nodes) {
-    if (!node.is_input() || node.dtype) continue;
-    const auto found = seen.find(node.name);
-    node.dtype = found != seen.end() ? found->second : DType::kFloat32;
+    if (!node.is_input()) continue;
+    TensorInfo seen =
+        inputs.empty() ? TensorInfo{node.name, DType::kFloat32, {}} : inputs.at(node.name);
+    if (seen.shape && seen.shape->rank() > 1) (*seen.shape)[0] = Shape::kOpen;
+    if (!node.dtype) node.dtype = seen.dtype;
+    if (!node.shape) node.shape = seen.shape;
   }
 }
 
@@ -100,7 +103,7 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   graph = MergeFunctions(graph, is_excluded);
 
   Statistics statistics;
-  std::map<std::string, DType> input_types;
+  std::map<std::string, TensorInfo> inputs;
   CheckSamples samples;
   if (calibration != nullptr) {
     StatisticsCollector collector(graph, threads,
@@ -110,9 +113,9 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
       samples.Offer(batch);
     });
     statistics = collector.statistics();
-    input_types = collector.input_types();
+    inputs = collector.inputs();
   }
-  DeclareInputTypes(graph, input_types);
+  DeclareInputs(graph, inputs);
 
   std::vector<std::string> warnings;
   const Twins twins = ChooseNodes(graph, options.mode, is_excluded);

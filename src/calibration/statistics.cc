@@ -1,5 +1,7 @@
 #include "calibration/statistics.h"
 
+#include "graph/inference.h"
+
 namespace requant {
 
 StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, bool with_bins)
@@ -8,7 +10,11 @@ StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, bool w
 void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
   const Program& program = executor_.program();
   for (size_t index = 0; index < inputs.size(); ++index) {
-    input_types_[program.graph.nodes[program.inputs[index]].name] = inputs[index].dtype();
+    const std::string& name = program.graph.nodes[program.inputs[index]].name;
+    const Shape& shape = inputs[index].shape();
+    TensorInfo& seen =
+        inputs_.try_emplace(name, TensorInfo{name, inputs[index].dtype(), shape}).first->second;
+    seen.shape = CommonShape(seen.shape, shape);
     Observe({program.inputs[index], 0}, inputs[index]);
   }
 }

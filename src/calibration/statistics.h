@@ -4,6 +4,7 @@
 #include <string>
 
 #include "calibration/histogram.h"
+#include "requant/model.h"
 #include "runtime/executor.h"
 
 namespace requant {
@@ -18,8 +19,8 @@ class StatisticsCollector final : private Executor::Observer {
 
   void Add(const Feed& feed) { executor_.Run(feed, this); }
   const Statistics& statistics() const { return statistics_; }
-  /// The types in which the graph took its inputs.
-  const std::map<std::string, DType>& input_types() const { return input_types_; }
+  /// The type in which the graph took each input, and the extents that it always had.
+  const std::map<std::string, TensorInfo>& inputs() const { return inputs_; }
 
  private:
   void OnStart(const std::vector<Tensor>& inputs) override;
@@ -29,7 +30,7 @@ class StatisticsCollector final : private Executor::Observer {
   Executor executor_;
   bool with_bins_;
   Statistics statistics_;
-  std::map<std::string, DType> input_types_;
+  std::map<std::string, TensorInfo> inputs_;
 };
 
 }  // namespace requant

@@ -21,6 +21,9 @@ std::vector<OperatorInfo> ListOperators() {
 
 OperatorInfo DescribeOperator(const std::string& name) {
   const Op* op = Op::Find(name);
+  for (const char* prefix : {"_contrib_", "_requant_"}) {
+    if (op == nullptr) op = Op::Find(prefix + name);
+  }
   if (op == nullptr) Fail("there is no operator '{}'. `requant ops` lists them all", name);
   return op->Info();
 }

@@ -94,6 +94,14 @@ EdgeMap<std::optional<Shape>> InferShapes(const Graph& graph,
   return shapes;
 }
 
+std::optional<Shape> CommonShape(std::optional<Shape> shape, const std::optional<Shape>& other) {
+  if (!shape || !other || shape->rank() != other->rank()) return std::nullopt;
+  for (int axis = 0; axis < shape->rank(); ++axis) {
+    if ((*shape)[axis] != (*other)[axis]) (*shape)[axis] = Shape::kOpen;
+  }
+  return shape;
+}
+
 std::vector<Tensor> InferOutputs(const Node& node, const std::vector<Tensor>& inputs) {
   DTypes in_types;
   std::vector<std::optional<Shape>> in_shapes;

@@ -17,6 +17,9 @@ EdgeMap<DType> InferTypes(const Graph& graph, const std::map<std::string, DType>
 EdgeMap<std::optional<Shape>> InferShapes(const Graph& graph,
                                           const std::map<std::string, Shape>& inputs = {});
 
+/// Opens the extents that differ. Nothing if the ranks do, or if either shape is unknown.
+std::optional<Shape> CommonShape(std::optional<Shape> shape, const std::optional<Shape>& other);
+
 /// The outputs of one node for these inputs, with types and shapes but no data.
 std::vector<Tensor> InferOutputs(const Node& node, const std::vector<Tensor>& inputs);
 

@@ -21,15 +21,6 @@ std::map<std::string, Shape> WithBatch(const Graph& graph, int64_t batch) {
   return shapes;
 }
 
-/// Opens the extents that differ.
-std::optional<Shape> Common(std::optional<Shape> shape, const std::optional<Shape>& other) {
-  if (!shape || !other || shape->rank() != other->rank()) return std::nullopt;
-  for (int axis = 0; axis < shape->rank(); ++axis) {
-    if ((*shape)[axis] != (*other)[axis]) (*shape)[axis] = Shape::kOpen;
-  }
-  return shape;
-}
-
 template <class Infer>
 auto IfPossible(const Infer& infer) -> std::optional<decltype(infer())> {
   try {
@@ -59,7 +50,7 @@ std::vector<TensorInfo> Model::outputs() const {
   const auto two = IfPossible([&] { return InferShapes(*graph_, WithBatch(*graph_, 2)); });
   std::vector<TensorInfo> outputs;
   for (const auto& [name, edge] : graph_->outputs) {
-    outputs.push_back({name, std::nullopt, two ? Common(one[edge], (*two)[edge]) : one[edge]});
+    outputs.push_back({name, std::nullopt, two ? CommonShape(one[edge], (*two)[edge]) : one[edge]});
     if (types) outputs.back().dtype = (*types)[edge];
   }
   return outputs;

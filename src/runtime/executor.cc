@@ -7,6 +7,7 @@
 #include "core/strided.h"
 #include "core/threads.h"
 #include "graph/node_error.h"
+#include "requant/plugin/format.h"
 #include "runtime/feed.h"
 
 namespace requant {
@@ -93,7 +94,12 @@ std::shared_ptr<const Executor::BoundPlan> Executor::PlanFor(
   if (found != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, found);
   } else {
-    plans_.push_front(std::make_shared<const BoundPlan>(program_, inputs));
+    try {
+      plans_.push_front(std::make_shared<const BoundPlan>(program_, inputs));
+    } catch (const Error& error) {
+      // A wrong size may only show many layers later.
+      Fail("{} (the model was given {})", error.what(), DescribeInputs(program_, inputs));
+    }
     if (plans_.size() > kMaxPlans) plans_.pop_back();
   }
   return plans_.front();

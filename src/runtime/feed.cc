@@ -60,6 +60,15 @@ std::vector<DType> InputTypes(const Program& program, const std::vector<Tensor>&
   return types;
 }
 
+std::string DescribeInputs(const Program& program, const std::vector<Tensor>& inputs) {
+  const std::vector<std::string> names = InputNames(program);
+  std::string text;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    text += Format("{}{} {}", index > 0 ? ", " : "", names[index], inputs[index].shape());
+  }
+  return inputs.empty() ? "no input" : text;
+}
+
 Tensor ConvertInput(const Node& input, const Tensor& given, DType dtype) {
   Tensor converted = given.As(dtype);
   if (dtype != given.dtype() && !IsFloating(dtype) &&

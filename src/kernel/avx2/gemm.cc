@@ -17,14 +17,12 @@ struct RowSums {
 
 template <Dot kDot>
 REQUANT_AVX2 inline void Accumulate(__m256i data, __m256i weights, __m256i& sums) {
-  if constexpr (kDot == Dot::kPairs) {
-    const __m256i pairs = _mm256_maddubs_epi16(data, weights);
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-  } else {
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(data, weights));
-  }
-  // Without this, GCC keeps a second copy of each sum and moves between the two at every step.
-  asm("" : "+x"(sums));
+  const __m256i products =
+      kDot == Dot::kPairs
+          ? _mm256_madd_epi16(_mm256_maddubs_epi16(data, weights), _mm256_set1_epi16(1))
+          : _mm256_madd_epi16(data, weights);
+  // Given the intrinsic, GCC adds into another register and moves the sum back at every step.
+  asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
 }
 
 template <Dot kDot, int kRows>

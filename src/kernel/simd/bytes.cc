@@ -148,8 +148,10 @@ HWY_EXPORT(SumCodes);
 HWY_EXPORT(FiniteExtremes);
 
 const ByteKernels kByteKernels{
-    [](auto... args) { HWY_DYNAMIC_DISPATCH(ClampCodes)
-                       (args...); },
+    [](auto... args) {
+      HWY_DYNAMIC_DISPATCH(ClampCodes)
+      (args...);
+    },
     [](const uint8_t* in, int64_t count, const ByteTable& table, uint8_t* out) {
       HWY_DYNAMIC_DISPATCH(LookUpCodes)(in, count, table, out);
     },
