@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernel/isa.h"
 #include "support/errors.h"
 
 namespace requant {
@@ -118,6 +119,36 @@ TEST(EagerBinary, TakesTwoEncodingsIntoAThird) {
 TEST(EagerBinary, Int8SaturatesAtMinus128) {
   const QTensor a = Codes(kInt8, Repeated<int>({-100, 100}, 40));
   EXPECT_EQ(CodesOf(ops::add(a, a, 1, 0)), Repeated<int>({-128, 127}, 40));
+}
+
+TEST(EagerBinary, EveryPairOfCodesGivesTheSameOnEveryInstructionSet) {
+  Ints left(256 * 256 + 45);
+  Ints right(left.size());
+  for (size_t i = 0; i < left.size(); ++i) {
+    left[i] = static_cast<int32_t>(i % 256);
+    right[i] = static_cast<int32_t>(i / 256 % 256);
+  }
+  const auto results = [&](DType dtype, int32_t above_lowest, float scale) {
+    const int32_t lowest = dtype == kInt8 ? -128 : 0;
+    const auto operand = [&](const Ints& bytes, float step, int32_t zero_point) {
+      return QTensor(ops::quantize(Row(bytes).As(DType::kFloat32), 1, lowest, dtype).codes(), step,
+                     lowest + zero_point);
+    };
+    const QTensor a = operand(left, 0.3F, above_lowest);
+    const QTensor b = operand(right, 0.5F, 255);
+    return std::vector{CodesOf(ops::add(a, b, scale, lowest + 200)),
+                       CodesOf(ops::add_relu(a, b, scale, lowest + above_lowest)),
+                       CodesOf(ops::mul(a, b, 16 * scale, lowest + above_lowest))};
+  };
+  for (const DType dtype : {kUint8, kInt8}) {
+    // The small scales overflow 16 bits and 32 bits on the way.
+    for (const auto& [above_lowest, scale] :
+         {std::pair{0, 1.0F}, {131, 0.37F}, {255, 1e-4F}, {7, 1e-12F}}) {
+      const auto fast = results(dtype, above_lowest, scale);
+      const kernel::IsaOverride plain(kernel::Isa::kScalar);
+      EXPECT_EQ(fast, results(dtype, above_lowest, scale)) << ToString(dtype) << " " << scale;
+    }
+  }
 }
 
 TEST(EagerBinary, Broadcasts) {

@@ -6,6 +6,7 @@
 // Highway's headers must come in this order.
 #include <hwy/highway.h>
 
+#include "kernel/simd/byte_pairs-inl.h"
 #include "kernel/simd/sinks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -183,10 +184,22 @@ void RunAdd(const Combination& block) {
                                  : RunToAnySink<Formula::kAdd, A, ByteSource>(block);
 }
 
+/// For a block of bytes whose factors do not change along a row.
+Combination WithoutFirstCols(Combination block, int64_t cols) {
+  block.cols -= cols;
+  block.a.data = static_cast<const uint8_t*>(block.a.data) + cols;
+  block.b.data = static_cast<const uint8_t*>(block.b.data) + cols;
+  block.out.data = static_cast<uint8_t*>(block.out.data) + cols;
+  return block;
+}
+
 }  // namespace
 
 /// Returns false for the rare mixes of types that have no vector loop.
 bool TryCombine(const Combination& block) {
+  if (const int64_t done = CombineBytePairs(block); done > 0) {
+    return done == block.cols || TryCombine(WithoutFirstCols(block, done));
+  }
   const bool wide_a = block.a.dtype == DType::kInt32;
   const bool wide_b = block.b.data != nullptr && block.b.dtype == DType::kInt32;
   if (block.out.dtype == DType::kInt32 && block.out.encoding.zero_point != 0) return false;
