@@ -27,7 +27,7 @@ void CheckFinite(const Graph& graph, const std::set<Edge>& tensors, const Statis
   std::optional<std::string> first;
   for (const Edge tensor : tensors) {
     const std::string name = graph.TensorName(tensor);
-    const Histogram& seen = statistics.at(name);
+    const Histogram& seen = statistics.tensors.at(name);
     if (seen.other_count() == 0) continue;
     if (!first) {
       first = name;
@@ -73,7 +73,7 @@ Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& st
       // No code is spent on what a ReLU drops, and a concat's parts need no second rounding.
       choice.range = recipe.Of(graph.TensorName({*sole, 0})).range;
     }
-    if (!choice.range) choice.range = ChooseRange(statistics.at(name), method);
+    if (!choice.range) choice.range = ChooseRange(statistics.tensors.at(name), method);
   }
   return recipe;
 }

@@ -65,14 +65,18 @@ void DeclareInputs(Graph& graph, const std::map<std::string, TensorInfo>& inputs
   }
 }
 
-std::map<std::string, float> DataScales(const Graph& graph, const Recipe& recipe) {
-  std::map<std::string, float> scales;
+std::map<std::string, LayerData> DataOfLayers(const Graph& graph, const Recipe& recipe,
+                                              const Statistics& statistics) {
+  std::map<std::string, LayerData> layers;
   for (const Node& node : graph.nodes) {
     if (AttrOf<FWeights>(node) == nullptr) continue;
     const TensorRecipe data = recipe.Of(graph.TensorName(node.inputs[0]));
-    if (data.range) scales[node.name] = StepOf(EncodingOf(*data.range, data.dtype));
+    if (!data.range) continue;
+    const auto means = statistics.layers.find(node.name);
+    layers[node.name] = {StepOf(EncodingOf(*data.range, data.dtype)),
+                         means != statistics.layers.end() ? means->second : InputMeans()};
   }
-  return scales;
+  return layers;
 }
 
 template <class Value>
@@ -103,7 +107,6 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   graph = MergeFunctions(graph, is_excluded);
 
   Statistics statistics;
-  std::map<std::string, TensorInfo> inputs;
   CheckSamples samples;
   if (calibration != nullptr) {
     StatisticsCollector collector(graph, threads,
@@ -113,9 +116,8 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
       samples.Offer(batch);
     });
     statistics = collector.statistics();
-    inputs = collector.inputs();
   }
-  DeclareInputs(graph, inputs);
+  DeclareInputs(graph, statistics.inputs);
 
   std::vector<std::string> warnings;
   const Twins twins = ChooseNodes(graph, options.mode, is_excluded);
@@ -124,7 +126,8 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
     warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
 
   const Graph rewritten = SetCalibrationTable(QuantizeGraph(graph, recipe), recipe);
-  const Model quantized(FoldConstants(RoundWeights(rewritten, DataScales(graph, recipe))));
+  const Model quantized(
+      FoldConstants(RoundWeights(rewritten, DataOfLayers(graph, recipe, statistics))));
   return {quantized, samples.Check(Model(std::move(graph)), quantized, threads), warnings};
 }
 

@@ -3,13 +3,20 @@
 #include <map>
 #include <string>
 
+#include "calibration/input_means.h"
 #include "requant/plugin/graph.h"
 
 namespace requant {
 
+/// What is known beforehand of the data that a layer reads.
+struct LayerData {
+  float scale = 0;  ///< 0 if it is unknown.
+  InputMeans means;
+};
+
 /// Replaces the quantizers of each quantized layer's weight and bias by their results: int8 weights
-/// with one range for each output channel, and an int32 bias. `data_scales` has the scale of each
-/// layer's data, by the layer's name, where it is known beforehand.
-Graph RoundWeights(const Graph& graph, const std::map<std::string, float>& data_scales);
+/// with one range for each output channel, and an int32 bias that also makes up for the mean effect
+/// of their rounding. `layers` is by name, and may leave any out.
+Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers);
 
 }  // namespace requant

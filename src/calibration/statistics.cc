@@ -1,6 +1,7 @@
 #include "calibration/statistics.h"
 
 #include "graph/inference.h"
+#include "operator/nn/layer.h"
 
 namespace requant {
 
@@ -13,22 +14,25 @@ void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
     const std::string& name = program.graph.nodes[program.inputs[index]].name;
     const Shape& shape = inputs[index].shape();
     TensorInfo& seen =
-        inputs_.try_emplace(name, TensorInfo{name, inputs[index].dtype(), shape}).first->second;
+        statistics_.inputs.try_emplace(name, TensorInfo{name, inputs[index].dtype(), shape})
+            .first->second;
     seen.shape = CommonShape(seen.shape, shape);
     Observe({program.inputs[index], 0}, inputs[index]);
   }
 }
 
-void StatisticsCollector::OnStep(const PlannedStep& step, const std::vector<Tensor>& outputs) {
+void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
   if (step.changes_layout) return;
-  for (size_t index = 0; index < outputs.size(); ++index)
-    Observe({step.node, static_cast<int>(index)}, outputs[index]);
+  for (int index = 0; index < call.node.num_outputs; ++index)
+    Observe({step.node, index}, call.out[index]);
+  if (AttrOf<FLayer>(call.node) != nullptr)
+    statistics_.layers[call.node.name].Add(call.node, call.in[0]);
 }
 
 void StatisticsCollector::Observe(Edge edge, const Tensor& values) {
   if (values.dtype() != DType::kFloat32) return;
   const std::string name = executor_.program().graph.TensorName(edge);
-  statistics_.try_emplace(name, with_bins_).first->second.Add(values);
+  statistics_.tensors.try_emplace(name, with_bins_).first->second.Add(values);
 }
 
 }  // namespace requant

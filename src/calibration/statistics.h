@@ -4,13 +4,19 @@
 #include <string>
 
 #include "calibration/histogram.h"
+#include "calibration/input_means.h"
 #include "requant/model.h"
 #include "runtime/executor.h"
 
 namespace requant {
 
-/// What calibration has seen, by tensor name. Its size does not grow with the data.
-using Statistics = std::map<std::string, Histogram>;
+/// What calibration has seen. Its size does not grow with the data.
+struct Statistics {
+  std::map<std::string, Histogram> tensors;
+  std::map<std::string, InputMeans> layers;
+  /// The type in which the graph took each input, and the extents that it always had.
+  std::map<std::string, TensorInfo> inputs;
+};
 
 /// Runs a float graph, and sums up each of its float tensors as it appears.
 class StatisticsCollector final : private Executor::Observer {
@@ -19,18 +25,15 @@ class StatisticsCollector final : private Executor::Observer {
 
   void Add(const Feed& feed) { executor_.Run(feed, this); }
   const Statistics& statistics() const { return statistics_; }
-  /// The type in which the graph took each input, and the extents that it always had.
-  const std::map<std::string, TensorInfo>& inputs() const { return inputs_; }
 
  private:
   void OnStart(const std::vector<Tensor>& inputs) override;
-  void OnStep(const PlannedStep& step, const std::vector<Tensor>& outputs) override;
+  void OnStep(const PlannedStep& step, const OpCall& call) override;
   void Observe(Edge edge, const Tensor& values);
 
   Executor executor_;
   bool with_bins_;
   Statistics statistics_;
-  std::map<std::string, TensorInfo> inputs_;
 };
 
 }  // namespace requant

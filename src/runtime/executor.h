@@ -18,7 +18,8 @@ class Executor {
    public:
     virtual ~Observer() = default;
     virtual void OnStart(const std::vector<Tensor>& inputs) = 0;
-    virtual void OnStep(const PlannedStep& step, const std::vector<Tensor>& outputs) = 0;
+    /// An input is spent if the step ran in place.
+    virtual void OnStep(const PlannedStep& step, const OpCall& call) = 0;
   };
 
   Executor(Graph graph, int threads);

@@ -13,13 +13,11 @@ namespace {
 
 class Stopwatch final : public Executor::Observer {
  public:
-  explicit Stopwatch(const Graph& graph) : graph_(graph) {}
-
   void OnStart(const std::vector<Tensor>& /*inputs*/) override { start_ = Clock::now(); }
 
-  void OnStep(const PlannedStep& step, const std::vector<Tensor>& /*outputs*/) override {
+  void OnStep(const PlannedStep& step, const OpCall& call) override {
     const std::chrono::duration<double, std::milli> time = Clock::now() - start_;
-    const Node& node = graph_.nodes[step.node];
+    const Node& node = call.node;
     steps.push_back({node.name, step.changes_layout ? "(change of layout)" : node.op->name,
                      step.step.kernel, step.step.multiply_adds, time.count()});
     start_ = Clock::now();
@@ -30,7 +28,6 @@ class Stopwatch final : public Executor::Observer {
  private:
   using Clock = std::chrono::steady_clock;
 
-  const Graph& graph_;
   Clock::time_point start_;
 };
 
@@ -56,7 +53,7 @@ Session::~Session() = default;
 std::vector<NamedTensor> Session::Run(const Feed& inputs) const { return impl_->Run(inputs); }
 
 std::vector<StepProfile> Session::Profile(const Feed& inputs) const {
-  Stopwatch stopwatch(impl_->program().graph);
+  Stopwatch stopwatch;
   impl_->Run(inputs, &stopwatch);
   return std::move(stopwatch.steps);
 }

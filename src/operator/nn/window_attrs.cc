@@ -5,7 +5,10 @@ namespace {
 
 int64_t Element(const char* name, const Shape& tuple, int index, int count, int64_t least) {
   if (tuple.rank() == 0) return least;
-  if (tuple.rank() != count || tuple[index] < least) {
+  // MXNet's one-dimensional "same" pooling has three pads, so further defaults are let through.
+  const auto is_default = [&](int64_t value) { return value == least; };
+  if (tuple.rank() < count || tuple[index] < least ||
+      !std::all_of(tuple.begin() + count, tuple.end(), is_default)) {
     Fail("{} is {}, but needs {} value(s) of at least {}", name, tuple, count, least);
   }
   return tuple[index];

@@ -89,7 +89,7 @@ void Requantize(const OpCall& call) {
 REQUANT_REGISTER_OP(_contrib_quantize)
     .describe("Rounds float data to 8 bits, in the range that its other two inputs give.")
     .inputs({"data", "min_range", "max_range"})
-    .family(OneQuantizedOutput)
+    .outputs(NumberedNames("output", 3))
     .params<QuantizeParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
       ExpectRanges(in, 1, in[0]);
@@ -112,7 +112,7 @@ REQUANT_REGISTER_OP(_contrib_quantize_v2)
         "Rounds float data to 8 bits, in the calibrated range or else in the data's own. 8-bit "
         "data "
         "is copied.")
-    .family(OneQuantizedOutput)
+    .outputs(NumberedNames("output", 3))
     .params<Int8OutputParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) { return WithRange(in[0]); })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
@@ -148,7 +148,7 @@ REQUANT_REGISTER_OP(_contrib_requantize)
     .describe(
         "Rounds int32 or 8-bit codes to 8 bits, in the calibrated range or else in the data's own.")
     .inputs({"data", "min_range", "max_range"})
-    .family(OneQuantizedOutput)
+    .outputs(NumberedNames("output", 3))
     .params<Int8OutputParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
       ExpectRanges(in, 1, in[0]);
