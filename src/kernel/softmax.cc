@@ -28,6 +28,7 @@ class Tiling {
       cols_ = std::min(cols_, std::max(kStep, kTileElements / lines.length / kStep * kStep));
     }
     outer_ = std::clamp<int64_t>(kTileElements / (lines.length * lines.inner), 1, lines.outer);
+    if (outer_ > kStep && outer_ < lines.outer) outer_ -= outer_ % kStep;
     tiles_a_slab_ = CeilDiv(lines.inner, cols_);
   }
 

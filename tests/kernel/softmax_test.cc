@@ -17,6 +17,8 @@ std::vector<Shape> EdgeShapes() {
     for (const int64_t inner : {1, 3, 8, 41})
       shapes.push_back({inner == 41 ? 1 : 3, length, inner});
   }
+  for (const int64_t length : {1, 2, 7, 8, 9, 16, 23, 47, 48, 49})
+    shapes.push_back({43, length, 1});
   return shapes;
 }
 

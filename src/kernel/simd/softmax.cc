@@ -147,6 +147,71 @@ HWY_NOINLINE void SoftmaxAcross(const float* in, int64_t length, int64_t stride,
   }
 }
 
+// ---- Short dense lines are transposed, and then taken across. ----
+
+/// From here on, a line pays for the two reductions that it needs when it is taken along.
+constexpr int64_t kLongLine = 48;
+
+#if HWY_TARGET == HWY_AVX2
+/// Of 8 by 8 elements.
+HWY_INLINE void Transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  const hn::Half<D> half;
+  for (int64_t col = 0; col < 8; col += 4) {
+    // With rows i and i + 4 in one vector, what is left is a 4 by 4 transpose in each half.
+    const auto rows = [&](int64_t i) HWY_ATTR {
+      return hn::Combine(kD, hn::LoadU(half, from + (i + 4) * from_stride + col),
+                         hn::LoadU(half, from + i * from_stride + col));
+    };
+    const V even_low = hn::InterleaveLower(kD, rows(0), rows(2));
+    const V even_high = hn::InterleaveUpper(kD, rows(0), rows(2));
+    const V odd_low = hn::InterleaveLower(kD, rows(1), rows(3));
+    const V odd_high = hn::InterleaveUpper(kD, rows(1), rows(3));
+    hn::StoreU(hn::InterleaveLower(kD, even_low, odd_low), kD, to + col * to_stride);
+    hn::StoreU(hn::InterleaveUpper(kD, even_low, odd_low), kD, to + (col + 1) * to_stride);
+    hn::StoreU(hn::InterleaveLower(kD, even_high, odd_high), kD, to + (col + 2) * to_stride);
+    hn::StoreU(hn::InterleaveUpper(kD, even_high, odd_high), kD, to + (col + 3) * to_stride);
+  }
+}
+
+/// Returns how many lines it did, from the first on.
+int64_t SoftmaxTransposed(const SoftmaxBlock& block) {
+  constexpr int64_t kGroup = 4 * kLanes;
+  const int64_t length = block.lines.length;
+  const int64_t lines = block.lines.outer - block.lines.outer % kLanes;
+  // A square of lines shorter than a vector runs on into the next ones, and at the end into
+  // padding.
+  alignas(64) std::array<float, kGroup * kLongLine> across;
+  alignas(64) std::array<float, (kGroup + 1) * kLanes> padded{};
+  const bool overruns = length < kLanes;
+  for (int64_t first = 0; first < lines; first += kGroup) {
+    const int64_t count = std::min(kGroup, lines - first);
+    const auto for_each_square = [&](const auto& visit) HWY_ATTR {
+      for (int64_t line = 0; line < count; line += kLanes) {
+        for (int64_t i = 0; i < length; i += kLanes) {
+          const int64_t start = overruns ? 0 : std::min(i, length - kLanes);
+          visit(line * length + start, &across[start * count + line]);
+        }
+      }
+    };
+    const float* in = block.in + first * length;
+    float* out = block.out + first * length;
+    if (overruns) std::copy_n(in, count * length, padded.data());
+    for_each_square([&](int64_t offset, float* square) HWY_ATTR {
+      Transpose((overruns ? padded.data() : in) + offset, length, square, count);
+    });
+    SoftmaxAcross(across.data(), length, count, count / kLanes, block.gain, across.data());
+    // Lines are written in order, so each overwrites what the one before ran on into.
+    for_each_square([&](int64_t offset, const float* square) HWY_ATTR {
+      Transpose(square, count, (overruns ? padded.data() : out) + offset, length);
+    });
+    if (overruns) std::copy_n(padded.data(), count * length, out);
+  }
+  return lines;
+}
+#else
+int64_t SoftmaxTransposed(const SoftmaxBlock& /*block*/) { return 0; }
+#endif
+
 /// Collects lines that fill no vector where they lie, and copies them side by side.
 class Stage {
  public:
@@ -200,13 +265,15 @@ class Stage {
 
 void SoftmaxOfBlock(const SoftmaxBlock& block) {
   const Lines& lines = block.lines;
-  if (kLanes == kPartials && lines.inner == 1 && lines.length >= 2 * kLanes) {
+  const bool is_short = lines.length < (lines.outer < kLanes ? kLanes : kLongLine);
+  if (kLanes == kPartials && lines.inner == 1 && !is_short) {
     SoftmaxAlong(block);
     return;
   }
   const int64_t vectors = block.cols / kLanes;
   Stage stage(block);
-  for (int64_t outer = 0; outer < lines.outer; ++outer) {
+  const int64_t done = lines.inner == 1 ? SoftmaxTransposed(block) : 0;
+  for (int64_t outer = done; outer < lines.outer; ++outer) {
     const int64_t first = outer * lines.length * lines.inner;
     if (vectors > 0) {
       SoftmaxAcross(block.in + first, lines.length, lines.inner, vectors, block.gain,
