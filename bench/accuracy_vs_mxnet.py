@@ -48,7 +48,8 @@ def print_model(trial: Trial) -> None:
     for method in MXNET_METHODS:
         results = {name: trial.by_mxnet(method, name) for name in GRANULARITIES}
         best = max(results, key=lambda name: sqnr_db(reference, results[name].scores))
-        print_int8(f"MXNet {method}, {best}", results[best])
+        note = "" if trial.model.mxnet_can_fuse_sums else ", sums not fused"
+        print_int8(f"MXNet {method}, {best}{note}", results[best])
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def main() -> None:
     name, extents = args.shape.split("=")
     shape = [int(extent) for extent in extents.split(",")]
     data = np.random.default_rng(0).standard_normal(shape, np.float32)
-    executor = Checkpoint.load(args.model).bind({name: data})
+    executor = Checkpoint.load(args.model).bind({name: data}, fuse=True)
 
     times_ms = []
     for _ in range(args.warmup + args.runs):

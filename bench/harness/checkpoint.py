@@ -1,9 +1,11 @@
 """A model in stock MXNet's hands: read, written and run by MXNet alone."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
+from unittest.mock import patch
 
 import mxnet as mx
 import numpy as np
@@ -53,8 +55,11 @@ class Checkpoint:
     def states(self) -> dict[str, Any]:
         return {name: self.params[name] for name in self.symbol.list_auxiliary_states()}
 
-    def bind(self, feed: Mapping[str, Array]) -> Any:
-        """An executor for inference, with the parameters and `feed` already in it."""
+    def bind(self, feed: Mapping[str, Array], fuse: bool = False) -> Any:
+        """An executor for inference, with the parameters and `feed` already in it.
+
+        MXNet fuses by default, but that is only fit for timing: it gets CIFAR ResNet-20 v2 wrong.
+        """
         arrays = self.arguments() | {name: exact_ndarray(array) for name, array in feed.items()}
         unfed = [name for name in self.symbol.list_arguments() if name not in arrays]
         if unfed:
@@ -62,7 +67,8 @@ class Checkpoint:
             shapes = self.symbol.infer_shape(**{name: x.shape for name, x in feed.items()})[0]
             by_name = dict(zip(self.symbol.list_arguments(), shapes, strict=True))
             arrays |= {name: mx.nd.zeros(by_name[name]) for name in unfed}
-        return self.symbol.bind(mx.cpu(), arrays, aux_states=self.states(), grad_req="null")
+        with patch.dict(os.environ, MXNET_SUBGRAPH_BACKEND="MKLDNN" if fuse else "NONE"):
+            return self.symbol.bind(mx.cpu(), arrays, aux_states=self.states(), grad_req="null")
 
     def run(self, feed: Mapping[str, Array]) -> list[Array]:
         return [output.asnumpy() for output in self.bind(feed).forward(is_train=False)]

@@ -15,6 +15,7 @@ class TrainedModel:
     name: str
     files: Callable[[], tuple[Path, Path]]  # symbol and parameters; found only when asked for
     samples: Callable[[datasets.Split, int], datasets.Samples]
+    mxnet_can_fuse_sums: bool = True
 
     def arguments(self) -> list[object]:
         """How requant's command line names the model."""
@@ -53,7 +54,13 @@ MODELS = {
         TrainedModel("resnet50", resnet(50), datasets.imagenet),
         TrainedModel("mobilenet05", pretrained("imagenet_mobilenet05_int8w"), datasets.imagenet),
         TrainedModel("cifar_resnet20_v1", pretrained("cifar_resnet20_v1"), datasets.cifar_sized),
-        TrainedModel("cifar_resnet20_v2", pretrained("cifar_resnet20_v2"), datasets.cifar_sized),
+        # With its additions fused, MXNet's outputs are noise (0 dB), in float and in int8.
+        TrainedModel(
+            "cifar_resnet20_v2",
+            pretrained("cifar_resnet20_v2"),
+            datasets.cifar_sized,
+            mxnet_can_fuse_sums=False,
+        ),
         TrainedModel("lenet_2015", pretrained("mnist_lenet_2015"), datasets.mnist),
         TrainedModel("lenet_small", pretrained("mnist_lenet_small"), datasets.mnist),
     ]

@@ -1,5 +1,10 @@
 """MXNet's own quantizer: the peer to beat."""
 
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from unittest.mock import patch
+
 import mxnet as mx
 from mxnet.contrib.quantization import quantize_model_mkldnn
 
@@ -40,3 +45,17 @@ def quantize_with_mxnet(
         quantize_granularity=granularity,
     )
     return Checkpoint(symbol, arguments | states)
+
+
+def quantize_without_sum_fusion(
+    model: Checkpoint, calibration: Array, method: str, granularity: str
+) -> Checkpoint:
+    """The same, for a model that MXNet ruins by fusing its additions into convolutions."""
+    # MXNet reads the switch as it is imported, so this takes a new process.
+    with (
+        patch.dict(os.environ, MXNET_DISABLE_MKLDNN_FUSE_CONV_SUM="1"),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker,
+    ):
+        int8 = worker.submit(quantize_with_mxnet, model, calibration, method, granularity).result()
+    # Arrays come back in shared memory, which an executor refuses.
+    return Checkpoint(int8.symbol, {name: x.copyto(mx.cpu()) for name, x in int8.params.items()})

@@ -10,7 +10,7 @@ import numpy as np
 from harness.checkpoint import Array, Checkpoint
 from harness.inference import predict
 from harness.models import TrainedModel
-from harness.mxnet_int8 import quantize_with_mxnet
+from harness.mxnet_int8 import quantize_with_mxnet, quantize_without_sum_fusion
 from harness.program import Program
 
 
@@ -61,7 +61,9 @@ class Trial:
     def by_mxnet(self, method: str, granularity: str) -> Quantized:
         key = ("mxnet", method, granularity)
         if key not in self._results:
-            int8 = quantize_with_mxnet(self.checkpoint, self.calibration, method, granularity)
+            fuse = self.model.mxnet_can_fuse_sums
+            quantize = quantize_with_mxnet if fuse else quantize_without_sum_fusion
+            int8 = quantize(self.checkpoint, self.calibration, method, granularity)
             target = int8.save(self._symbol_file(key))
             self._results[key] = Quantized(target, int8.predict(self.evaluation.data))
         return self._results[key]

@@ -1,8 +1,8 @@
 """MXNet on its own kernels, without oneDNN.
 
 The wheel's oneDNN path is a poor oracle for rare attributes: it refuses a Deconvolution's
-target_shape, folds a BatchNorm of any axis into a convolution, and takes SoftmaxOutput over the
-last axis. MXNet reads the switch once, so this takes a process of its own.
+target_shape, and takes SoftmaxOutput over the last axis. MXNet reads the switch once, so this takes
+a process of its own.
 """
 
 import multiprocessing
@@ -13,7 +13,7 @@ from harness.checkpoint import Checkpoint
 
 
 def turn_off_onednn():
-    os.environ.update(MXNET_MKLDNN_ENABLED="0", MXNET_SUBGRAPH_BACKEND="NONE")
+    os.environ["MXNET_MKLDNN_ENABLED"] = "0"
 
 
 def start_worker():

@@ -27,7 +27,7 @@ SAMPLE_SHAPES = {
     "shufflenas_se_hswish": (3, 224, 224),
 }
 
-# Through these, random weights grow until the squeeze-and-excitation gates flip on a rounding error,
+# Through these, random weights grow until squeeze-and-excitation gates flip on a rounding error,
 # and MXNet no longer agrees with itself. Smaller BatchNorm gains keep them calm.
 DAMPED = {"gluon_se_resnext101_32x4d", "shufflenas_se_hswish"}
 
