@@ -72,9 +72,10 @@ std::map<std::string, LayerData> DataOfLayers(const Graph& graph, const Recipe& 
     if (AttrOf<FWeights>(node) == nullptr) continue;
     const TensorRecipe data = recipe.Of(graph.TensorName(node.inputs[0]));
     if (!data.range) continue;
-    const auto means = statistics.layers.find(node.name);
+    const auto moments = statistics.layers.find(node.name);
+    const bool measured = moments != statistics.layers.end() && moments->second.count() > 0;
     layers[node.name] = {StepOf(EncodingOf(*data.range, data.dtype)),
-                         means != statistics.layers.end() ? means->second : InputMeans()};
+                         measured ? &moments->second : nullptr};
   }
   return layers;
 }
@@ -109,13 +110,12 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   Statistics statistics;
   CheckSamples samples;
   if (calibration != nullptr) {
-    StatisticsCollector collector(graph, threads,
-                                  calibrates && options.method != CalibrationMethod::kNaive);
+    StatisticsCollector collector(graph, threads, options.method);
     ForEachBatch(*calibration, options.on_progress, [&](const Batch& batch) {
       collector.Add(batch.feed);
       samples.Offer(batch);
     });
-    statistics = collector.statistics();
+    statistics = std::move(collector).TakeStatistics();
   }
   DeclareInputs(graph, statistics.inputs);
 

@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "calibration/error_feedback.h"
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "kernel/integer_conv.h"
@@ -45,56 +46,76 @@ double LeastScale(const float* row, int64_t count, bool pair_bounded) {
                   total / std::max(budget - static_cast<double>(count) / 2, budget / 2));
 }
 
-/// What rounding a row of weights takes from the mean of the layer's result.
-double MeanLoss(const WeightMatrix& matrix, int64_t row, const float* values, const int8_t* codes,
-                const Encoding& encoding, const InputMeans& means) {
-  const int64_t inputs = matrix.group_inputs();
-  const int64_t first_channel = row / (matrix.rows() / matrix.groups()) * inputs;
-  double loss = 0;
-  for (int64_t tap = 0; tap < matrix.taps(); ++tap, values += inputs, codes += inputs) {
-    for (int64_t i = 0; i < inputs; ++i) {
-      loss += (values[i] - DequantizeValue(codes[i], encoding)) * means.at(tap, first_channel + i);
+/// Chooses each row's range, and rounds each weight to its nearest code. All three are by row.
+Rounded RoundToNearest(const Tensor& rows, bool pair_bounded, float data_scale,
+                       const std::vector<float>& bias) {
+  const int64_t count = rows.shape()[0];
+  const int64_t cols = rows.shape()[1];
+  Rounded rounded{Tensor(DType::kInt8, rows.shape()), Tensor(DType::kFloat32, {count}),
+                  Tensor(DType::kFloat32, {count})};
+  ParallelFor(count, GrainFor(cols), [&](int64_t begin, int64_t end, int) {
+    for (int64_t row = begin; row < end; ++row) {
+      const float* values = rows.data<float>() + row * cols;
+      double scale = LeastScale(values, cols, pair_bounded);
+      if (data_scale > 0) {
+        // With a factor of two to spare, for the correction and for a slightly narrower range.
+        scale = std::max(scale, 2 * std::abs(bias[row]) / (double{data_scale} * kBiasLimit));
+      }
+      // The margin covers the rounding of the scale itself, and of each quotient.
+      const Range range =
+          SymmetricRange(std::min(scale * (1 + 1e-6), double{FLT_MAX} / 128), DType::kInt8);
+      rounded.min.data<float>()[row] = range.min;
+      rounded.max.data<float>()[row] = range.max;
+      const Encoding encoding = EncodingOf(range, DType::kInt8);
+      std::transform(
+          values, values + cols, rounded.codes.data<int8_t>() + row * cols,
+          [&](float value) { return static_cast<int8_t>(QuantizeValue(value, encoding)); });
     }
+  });
+  return rounded;
+}
+
+/// Rounds again, in the same ranges, for the least error on data like that of `moments`.
+void RoundForData(const Tensor& rows, int64_t groups, bool pair_bounded,
+                  const InputMoments& moments, const Rounded& rounded, std::vector<float>& bias) {
+  const int64_t group_rows = rows.shape()[0] / groups;
+  const int64_t cols = rows.shape()[1];
+  const Quantized codes{rounded.codes, rounded.min, rounded.max};
+  const auto blocks = static_cast<int64_t>(moments.blocks().size());
+  std::vector<double> losses(blocks * group_rows);
+  ParallelFor(blocks, 1, [&](int64_t begin, int64_t end, int) {
+    for (int64_t index = begin; index < end; ++index) {
+      const InputMoments::Block& block = moments.blocks()[index];
+      const std::optional<ErrorFeedback> feedback = ErrorFeedback::For(block, moments.count());
+      for (int64_t i = 0; feedback && i < group_rows; ++i) {
+        const int64_t row = block.group * group_rows + i;
+        const int64_t first = row * cols + block.first;
+        losses[index * group_rows + i] =
+            feedback->Round(rows.data<float>() + first, codes.encoding(row), pair_bounded,
+                            rounded.codes.data<int8_t>() + first);
+      }
+    }
+  });
+  for (int64_t i = 0; i < blocks * group_rows; ++i) {
+    bias[moments.blocks()[i / group_rows].group * group_rows + i % group_rows] +=
+        static_cast<float>(losses[i]);
   }
-  // Data with a NaN or an infinity has no mean.
-  return std::isfinite(loss) ? loss : 0;
 }
 
 /// Also corrects `bias`.
 Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const LayerData& data,
                     std::vector<float>& bias) {
   const Tensor rows = matrix.ToRows(weight);
-  const Tensor codes(DType::kInt8, rows.shape());
-  const Tensor min(DType::kFloat32, matrix.RangeShape());
-  const Tensor max(DType::kFloat32, matrix.RangeShape());
-  const int64_t cols = matrix.cols();
   const bool pair_bounded =
       !kernel::IsDepthwise(matrix.groups(), matrix.group_inputs(), matrix.rows());
-  ParallelFor(matrix.rows(), GrainFor(cols), [&](int64_t begin, int64_t end, int) {
-    for (int64_t row = begin; row < end; ++row) {
-      const float* values = rows.data<float>() + row * cols;
-      double scale = LeastScale(values, cols, pair_bounded);
-      if (data.scale > 0) {
-        // With a factor of two to spare, for the correction and for a slightly narrower range.
-        scale = std::max(scale, 2 * std::abs(bias[row]) / (double{data.scale} * kBiasLimit));
-      }
-      // The margin covers the rounding of the scale itself, and of each quotient.
-      const Range range =
-          SymmetricRange(std::min(scale * (1 + 1e-6), double{FLT_MAX} / 128), DType::kInt8);
-      min.data<float>()[row] = range.min;
-      max.data<float>()[row] = range.max;
-      const Encoding encoding = EncodingOf(range, DType::kInt8);
-      int8_t* rounded = codes.data<int8_t>() + row * cols;
-      std::transform(values, values + cols, rounded, [&](float value) {
-        return static_cast<int8_t>(QuantizeValue(value, encoding));
-      });
-      if (!data.means.empty()) {
-        bias[row] +=
-            static_cast<float>(MeanLoss(matrix, row, values, rounded, encoding, data.means));
-      }
-    }
-  });
-  return {matrix.FromRows(codes), min, max};
+  const Rounded rounded = RoundToNearest(rows, pair_bounded, data.scale, bias);
+  // In a longer row, only the nearest codes are sure to keep a sum within int32.
+  const bool any_codes_fit = matrix.cols() * INT8_MAX * UINT8_MAX < kBiasLimit;
+  if (data.moments != nullptr && any_codes_fit) {
+    RoundForData(rows, matrix.groups(), pair_bounded, *data.moments, rounded, bias);
+  }
+  return {matrix.FromRows(rounded.codes), rounded.min.Reshaped(matrix.RangeShape()),
+          rounded.max.Reshaped(matrix.RangeShape())};
 }
 
 /// In its own range, and so about as fine as the float. The layer takes it to the steps of its
@@ -138,7 +159,7 @@ std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, con
   };
   insert(1, weight.name, RoundWeight(weight.value, matrix, data, bias));
   Attrs attrs = layer.attrs;
-  if (info.has_bias || !data.means.empty()) {
+  if (info.has_bias || data.moments != nullptr) {
     attrs["no_bias"] = "False";
     insert(2, layer.name + "_bias", RoundBias(bias));
   }

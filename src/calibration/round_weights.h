@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "calibration/input_means.h"
+#include "calibration/input_moments.h"
 #include "requant/plugin/graph.h"
 
 namespace requant {
@@ -11,7 +11,7 @@ namespace requant {
 /// What is known beforehand of the data that a layer reads.
 struct LayerData {
   float scale = 0;  ///< 0 if it is unknown.
-  InputMeans means;
+  const InputMoments* moments = nullptr;
 };
 
 /// Replaces the quantizers of each quantized layer's weight and bias by their results: int8 weights

@@ -5,8 +5,8 @@
 
 namespace requant {
 
-StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, bool with_bins)
-    : executor_(graph, threads), with_bins_(with_bins) {}
+StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method)
+    : executor_(graph, threads), method_(method) {}
 
 void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
   const Program& program = executor_.program();
@@ -22,7 +22,7 @@ void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
 }
 
 void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
-  if (step.changes_layout) return;
+  if (step.changes_layout || method_ == CalibrationMethod::kNone) return;
   for (int index = 0; index < call.node.num_outputs; ++index)
     Observe({step.node, index}, call.out[index]);
   if (AttrOf<FLayer>(call.node) != nullptr)
@@ -32,7 +32,8 @@ void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
 void StatisticsCollector::Observe(Edge edge, const Tensor& values) {
   if (values.dtype() != DType::kFloat32) return;
   const std::string name = executor_.program().graph.TensorName(edge);
-  statistics_.tensors.try_emplace(name, with_bins_).first->second.Add(values);
+  statistics_.tensors.try_emplace(name, method_ != CalibrationMethod::kNaive)
+      .first->second.Add(values);
 }
 
 }  // namespace requant

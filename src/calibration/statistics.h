@@ -4,8 +4,8 @@
 #include <string>
 
 #include "calibration/histogram.h"
-#include "calibration/input_means.h"
-#include "requant/model.h"
+#include "calibration/input_moments.h"
+#include "requant/quantize.h"
 #include "runtime/executor.h"
 
 namespace requant {
@@ -13,7 +13,7 @@ namespace requant {
 /// What calibration has seen. Its size does not grow with the data.
 struct Statistics {
   std::map<std::string, Histogram> tensors;
-  std::map<std::string, InputMeans> layers;
+  std::map<std::string, InputMoments> layers;
   /// The type in which the graph took each input, and the extents that it always had.
   std::map<std::string, TensorInfo> inputs;
 };
@@ -21,10 +21,11 @@ struct Statistics {
 /// Runs a float graph, and sums up each of its float tensors as it appears.
 class StatisticsCollector final : private Executor::Observer {
  public:
-  StatisticsCollector(const Graph& graph, int threads, bool with_bins);
+  /// Gathers only what `method` needs.
+  StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method);
 
   void Add(const Feed& feed) { executor_.Run(feed, this); }
-  const Statistics& statistics() const { return statistics_; }
+  Statistics TakeStatistics() && { return std::move(statistics_); }
 
  private:
   void OnStart(const std::vector<Tensor>& inputs) override;
@@ -32,7 +33,7 @@ class StatisticsCollector final : private Executor::Observer {
   void Observe(Edge edge, const Tensor& values);
 
   Executor executor_;
-  bool with_bins_;
+  CalibrationMethod method_;
   Statistics statistics_;
 };
 

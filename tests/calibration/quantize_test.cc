@@ -91,6 +91,28 @@ TEST(Quantizing, WeightsHaveARangeForEachChannelAndTakeTheFastKernel) {
   EXPECT_EQ(kernel, InstructionSet() == "avx2" ? "avx2 pairs" : "scalar");
 }
 
+TEST(Quantizing, WeightsAreRoundedForTheDataAndKeepThePairBound) {
+  // Whole numbers from 0 to 255 are their own codes, so all of the error is the weights'.
+  const auto smooth_images = [](unsigned seed) {
+    Random random(seed);
+    std::vector<double> pixels;
+    for (int image = 0; image < 64; ++image) {
+      const int64_t brightness = image == 0 ? 0 : image == 1 ? 245 : random.Int(0, 245);
+      for (int i = 0; i < 40 * 16; ++i)
+        pixels.push_back(static_cast<double>(brightness + random.Int(0, 10)));
+    }
+    return Floats(pixels, Shape{64, 40, 4, 4});
+  };
+  Network net;
+  const Model model = net.Done({net.Conv(net.data, 40, 8, 3)});
+  const Tensor data = smooth_images(1);
+  const Model nearest = InInt8(model, {data}, With(Method::kNone));
+  const Model for_data = InInt8(model, {smooth_images(2)}, With(Method::kNaive));
+  EXPECT_GT(Sqnr(RunOn(for_data, data), RunOn(model, data)),
+            Sqnr(RunOn(nearest, data), RunOn(model, data)) + 6);
+  EXPECT_NE(Session(for_data).Profile({{"data", data}}).back().kernel, "avx2 widened");
+}
+
 TEST(Quantizing, LayersThatShareParametersOrNamesKeepTheirOwnRanges) {
   Network net;
   const Edge weight = net.Parameter("w", Row({1}));

@@ -171,13 +171,15 @@ FloatConv::Bound FloatConv::Bind(const Window& window, const FloatEpilogue& epil
   return Guarded([&] { return impl_->Bind(window, epilogue); });
 }
 
-void MultiplyFloats(int64_t m, int64_t n, int64_t k, FloatMatrix a, FloatMatrix b, float* c) {
+void MultiplyFloats(int64_t m, int64_t n, int64_t k, FloatMatrix a, FloatMatrix b, float* c,
+                    bool adds_to_c) {
   if (m == 0 || n == 0 || k == 0) {
-    std::fill_n(c, m * n, 0);
+    if (!adds_to_c) std::fill_n(c, m * n, 0);
     return;
   }
   if (dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m, n, k, 1, a.data,
-                 a.transposed ? m : k, b.data, b.transposed ? k : n, 0, c, n) != dnnl_success) {
+                 a.transposed ? m : k, b.data, b.transposed ? k : n, adds_to_c ? 1 : 0, c,
+                 n) != dnnl_success) {
     Fail("oneDNN cannot multiply a {} by {} matrix with a {} by {} one", m, k, k, n);
   }
 }

@@ -56,6 +56,7 @@ struct FloatMatrix {
 };
 
 /// c (m by n) = a (m by k) * b (k by n)
-void MultiplyFloats(int64_t m, int64_t n, int64_t k, FloatMatrix a, FloatMatrix b, float* c);
+void MultiplyFloats(int64_t m, int64_t n, int64_t k, FloatMatrix a, FloatMatrix b, float* c,
+                    bool adds_to_c = false);
 
 }  // namespace requant::kernel

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "calibration/input_moments.h"
+#include "core/encoding.h"
+
+namespace requant {
+
+/// Rounds weights one after the other, and lets those not yet rounded make up for each error, as
+/// far as their inputs go together. This is the method of GPTQ (Frantar et al., 2022).
+class ErrorFeedback {
+ public:
+  /// Nothing if the moments are unusable, as after a NaN in the data.
+  static std::optional<ErrorFeedback> For(const InputMoments::Block& block, int64_t count);
+
+  /// Takes the block's part of a row. Returns what the rounding takes from the mean of the result.
+  double Round(const float* weights, const Encoding& encoding, bool pair_bounded,
+               int8_t* codes) const;
+
+ private:
+  std::vector<double> means_;
+  /// Row i, right of the diagonal: how much of weight i's error each later weight takes on.
+  std::vector<float> shares_;
+};
+
+}  // namespace requant

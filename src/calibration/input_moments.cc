@@ -1,0 +1,86 @@
+#include "calibration/input_moments.h"
+
+#include "kernel/onednn/float_conv.h"
+#include "operator/nn/layer.h"
+
+namespace requant {
+namespace {
+
+using Block = InputMoments::Block;
+
+constexpr int64_t kMostWidth = 256;
+constexpr int64_t kWindowsPerImage = 128;
+
+std::vector<Block> EmptyBlocks(int64_t groups, int64_t cols) {
+  const int64_t even_width = RoundUp<int64_t>(CeilDiv(cols, CeilDiv(cols, kMostWidth)), 2);
+  std::vector<Block> blocks;
+  for (int64_t group = 0; group < groups; ++group) {
+    for (int64_t first = 0; first < cols; first += even_width) {
+      const int64_t width = std::min(even_width, cols - first);
+      blocks.push_back(
+          {group, first, width, std::vector<double>(width), std::vector<float>(width * width)});
+    }
+  }
+  return blocks;
+}
+
+/// For each chosen window and each of its taps, the input pixel, or -1 in the padding.
+std::vector<int64_t> SampleWindows(const kernel::Window& window, int64_t count, int64_t seen) {
+  constexpr double kGoldenRatio = 0.6180339887498949;
+  std::vector<int64_t> pixels;
+  for (int64_t sample = 0; sample < count; ++sample) {
+    // One from each of equal parts, at a place that never settles on a row or a border.
+    const int64_t first = sample * window.out_pixels() / count;
+    const auto part = static_cast<double>((sample + 1) * window.out_pixels() / count - first);
+    const double place = std::fmod(static_cast<double>(seen + sample) * kGoldenRatio, 1);
+    const kernel::Pixel pixel = window.PixelAt(first + static_cast<int64_t>(place * part));
+    for (int64_t line = 0; line < window.z.kernel * window.y.kernel; ++line) {
+      const int64_t start = window.InputLine(pixel, line / window.y.kernel, line % window.y.kernel);
+      for (int64_t tap = 0; tap < window.x.kernel; ++tap) {
+        const int64_t x = window.x.InputAt(pixel.x, tap);
+        pixels.push_back(start >= 0 && window.x.Holds(x) ? start + x : -1);
+      }
+    }
+  }
+  return pixels;
+}
+
+}  // namespace
+
+void InputMoments::Add(const Node& layer, const Tensor& data) {
+  const WeightInfo info = LayerOf(layer).info(layer);
+  if (info.transposed || data.size() == 0) return;
+  const kernel::Window window = LayerOf(layer).window(layer, data.shape());
+  const int64_t channels = data.size() / window.in_pixels();
+  const int64_t inputs = channels / info.groups;
+  if (blocks_.empty()) blocks_ = EmptyBlocks(info.groups, window.taps() * inputs);
+
+  const int64_t count = std::min(window.out_pixels(), kWindowsPerImage * data.shape()[0]);
+  const std::vector<int64_t> pixels = SampleWindows(window, count, count_);
+  count_ += count;
+  const float* values = data.data<float>();
+  ParallelFor(static_cast<int64_t>(blocks_.size()), 1, [&](int64_t begin, int64_t end, int) {
+    std::vector<float> rows;
+    for (int64_t index = begin; index < end; ++index) {
+      Block& block = blocks_[index];
+      rows.assign(count * block.width, 0);
+      for (int64_t sample = 0; sample < count; ++sample) {
+        float* row = &rows[sample * block.width];
+        for (int64_t col = 0, length = 0; col < block.width; col += length) {
+          const int64_t channel = (block.first + col) % inputs;
+          const int64_t pixel = pixels[sample * window.taps() + (block.first + col) / inputs];
+          length = std::min(inputs - channel, block.width - col);
+          if (pixel >= 0)
+            std::copy_n(values + pixel * channels + block.group * inputs + channel, length,
+                        row + col);
+        }
+        std::transform(block.sums.begin(), block.sums.end(), row, block.sums.begin(),
+                       std::plus<>());
+      }
+      kernel::MultiplyFloats(block.width, block.width, count, {rows.data(), true},
+                             {rows.data(), false}, block.products.data(), /*adds_to_c=*/true);
+    }
+  });
+}
+
+}  // namespace requant

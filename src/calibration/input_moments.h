@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "requant/plugin/graph.h"
+
+namespace requant {
+
+/// Means and covariances of the data that a layer's weights multiply, padding included, from a
+/// sample of its windows. To bound time and memory, only neighbouring columns of the weight matrix
+/// are taken together.
+class InputMoments {
+ public:
+  /// The columns [first, first + width) of one group's rows. All but a group's last are of even
+  /// width, so that no pair of weights is split.
+  struct Block {
+    int64_t group = 0;
+    int64_t first = 0;
+    int64_t width = 0;
+    std::vector<double> sums;
+    std::vector<float> products;  ///< width by width.
+  };
+
+  /// Takes the data as the layer got it. A transposed convolution's is ignored.
+  void Add(const Node& layer, const Tensor& data);
+
+  /// By group, and then by column.
+  const std::vector<Block>& blocks() const { return blocks_; }
+  int64_t count() const { return count_; }
+
+ private:
+  std::vector<Block> blocks_;
+  int64_t count_ = 0;
+};
+
+}  // namespace requant
