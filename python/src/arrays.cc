@@ -98,10 +98,10 @@ ImportedArray ImportArray(nb::handle object, const char* name) {
   nb::object array = is_array ? nb::borrow(object) : Checked(PyArray_FROM_O(object.ptr()));
   const std::optional<DType> dtype = FindDType(PyArray_DESCR(AsArray(array)));
   if (!dtype) {
-    const nb::str given = is_array ? nb::str(array.attr("dtype")) : nb::inst_name(object);
-    throw nb::type_error(Format("'{}' must be an array of real numbers, not {}{}", name,
-                                is_array ? "one of " : "", given.c_str())
-                             .c_str());
+    const nb::str given =
+        is_array ? nb::str("one of {}").format(array.attr("dtype")) : nb::inst_name(object);
+    throw nb::type_error(
+        Format("'{}' must be an array of real numbers, not {}", name, given.c_str()).c_str());
   }
   const std::optional<Layout> layout = FindLayout(AsArray(array));
   if (!layout) {
