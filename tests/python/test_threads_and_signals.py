@@ -1,4 +1,4 @@
-"""The GIL is released during work, and Ctrl-C stops it. Neither test measures a time."""
+"""The GIL is released during work, and Ctrl-C stops it. No test measures a time."""
 
 import signal
 import subprocess
@@ -69,6 +69,26 @@ def test_work_on_models_releases_the_gil(model, calib, tmp_path):
     assert lets_another_thread_run(lambda: model.save(tmp_path / "x-symbol.json"))
     assert lets_another_thread_run(lambda: requant.quantize(model, calib))
     assert lets_another_thread_run(lambda: requant.compare(model, model, calib))
+
+
+@pytest.mark.parametrize("call", ["session.run(x)", "requant.ops.relu(x)"])
+def test_python_exits_cleanly_while_a_daemon_thread_works(call):
+    script = f"""
+import sys, threading, numpy, requant
+session = requant.Session(requant.load(sys.argv[1]), threads=1)
+x = numpy.zeros((1, 1, 28, 28), "float32")
+started = threading.Event()
+
+def work():
+    while True:
+        {call}
+        started.set()
+
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    command = [sys.executable, "-c", script, DEMO_MODEL]
+    assert subprocess.run(command, timeout=120, check=False).returncode == 0
 
 
 # The signal is sent once the library has read samples, so only the library can notice it.
