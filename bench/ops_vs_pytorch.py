@@ -17,6 +17,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import requant
 from harness.machine import describe_cpu
@@ -58,7 +59,7 @@ CASES = (
 )
 
 
-def torch_tensor(codes: np.ndarray, encoding: Encoding) -> torch.Tensor:
+def torch_tensor(codes: NDArray[np.uint8], encoding: Encoding) -> torch.Tensor:
     return torch._make_per_tensor_quantized_tensor(torch.from_numpy(codes), *encoding)
 
 
