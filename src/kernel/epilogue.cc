@@ -19,7 +19,27 @@ int64_t ByteOffset(const SumBlock& block, int64_t row_stride, DType dtype) {
   return (block.first_row * row_stride + block.first_col) * static_cast<int64_t>(SizeOf(dtype));
 }
 
+void PrefetchRows(const SumBlock& block, const void* data, int64_t row_stride, DType dtype) {
+  constexpr int64_t kLineBytes = 64;
+  const auto element_bytes = static_cast<int64_t>(SizeOf(dtype));
+  const std::byte* row = static_cast<const std::byte*>(data) + ByteOffset(block, row_stride, dtype);
+  for (int64_t left = block.rows; left > 0; --left, row += row_stride * element_bytes) {
+    for (int64_t byte = 0; byte < block.cols * element_bytes; byte += kLineBytes) {
+      __builtin_prefetch(row + byte, 0, 2);
+      // GCC takes a loop of nothing but prefetches for one without effect.
+      asm volatile("");
+    }
+  }
+}
+
 }  // namespace
+
+void Epilogue::Prefetch(const SumBlock& block) const {
+  PrefetchRows(block, out.data, out.row_stride, out.dtype);
+  if (residual.data != nullptr && residual.data != out.data) {
+    PrefetchRows(block, residual.data, residual.row_stride, residual.dtype);
+  }
+}
 
 void Epilogue::Finish(const SumBlock& block) const {
   for (int64_t i = 0; i < coarse_count; ++i) Coarsen(coarse[i], block);

@@ -37,6 +37,8 @@ struct Epilogue {
   /// The whole output, one row for each pixel.
   Sink out;
 
+  /// Asks for the memory that Finish will need, so that it arrives while the sums are made.
+  void Prefetch(const SumBlock& block) const;
   void Finish(const SumBlock& block) const;
 };
 

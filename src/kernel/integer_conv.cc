@@ -9,14 +9,15 @@
 
 namespace requant::kernel {
 
-std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] Isa isa) {
+std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] const Window& sliding,
+                                      [[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
   if (isa == Isa::kAvx2) {
     if (IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {
       return avx2::PackDepthwise(filter);
     }
-    return avx2::PackGemmConv(filter,
-                              IsPairBounded(filter) ? avx2::Dot::kPairs : avx2::Dot::kWidened);
+    const avx2::Dot dot = IsPairBounded(filter) ? avx2::Dot::kPairs : avx2::Dot::kWidened;
+    return avx2::AddWinograd(filter, sliding, avx2::PackGemmConv(filter, dot));
   }
 #endif
   return reference::PackConv(std::move(filter));

@@ -40,7 +40,7 @@ class IntegerConv {
  public:
   virtual ~IntegerConv() = default;
 
-  virtual std::string name() const = 0;
+  virtual std::string name(const Window& window) const = 0;
   /// For the WorkerCount of the calling thread.
   virtual size_t ScratchBytes(const Window& window) const = 0;
   /// Hands bias + sum((q - zero point) * w) to the epilogue. The caller rules out int32 overflow.
@@ -48,11 +48,12 @@ class IntegerConv {
                    std::byte* scratch) const = 0;
 };
 
-/// Chooses the fastest algorithm that is exact for these weights.
-std::unique_ptr<IntegerConv> PackConv(Filter filter, Isa isa);
+/// Chooses the fastest algorithm that is exact for these weights. Of `sliding`, only the kernel,
+/// stride and dilation count.
+std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa isa);
 
-/// A transposed convolution, as one plain convolution for each phase of the stride. Of `window`,
-/// only the kernel, stride and dilation count here. Its epilogue takes no residual.
+/// A transposed convolution, as one plain convolution for each phase of the stride. Its epilogue
+/// takes no residual.
 std::unique_ptr<IntegerConv> PackTransposedConv(const Filter& filter, const Window& window,
                                                 Isa isa);
 

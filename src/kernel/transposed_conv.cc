@@ -86,12 +86,14 @@ class TransposedConv final : public IntegerConv {
                   {window.y, index / window.x.stride % window.y.stride},
                   {window.x, index % window.x.stride},
                   nullptr};
-      phase.conv = PackConv(FilterOf(phase, filter, window), isa);
+      phase.conv = PackConv(FilterOf(phase, filter, window), phase.AsPlain(window), isa);
       phases_.push_back(std::move(phase));
     }
   }
 
-  std::string name() const override { return phases_.front().conv->name() + ", by phase"; }
+  std::string name(const Window& window) const override {
+    return phases_[0].conv->name(phases_[0].AsPlain(window)) + ", by phase";
+  }
 
   size_t ScratchBytes(const Window& window) const override {
     size_t most = 0;

@@ -39,6 +39,7 @@ struct Family {
   std::string kernel;
   bool depthwise;
   bool pair_bounded;
+  bool winograd = false;
 };
 
 void PrintTo(const Family& family, std::ostream* out) { *out << family.kernel; }
@@ -71,6 +72,15 @@ Case RandomCase(Random& random, const Family& family) {
   filter.group_inputs = family.depthwise ? 1 : random.Pick<int64_t>({2, 3, 4, 5, 8, 11, 33});
   filter.out_channels =
       filter.groups * (family.depthwise ? 1 : random.Pick<int64_t>({1, 15, 16, 17, 64, 65}));
+  if (family.winograd) {
+    c.window.z = {};
+    for (kernel::WindowAxis* axis : {&c.window.y, &c.window.x}) {
+      const int64_t out = random.Pick<int64_t>({3, 4, 7, 14, 21});
+      const int64_t pad = random.Int(0, 2);
+      *axis = {out + 2 - 2 * pad, out, 3, 1, 1, pad};
+    }
+    filter = {1, random.Pick<int64_t>({1, 16, 17, 65, 128}), 0, random.Pick<int64_t>({16, 48}), {}};
+  }
   filter.taps = c.window.taps();
   filter.weights =
       random.Codes(DType::kInt8, {filter.out_channels * filter.depth()}).ToVector<int8_t>();
@@ -99,8 +109,8 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
     Random random(seed);
     const Case c = RandomCase(random, GetParam());
     const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
-    const auto fast = kernel::PackConv(c.filter, Isa::kAvx2);
-    ASSERT_EQ(fast->name(), GetParam().kernel) << "seed " << seed;
+    const auto fast = kernel::PackConv(c.filter, c.window, Isa::kAvx2);
+    ASSERT_EQ(fast->name(c.window), GetParam().kernel) << "seed " << seed;
     ASSERT_TRUE(SameBits(c.Sums(*fast), c.Sums(*kernel::reference::PackConv(c.filter))))
         << "seed " << seed;
   }
@@ -109,7 +119,24 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
 INSTANTIATE_TEST_SUITE_P(Kernels, FastConv,
                          testing::Values(Family{"avx2 pairs", false, true},
                                          Family{"avx2 widened", false, false},
-                                         Family{"avx2 depthwise", true, false}));
+                                         Family{"avx2 depthwise", true, false},
+                                         Family{"avx2 winograd", false, false, true}));
+
+TEST(Winograd, IsExactUpToItsBoundAndStepsAsideBeyondIt) {
+  if (kernel::SupportedIsas().back() < Isa::kAvx2) GTEST_SKIP() << "needs AVX2";
+  // 9 * 112 * 128 * 255 is just below 2^25.
+  for (const int64_t inputs : {112, 128}) {
+    const kernel::WindowAxis axis{6, 4, 3, 1, 1, 0};
+    const Case c{{1, 1, 9, inputs, std::vector<int8_t>(9 * inputs, -128)},
+                 {1, {}, axis, axis},
+                 Of(DType::kUint8, std::vector(36 * inputs, 255.0)),
+                 0,
+                 {0}};
+    const auto conv = kernel::PackConv(c.filter, c.window, Isa::kAvx2);
+    EXPECT_EQ(conv->name(c.window), inputs == 112 ? "avx2 winograd" : "avx2 widened");
+    EXPECT_THAT(Values(c.Sums(*conv)), testing::Each(-9 * inputs * 128 * 255));
+  }
+}
 
 TEST(PairBound, AllowsASumOf128AndNoMore) {
   const auto bounded = [](std::vector<int8_t> row) {

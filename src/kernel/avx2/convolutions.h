@@ -19,6 +19,11 @@ enum class Dot {
 
 std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, Dot dot);
 
+/// Uses Winograd's method for the shapes where it pays, and `direct` for the others. Returns
+/// `direct` itself for a layer that does not suit it.
+std::unique_ptr<IntegerConv> AddWinograd(const Filter& filter, const Window& sliding,
+                                         std::unique_ptr<IntegerConv> direct);
+
 /// For one input and one output channel a group.
 std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter);
 

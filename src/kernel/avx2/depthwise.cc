@@ -88,7 +88,7 @@ class Depthwise final : public IntegerConv {
     }
   }
 
-  std::string name() const override { return "avx2 depthwise"; }
+  std::string name(const Window& /*window*/) const override { return "avx2 depthwise"; }
 
   size_t ScratchBytes(const Window& window) const override {
     return StartBytes() + PaddingBytes(window) + WorkerCount() * WorkerBytes() +

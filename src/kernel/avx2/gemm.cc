@@ -6,6 +6,8 @@
 
 #include <cstring>
 
+#include "core/memory.h"
+
 namespace requant::kernel::avx2 {
 namespace {
 
@@ -13,6 +15,13 @@ namespace {
 struct RowSums {
   __m256i left;
   __m256i right;
+};
+
+/// Fetches the panel that follows, evenly over all tiles of this one. Without it the first tile
+/// would wait for memory, and the others leave the memory idle.
+struct Prefetcher {
+  uintptr_t address;
+  uintptr_t step;
 };
 
 template <Dot kDot>
@@ -26,9 +35,10 @@ REQUANT_AVX2 inline void Accumulate(__m256i data, __m256i weights, __m256i& sums
 }
 
 template <Dot kDot, int kRows>
-REQUANT_AVX2 void MultiplyTile(const PanelProduct& product, int64_t first_row) {
+REQUANT_AVX2 void MultiplyTile(const PanelProduct& product, int64_t first_row,
+                               Prefetcher& next_panel) {
   const auto* start = reinterpret_cast<const __m256i*>(product.start);
-  RowSums sums[kRows];  // NOLINT(modernize-avoid-c-arrays)
+  RowSums sums[kRows];
   for (RowSums& row : sums) row = {_mm256_loadu_si256(start), _mm256_loadu_si256(start + 1)};
 
   const int64_t stride = product.data_stride;
@@ -37,6 +47,8 @@ REQUANT_AVX2 void MultiplyTile(const PanelProduct& product, int64_t first_row) {
   const auto* const end = weights + 2 * product.steps;
 #pragma GCC unroll 2
   for (; weights != end; weights += 2, data += kStepBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(next_panel.address), 0, 2);
+    next_panel.address += next_panel.step;
     const __m256i left = _mm256_load_si256(weights);
     const __m256i right = _mm256_load_si256(weights + 1);
 #pragma GCC unroll 8
@@ -60,18 +72,23 @@ REQUANT_AVX2 void MultiplyTile(const PanelProduct& product, int64_t first_row) {
 
 /// Whole tiles of kRows, and then the rest in a smaller one.
 template <Dot kDot, int kRows>
-REQUANT_AVX2 void MultiplyRows(const PanelProduct& product, int64_t row) {
-  for (; row + kRows <= product.rows; row += kRows) MultiplyTile<kDot, kRows>(product, row);
+REQUANT_AVX2 void MultiplyRows(const PanelProduct& product, int64_t row, Prefetcher next_panel) {
+  for (; row + kRows <= product.rows; row += kRows)
+    MultiplyTile<kDot, kRows>(product, row, next_panel);
   if constexpr (kRows > 1) {
-    if (row < product.rows) MultiplyRows<kDot, kRows - 1>(product, row);
+    if (row < product.rows) MultiplyRows<kDot, kRows - 1>(product, row, next_panel);
   }
 }
 
 }  // namespace
 
 void MultiplyPanel(Dot dot, const PanelProduct& product) {
-  dot == Dot::kPairs ? MultiplyRows<Dot::kPairs, kTileRows>(product, 0)
-                     : MultiplyRows<Dot::kWidened, kTileRows>(product, 0);
+  constexpr uint32_t kLine = kPanelCols * kStepBytes;
+  const auto tiles = static_cast<uint32_t>(CeilDiv(product.rows, kTileRows));
+  const Prefetcher next_panel{reinterpret_cast<uintptr_t>(product.panel + product.steps * kLine),
+                              CeilDiv(kLine, tiles)};
+  dot == Dot::kPairs ? MultiplyRows<Dot::kPairs, kTileRows>(product, 0, next_panel)
+                     : MultiplyRows<Dot::kWidened, kTileRows>(product, 0, next_panel);
 }
 
 }  // namespace requant::kernel::avx2

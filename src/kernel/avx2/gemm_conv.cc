@@ -43,7 +43,9 @@ class GemmConv final : public IntegerConv {
     }
   }
 
-  std::string name() const override { return dot_ == Dot::kPairs ? "avx2 pairs" : "avx2 widened"; }
+  std::string name(const Window& /*window*/) const override {
+    return dot_ == Dot::kPairs ? "avx2 pairs" : "avx2 widened";
+  }
 
   size_t ScratchBytes(const Window& window) const override {
     return WorkerCount() * WorkerBytes(Plan(window));
@@ -166,6 +168,9 @@ class GemmConv final : public IntegerConv {
     }
     alignas(kAlignment) std::array<int32_t, kBlockRows * kBlockCols> sums;
     for (int64_t col = 0; col < cols; col += kPanelCols) {
+      const int64_t row = product.rows * col / cols;
+      const int64_t end_row = product.rows * std::min(col + kPanelCols, cols) / cols;
+      epilogue.Prefetch({nullptr, 0, first_row + row, end_row - row, first_channel, cols});
       product.panel = PanelOf(group, first_col + col);
       product.start = &start[col];
       product.sums = &sums[col];

@@ -10,7 +10,7 @@ class PlainConv final : public IntegerConv {
  public:
   explicit PlainConv(Filter filter) : filter_(std::move(filter)) {}
 
-  std::string name() const override { return "scalar"; }
+  std::string name(const Window& /*window*/) const override { return "scalar"; }
 
   size_t ScratchBytes(const Window& /*window*/) const override {
     return WorkerCount() * filter_.out_channels * sizeof(int32_t);

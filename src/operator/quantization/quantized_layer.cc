@@ -214,15 +214,15 @@ class PreparedLayer final : public PreparedOp {
            weight.shape());
     }
     conv_ = info.transposed ? kernel::PackTransposedConv(filter, sliding, kernel::ActiveIsa())
-                            : kernel::PackConv(std::move(filter), kernel::ActiveIsa());
+                            : kernel::PackConv(std::move(filter), sliding, kernel::ActiveIsa());
   }
 
   bool Absorbs(int input) const override { return input == 1; }
 
   Step Bind(const OpCall& call) const override {
     const BoundLayer layer(*conv_, call);
-    return {[layer](const OpCall& now) { layer.Run(now); }, layer.ScratchBytes(), conv_->name(),
-            MultiplyAdds(call, layer.window())};
+    return {[layer](const OpCall& now) { layer.Run(now); }, layer.ScratchBytes(),
+            conv_->name(layer.window()), MultiplyAdds(call, layer.window())};
   }
 
  private:

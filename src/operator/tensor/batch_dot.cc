@@ -85,7 +85,7 @@ void MultiplyCodes(const OpCall& call, const Products& p, int64_t index) {
   CopyRows(b.data, index, p.n, p.k, !p.param.transpose_b, filter.weights.data());
   std::for_each_n(filter.weights.begin(), p.n * p.k,
                   [&](int8_t& code) { code = static_cast<int8_t>(code ^ offset); });
-  const auto conv = kernel::PackConv(std::move(filter), kernel::ActiveIsa());
+  const auto conv = kernel::PackConv(std::move(filter), {}, kernel::ActiveIsa());
 
   std::vector<uint8_t> rows(p.m * p.k);
   CopyRows(a.data, index, p.m, p.k, p.param.transpose_a, rows.data());

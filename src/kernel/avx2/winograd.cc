@@ -1,0 +1,321 @@
+// A 3x3 convolution of stride 1 by Winograd's F(4x4, 3x3), in integers and bit for bit.
+//
+// A 6x6 tile d of the data and a filter g give a 4x4 tile of sums as A' ((G g G') . (B' d B)) A:
+// 36 products in place of 144. G and A are scaled to whole numbers here, which makes the result 576
+// times too large. Both factors fit int16. The sums wrap around in int32, and a multiplication by
+// the inverse of 9 modulo 2^32 and a shift by 6 still give the true sum, if that is below 2^25.
+//
+// Each of the 36 points is a matrix product over the input channels, with widened panels (gemm.h):
+//
+//   weights  | panel 0: point 0, point 1 .. point 35 | panel 1: .. |
+//   data     | point 0: tile 0, tile 1 .. | point 1: .. |              each a row of int16 channels
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "core/memory.h"
+#include "kernel/avx2/gemm.h"
+
+namespace requant::kernel::avx2 {
+namespace {
+
+constexpr int64_t kIn = 6;
+constexpr int64_t kOut = 4;
+constexpr int64_t kPoints = kIn * kIn;
+constexpr int64_t kLanes = 16;
+constexpr int64_t kBlockTiles = 20;
+constexpr int64_t kBlockCols = 64;
+/// From one point's products to the next. The odd cache line spreads them over the cache's sets.
+constexpr int64_t kPointSums = (kBlockTiles + 1) * kPanelCols;
+/// The sums of a block: a line for each of a tile's four rows.
+constexpr int64_t kLineSums = kBlockTiles * kOut * kBlockCols;
+
+using Shorts = int16_t __attribute__((vector_size(32), may_alias));
+using Ints = int32_t __attribute__((vector_size(32), may_alias));
+using Wrapping = uint32_t __attribute__((vector_size(32), may_alias));
+
+// Each transform works on one line of a tile, whose elements lie `step` apart.
+
+/// G
+void TransformFilter(const int* g, int64_t step, int* out, int64_t out_step) {
+  const int a = g[0];
+  const int b = g[step];
+  const int c = g[2 * step];
+  const std::array line{
+      6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 6 * c};
+  for (int64_t i = 0; i < kIn; ++i) out[i * out_step] = line[i];
+}
+
+/// B'
+REQUANT_AVX2 inline void TransformData(const Shorts* d, int64_t step, Shorts* out,
+                                       int64_t out_step) {
+  const Shorts even = d[4 * step] - d[2 * step];
+  const Shorts odd = d[3 * step] - d[step];
+  const Shorts wide_even = d[4 * step] - 4 * d[2 * step];
+  const Shorts wide_odd = d[3 * step] - 4 * d[step];
+  out[0] = 4 * (d[0] - d[2 * step]) + even;
+  out[5 * out_step] = d[5 * step] - d[3 * step] - 4 * odd;
+  out[out_step] = wide_even + wide_odd;
+  out[2 * out_step] = wide_even - wide_odd;
+  out[3 * out_step] = even + 2 * odd;
+  out[4 * out_step] = even - 2 * odd;
+}
+
+/// A'
+REQUANT_AVX2 inline void TransformSums(const Wrapping* m, int64_t step, Wrapping* out,
+                                       int64_t out_step) {
+  const Wrapping near_sum = m[step] + m[2 * step];
+  const Wrapping near_difference = m[step] - m[2 * step];
+  const Wrapping far_sum = m[3 * step] + m[4 * step];
+  const Wrapping far_difference = m[3 * step] - m[4 * step];
+  out[0] = m[0] + near_sum + far_sum;
+  out[out_step] = near_difference + 2 * far_difference;
+  out[2 * out_step] = near_sum + 4 * far_sum;
+  out[3 * out_step] = near_difference + 8 * far_difference + 4 * m[5 * step];
+}
+
+/// `pixels` are the tile's, and null in the padding.
+REQUANT_AVX2 void PrepareTile(const std::array<const uint8_t*, kPoints>& pixels,
+                              const ConvInput& input, int64_t channels, int16_t* out,
+                              int64_t point_stride) {
+  const __m128i flip = _mm_set1_epi8(static_cast<char>(UnsignedOffset(input.dtype)));
+  const auto zero_point = static_cast<int16_t>(input.zero_point + UnsignedOffset(input.dtype));
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    Shorts across[kPoints];
+    for (int64_t y = 0; y < kIn; ++y) {
+      Shorts line[kIn] = {};
+      for (int64_t x = 0; x < kIn; ++x) {
+        const uint8_t* pixel = pixels[y * kIn + x];
+        if (pixel == nullptr) continue;
+        const __m128i codes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(pixel + channel));
+        line[x] =
+            reinterpret_cast<Shorts>(_mm256_cvtepu8_epi16(_mm_xor_si128(codes, flip))) - zero_point;
+      }
+      TransformData(line, 1, across + y * kIn, 1);
+    }
+    for (int64_t x = 0; x < kIn; ++x) {
+      TransformData(across + x, kIn, reinterpret_cast<Shorts*>(out + x * point_stride + channel),
+                    kIn * point_stride / kLanes);
+    }
+  }
+}
+
+/// From one tile's products for one panel to its sums.
+REQUANT_AVX2 void FinishTile(const int32_t* products, const int32_t* bias, int32_t* sums) {
+  constexpr uint32_t kInverseOf9 = 0x38E38E39;
+  static_assert(kInverseOf9 * 9 == 1);
+  constexpr int64_t kInts = sizeof(Ints) / sizeof(int32_t);
+  for (int64_t col = 0; col < kPanelCols; col += kInts) {
+    Wrapping down[kOut * kIn];
+    for (int64_t x = 0; x < kIn; ++x) {
+      TransformSums(reinterpret_cast<const Wrapping*>(products + x * kPointSums + col),
+                    kIn * kPointSums / kInts, down + x, kIn);
+    }
+    const Ints start = *reinterpret_cast<const Ints*>(bias + col);
+    for (int64_t y = 0; y < kOut; ++y) {
+      Wrapping line[kOut];
+      TransformSums(down + y * kIn, 1, line, 1);
+      for (int64_t x = 0; x < kOut; ++x) {
+        *reinterpret_cast<Ints*>(sums + y * kLineSums + x * kBlockCols + col) =
+            (reinterpret_cast<Ints>(line[x] * kInverseOf9) >> 6) + start;
+      }
+    }
+  }
+}
+
+/// The output as tiles, counted across, down and then by image.
+struct Tiling {
+  explicit Tiling(const Window& window)
+      : across(CeilDiv(window.x.out, kOut)),
+        down(CeilDiv(window.y.out, kOut)),
+        count(window.batch * down * across) {}
+
+  Pixel Corner(int64_t tile) const {
+    return {tile / across / down, 0, tile / across % down * kOut, tile % across * kOut};
+  }
+
+  int64_t across;
+  int64_t down;
+  int64_t count;
+};
+
+class Winograd final : public IntegerConv {
+ public:
+  Winograd(const Filter& filter, std::unique_ptr<IntegerConv> direct)
+      : direct_(std::move(direct)),
+        inputs_(filter.group_inputs),
+        outputs_(filter.out_channels),
+        panels_(AllocateAligned(CeilDiv(outputs_, kPanelCols) * kPoints * panel_bytes())) {
+    // A pair of inputs for all of a panel's columns is one cache line at each point.
+    for (int64_t first = 0; first < outputs_; first += kPanelCols) {
+      for (int64_t pair = 0; pair < inputs_; pair += 2) {
+        for (int64_t lane = 0; lane < 2 * kPanelCols; ++lane)
+          PackFilter(filter, first + lane / 2, pair + lane % 2);
+      }
+    }
+  }
+
+  std::string name(const Window& window) const override {
+    return Pays(window) ? "avx2 winograd" : direct_->name(window);
+  }
+
+  size_t ScratchBytes(const Window& window) const override {
+    return Pays(window) ? WorkerCount() * WorkerBytes() : direct_->ScratchBytes(window);
+  }
+
+  void Run(const Window& window, const ConvInput& input, const Epilogue& epilogue,
+           std::byte* scratch) const override {
+    if (!Pays(window)) return direct_->Run(window, input, epilogue, scratch);
+    const int64_t tiles = Tiling(window).count;
+    // Threads share out the columns where they can, since the weights are the larger part.
+    const int64_t workers = WorkerCount();
+    const int64_t col_blocks = CeilDiv(outputs_, kBlockCols);
+    const int64_t col_parts = col_blocks % workers == 0 ? workers : 1;
+    const int64_t part_cols = col_blocks / col_parts * kBlockCols;
+    const int64_t least_blocks = RoundUp(CeilDiv(tiles, kBlockTiles), workers / col_parts);
+    const int64_t block_tiles = RoundUp(CeilDiv(tiles, least_blocks), kTileRows);
+    const int64_t blocks = CeilDiv(tiles, block_tiles);
+    const int64_t task_work = block_tiles * kPoints * std::min(part_cols, outputs_) * inputs_ / 16;
+    ParallelFor(col_parts * blocks, GrainFor(task_work),
+                [&](int64_t begin, int64_t end, int worker) {
+                  for (int64_t task = begin; task < end; ++task) {
+                    const int64_t first_tile = task % blocks * block_tiles;
+                    const int64_t first_col = task / blocks * part_cols;
+                    const Block block{window, first_tile, std::min(block_tiles, tiles - first_tile),
+                                      reinterpret_cast<int32_t*>(scratch + worker * WorkerBytes())};
+                    PrepareBlock(block, input);
+                    for (int64_t col = first_col; col < std::min(first_col + part_cols, outputs_);
+                         col += kBlockCols) {
+                      MultiplyBlock(block, epilogue, col, std::min(kBlockCols, outputs_ - col));
+                    }
+                  }
+                });
+  }
+
+ private:
+  /// Some tiles, and a worker's memory for them.
+  struct Block {
+    const Window& window;
+    int64_t first_tile;
+    int64_t tiles;
+    int32_t* sums;
+
+    int32_t* products() const { return sums + kOut * kLineSums; }
+    int16_t* data() const { return reinterpret_cast<int16_t*>(products() + kPoints * kPointSums); }
+  };
+
+  int64_t steps() const { return inputs_ / 2; }
+  int64_t panel_bytes() const { return steps() * kPanelCols * kStepBytes; }
+  std::byte* PanelOf(int64_t col, int64_t point) const {
+    return panels_.get() + (col / kPanelCols * kPoints + point) * panel_bytes();
+  }
+  int64_t point_stride() const { return kBlockTiles * inputs_ + 2 * kLanes; }
+  size_t WorkerBytes() const {
+    return (kOut * kLineSums + kPoints * kPointSums) * sizeof(int32_t) +
+           kPoints * point_stride() * sizeof(int16_t);
+  }
+
+  /// The weights are eight times as large, which only enough tiles, mostly inside the image, repay.
+  bool Pays(const Window& window) const {
+    constexpr int64_t kWeightsPerTile = 8192;
+    const int64_t tiles = Tiling(window).count;
+    const bool is_flat = window.z.in == 1 && window.z.out == 1 && window.z.pad == 0;
+    return is_flat && tiles * kWeightsPerTile >= inputs_ * outputs_ &&
+           tiles * kOut * kOut <= 2 * window.out_pixels();
+  }
+
+  void PackFilter(const Filter& filter, int64_t output, int64_t input) {
+    std::array<int, 9> taps{};
+    for (int64_t tap = 0; output < outputs_ && tap < filter.taps; ++tap)
+      taps[tap] = int{filter.row(output)[tap * inputs_ + input]};
+    std::array<int, 3 * kIn> across;
+    std::array<int, kPoints> points;
+    for (int64_t y = 0; y < 3; ++y) TransformFilter(&taps[y * 3], 1, &across[y * kIn], 1);
+    for (int64_t x = 0; x < kIn; ++x) TransformFilter(&across[x], kIn, &points[x], kIn);
+    auto* packed = reinterpret_cast<int16_t*>(PanelOf(output, 0)) +
+                   (input / 2 * kPanelCols + output % kPanelCols) * 2 + input % 2;
+    for (int64_t point = 0; point < kPoints; ++point)
+      packed[point * inputs_ * kPanelCols] = static_cast<int16_t>(points[point]);
+  }
+
+  void PrepareBlock(const Block& block, const ConvInput& input) const {
+    const Window& window = block.window;
+    for (int64_t tile = 0; tile < block.tiles; ++tile) {
+      const Pixel corner = Tiling(window).Corner(block.first_tile + tile);
+      std::array<const uint8_t*, kPoints> pixels{};
+      for (int64_t y = 0; y < kIn; ++y) {
+        const int64_t line = window.InputLine(corner, 0, y);
+        for (int64_t x = 0; line >= 0 && x < kIn; ++x) {
+          const int64_t column = window.x.InputAt(corner.x, x);
+          if (window.x.Holds(column))
+            pixels[y * kIn + x] =
+                static_cast<const uint8_t*>(input.data) + (line + column) * inputs_;
+        }
+      }
+      PrepareTile(pixels, input, inputs_, block.data() + tile * inputs_, point_stride());
+    }
+  }
+
+  void MultiplyBlock(const Block& block, const Epilogue& epilogue, int64_t first_col,
+                     int64_t cols) const {
+    constexpr std::array<int32_t, kPanelCols> kZeros{};
+    alignas(kAlignment) std::array<int32_t, kBlockCols> bias{};
+    std::copy_n(epilogue.bias + first_col, cols, bias.begin());
+    for (int64_t col = 0; col < cols; col += kPanelCols) {
+      for (int64_t point = 0; point < kPoints; ++point) {
+        MultiplyPanel(Dot::kWidened,
+                      {reinterpret_cast<const uint8_t*>(block.data() + point * point_stride()),
+                       2 * inputs_, block.tiles, PanelOf(first_col + col, point), steps(),
+                       kZeros.data(), block.products() + point * kPointSums, kPanelCols});
+      }
+      for (int64_t tile = 0; tile < block.tiles; ++tile) {
+        FinishTile(block.products() + tile * kPanelCols, &bias[col],
+                   block.sums + tile * kOut * kBlockCols + col);
+      }
+    }
+    // Tiles that lie side by side are finished together, a line at a time.
+    const Window& window = block.window;
+    for (int64_t tile = 0; tile < block.tiles;) {
+      const Pixel corner = Tiling(window).Corner(block.first_tile + tile);
+      const int64_t pixels = std::min(window.x.out - corner.x, (block.tiles - tile) * kOut);
+      for (int64_t y = 0; y < std::min(kOut, window.y.out - corner.y); ++y) {
+        const int64_t first_pixel =
+            (corner.image * window.y.out + corner.y + y) * window.x.out + corner.x;
+        epilogue.Finish({block.sums + y * kLineSums + tile * kOut * kBlockCols, kBlockCols,
+                         first_pixel, pixels, first_col, cols});
+      }
+      tile += CeilDiv(pixels, kOut);
+    }
+  }
+
+  std::unique_ptr<IntegerConv> direct_;
+  int64_t inputs_;
+  int64_t outputs_;
+  std::shared_ptr<std::byte> panels_;
+};
+
+}  // namespace
+
+std::unique_ptr<IntegerConv> AddWinograd(const Filter& filter, const Window& sliding,
+                                         std::unique_ptr<IntegerConv> direct) {
+  const auto is_plain_3 = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  // Wider layers come late in a network, where images are too small to repay their weights.
+  constexpr int64_t kMostWeights = int64_t{256} * 256;
+  const bool suits = is_plain_3(sliding.x) && is_plain_3(sliding.y) && sliding.z.kernel == 1 &&
+                     filter.groups == 1 && filter.group_inputs % kLanes == 0 &&
+                     filter.group_inputs * filter.out_channels <= kMostWeights;
+  if (!suits || SumBound(filter) >= int64_t{1} << 25) return direct;
+  return std::make_unique<Winograd>(filter, std::move(direct));
+}
+
+}  // namespace requant::kernel::avx2
+
+#endif
