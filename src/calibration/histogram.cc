@@ -25,21 +25,25 @@ constexpr int32_t kSpares = 16;
 
 /// Adds to `counts`, which has the spare places too.
 void CountInBins(const float* values, int64_t count, float per_width, int64_t* counts) {
-  // Finding the places apart from counting lets the compiler vectorize it.
+  // Finding the places apart from counting, and with masks for branches, lets the compiler
+  // vectorize.
   constexpr int64_t kChunk = 256;
+  constexpr auto kSide = static_cast<int32_t>(kBins);
   std::array<int32_t, kChunk> places;
   for (int64_t done = 0; done < count; done += kChunk) {
-    const int64_t length = std::min(kChunk, count - done);
-    for (int64_t i = 0; i < length; ++i) {
-      const float value = values[done + i];
-      const float widths = std::abs(value) * per_width;
-      const auto distance = static_cast<int32_t>(widths < kBins ? widths : kBins);
-      const int32_t place = int32_t{kBins} + (value < 0 ? ~distance : distance);
-      places[i] = static_cast<int>(value != 0) & static_cast<int>(distance < kBins)
-                      ? place
-                      : 2 * int32_t{kBins} + (static_cast<int32_t>(i) & (kSpares - 1));
+    const auto length = static_cast<int32_t>(std::min(kChunk, count - done));
+    const float* chunk = values + done;
+    for (int32_t i = 0; i < length; ++i) {
+      const float value = chunk[i];
+      const auto distance =
+          static_cast<int32_t>(std::min(float{kSide}, std::abs(value) * per_width));
+      const int32_t place = kSide + (distance ^ -static_cast<int32_t>(value < 0));
+      const int32_t spare = 2 * kSide + (i & (kSpares - 1));
+      const int32_t in_a_bin =
+          -static_cast<int32_t>(value != 0) & -static_cast<int32_t>(distance < kSide);
+      places[i] = (place & in_a_bin) | (spare & ~in_a_bin);
     }
-    for (int64_t i = 0; i < length; ++i) ++counts[places[i]];
+    for (int32_t i = 0; i < length; ++i) ++counts[places[i]];
   }
 }
 

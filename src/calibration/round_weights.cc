@@ -30,20 +30,18 @@ void RequireFinite(const Tensor& values, const char* what) {
 
 /// The finest scale at which a row of weights still gives exact sums on every kernel.
 double LeastScale(const float* row, int64_t count, bool pair_bounded) {
-  double largest = 0;
+  double scale = 0;
   double total = 0;
   for (int64_t i = 0; i < count; ++i) {
-    largest = std::max<double>(largest, std::abs(row[i]));
+    scale = std::max(scale, std::abs(double{row[i]}) / INT8_MAX);
     total += std::abs(row[i]);
-    // Two weights that sum to at most 127 steps are rounded to at most kPairBound.
+    // Rounding adds at most one step to a pair, so a sum just below the bound stays within it.
     if (pair_bounded && i % 2 == 1)
-      largest = std::max(largest, std::abs(double{row[i - 1]} + row[i]));
+      scale = std::max(scale, std::abs(double{row[i - 1]} + row[i]) / kernel::kPairBound);
   }
-  static_assert(kernel::kPairBound == INT8_MAX + 1);
   // Rounding adds half a step to a weight at most, and never doubles it.
   const double budget = static_cast<double>(kBiasLimit - 1) / UINT8_MAX;
-  return std::max(largest / INT8_MAX,
-                  total / std::max(budget - static_cast<double>(count) / 2, budget / 2));
+  return std::max(scale, total / std::max(budget - static_cast<double>(count) / 2, budget / 2));
 }
 
 /// Chooses each row's range, and rounds each weight to its nearest code. All three are by row.
