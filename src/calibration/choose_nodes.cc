@@ -4,7 +4,7 @@
 
 #include "graph/inference.h"
 #include "graph/node_error.h"
-#include "requant/plugin/op.h"
+#include "operator/tensor/elementwise.h"
 
 namespace requant {
 namespace {
@@ -19,6 +19,47 @@ bool HasUnknownWeights(const Graph& graph, const Node& node) {
   return AttrOf<FWeights>(node) != nullptr &&
          !std::all_of(node.inputs.begin() + 1, node.inputs.end(),
                       [&](Edge input) { return graph.producer(input).is_constant(); });
+}
+
+/// Marks what the marked nodes are computed from. The search ends at a product, whose sums go to
+/// float unrounded.
+void MarkSources(const Graph& graph, const Twins& twins, std::vector<bool>& marked) {
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph.nodes[id];
+    if (AttrOf<FWeights>(node) != nullptr || (twins[id] && GivesSums(*twins[id])))
+      marked[id] = false;
+    for (const Edge input : node.inputs) marked[input.node] = marked[input.node] || marked[id];
+  }
+}
+
+/// The adds ahead of a softmax, and all from there up to and with it.
+std::vector<bool> FindMaskedLogits(const Graph& graph, const Twins& twins) {
+  std::vector<bool> logits(graph.size());
+  for (int id = 0; id < graph.size(); ++id) logits[id] = HasFlag<FReadsLogits>(graph.nodes[id]);
+  MarkSources(graph, twins, logits);
+  std::vector<bool> masked(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const std::vector<Edge>& inputs = graph.nodes[id].inputs;
+    const std::string* binary = AttrOf<FBinary>(graph.nodes[id]);
+    const bool adds = binary != nullptr && (*binary == "add" || *binary == "sub");
+    masked[id] = logits[id] && (adds || std::any_of(inputs.begin(), inputs.end(), [&](Edge input) {
+                                  return masked[input.node];
+                                }));
+  }
+  return masked;
+}
+
+/// Leaves in float the nodes that indices and masks pass through: 8 bits would move an index, and
+/// one range for logits and a mask would leave nothing of the logits.
+void DropAroundIndicesAndMasks(const Graph& graph, Twins& twins) {
+  std::vector<bool> in_float = FindMaskedLogits(graph, twins);
+  for (const Node& node : graph.nodes) {
+    if (Holds<FReadsWholeNumbers>(node)) in_float[node.inputs[0].node] = true;
+  }
+  MarkSources(graph, twins, in_float);
+  for (int id = 0; id < graph.size(); ++id) {
+    if (in_float[id]) twins[id].reset();
+  }
 }
 
 /// Keeps a kSupport node only where it links two kMust nodes, and so saves a conversion. A table of
@@ -45,12 +86,17 @@ void DropUnlinked(const Graph& graph, Twins& twins) {
 
 }  // namespace
 
+bool GivesSums(const Node& twin) {
+  return HasFlag<FNeedRequantize>(twin) && !Holds<FTakesCalibratedRange>(twin);
+}
+
 std::vector<Edge> QuantizedInputs(const Graph& graph, const Twins& twins, int id) {
   const std::vector<Edge>& all = graph.nodes[id].inputs;
   std::vector<Edge> inputs;
   for (size_t input = 0; twins[id] && input < all.size(); ++input) {
-    if (!Holds<FAvoidQuantizeInput>(*twins[id], static_cast<int>(input)))
+    if (!Holds<FAvoidQuantizeInput>(*twins[id], static_cast<int>(input))) {
       inputs.push_back(all[input]);
+    }
   }
   return inputs;
 }
@@ -61,8 +107,9 @@ Twins ChooseNodes(const Graph& graph, QuantizeMode mode,
   Twins twins(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (TagOf(node) == QuantizeType::kNone || is_excluded(node) || HasUnknownWeights(graph, node))
+    if (TagOf(node) == QuantizeType::kNone || is_excluded(node) || HasUnknownWeights(graph, node)) {
       continue;
+    }
     twins[id] = AtNode(node, [&] { return (*AttrOf<FQuantizedOp>(node))(node); });
     const std::vector<Edge> inputs = QuantizedInputs(graph, twins, id);
     if (std::any_of(inputs.begin(), inputs.end(),
@@ -70,6 +117,7 @@ Twins ChooseNodes(const Graph& graph, QuantizeMode mode,
       twins[id].reset();
     }
   }
+  DropAroundIndicesAndMasks(graph, twins);
   if (mode == QuantizeMode::kSmart) DropUnlinked(graph, twins);
   return twins;
 }

@@ -15,6 +15,9 @@ using Twins = std::vector<std::optional<Node>>;
 Twins ChooseNodes(const Graph& graph, QuantizeMode mode,
                   const std::function<bool(const Node&)>& is_excluded);
 
+/// Whether a twin's result is the exact int32 sums of a product.
+bool GivesSums(const Node& twin);
+
 /// The inputs of node `id` that its twin takes as codes.
 std::vector<Edge> QuantizedInputs(const Graph& graph, const Twins& twins, int id);
 

@@ -77,8 +77,9 @@ double Divergence(const Histogram& histogram, Span whole, Span span) {
     inside += mass;
     constexpr double kLeastMass = 1e-4;  // Clipped values may land on a code that had none.
     for (int64_t i = first; i < end; ++i) {
-      if (clipped[i] > 0)
+      if (clipped[i] > 0) {
         sum += clipped[i] * std::log(clipped[i] * used_bins / std::max(mass, kLeastMass));
+      }
     }
   }
   return inside > 0 ? sum / total + std::log(inside / total) : HUGE_VAL;
@@ -106,8 +107,9 @@ Span LeastDivergenceSpan(const Histogram& histogram, Span whole) {
 Span PercentileSpan(const Histogram& histogram, Span span) {
   const auto tail =
       static_cast<int64_t>(kPercentileTail * static_cast<double>(histogram.finite_count()));
-  for (int64_t cut = 0; span.first < -1 && (cut += histogram.count(span.first)) <= tail;)
+  for (int64_t cut = 0; span.first < -1 && (cut += histogram.count(span.first)) <= tail;) {
     ++span.first;
+  }
   for (int64_t cut = 0; span.end > 1 && (cut += histogram.count(span.end - 1)) <= tail;) --span.end;
   return span;
 }

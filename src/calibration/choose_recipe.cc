@@ -12,8 +12,9 @@ namespace {
 std::set<Edge> QuantizedTensors(const Graph& graph, const Twins& twins) {
   std::set<Edge> tensors;
   for (int id = 0; id < graph.size(); ++id) {
-    for (int index = 0; twins[id] && index < graph.nodes[id].num_outputs; ++index)
+    for (int index = 0; twins[id] && index < graph.nodes[id].num_outputs; ++index) {
       tensors.insert({id, index});
+    }
     for (const Edge input : QuantizedInputs(graph, twins, id)) {
       if (!graph.producer(input).is_parameter) tensors.insert(input);
     }
@@ -45,6 +46,22 @@ void CheckFinite(const Graph& graph, const std::set<Edge>& tensors, const Statis
   }
 }
 
+void WarnOfZeros(const Graph& graph, const std::set<Edge>& tensors, const Statistics& statistics,
+                 std::vector<std::string>& warnings) {
+  std::vector<std::string> zeros;
+  for (const Edge tensor : tensors) {
+    const std::string name = graph.TensorName(tensor);
+    if (EncodingOf(statistics.tensors.at(name).extremes(), DType::kUint8).empty()) {
+      zeros.push_back(name);
+    }
+  }
+  if (zeros.empty()) return;
+  warnings.push_back(
+      Format("{} had only zeros in calibration, and so will always count as zero. If other values "
+             "can occur, calibrate on data that has them",
+             QuoteList(zeros, 3)));
+}
+
 }  // namespace
 
 Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& statistics,
@@ -58,13 +75,13 @@ Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& st
   const Readers readers(graph);
   const std::set<Edge> tensors = QuantizedTensors(graph, twins);
   CheckFinite(graph, tensors, statistics, warnings);
+  WarnOfZeros(graph, tensors, statistics, warnings);
   // Backwards, so that a reader's range is there before its input may take it.
   for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
     const std::optional<int> sole = readers.Sole(*tensor);
     const Node* reader = sole && twins[*sole] ? &*twins[*sole] : nullptr;
     const std::optional<Node>& writer = twins[tensor->node];
-    const bool is_sums =
-        writer && HasFlag<FNeedRequantize>(*writer) && !Holds<FTakesCalibratedRange>(*writer);
+    const bool is_sums = writer && GivesSums(*writer);
     const std::string name = graph.TensorName(*tensor);
     TensorRecipe& choice = recipe.tensors[name];
     if (reader != nullptr && is_sums && HasFlag<FReadsAccumulators>(*reader)) {

@@ -18,8 +18,9 @@ std::vector<double> DampedCovariance(const InputMoments::Block& block,
   std::vector<double> covariance(width * width);
   double mean_variance = 0;
   for (int64_t i = 0; i < width; ++i) {
-    for (int64_t j = 0; j <= i; ++j)
+    for (int64_t j = 0; j <= i; ++j) {
       covariance[i * width + j] = block.products[i * width + j] / count - means[i] * means[j];
+    }
     mean_variance += covariance[i * width + i] / static_cast<double>(width);
   }
   constexpr double kLeastDamping = 0.01;

@@ -19,8 +19,9 @@ const Node* FindOperatorNode(const Graph& graph, const std::string& name) {
 
 Exclusions::Exclusions(const QuantizeOptions& options, const Graph& original,
                        const Graph& simplified) {
-  for (const std::string& name : options.exclude_ops)
+  for (const std::string& name : options.exclude_ops) {
     ops_.insert(Op::Find(DescribeOperator(name).name));
+  }
 
   std::vector<std::string> unknown;
   for (const std::string& name : options.exclude) {

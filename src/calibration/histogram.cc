@@ -14,8 +14,9 @@ constexpr int64_t kBins = Histogram::kBins;
 
 int64_t CountFinite(const float* values, int64_t count) {
   int64_t finite = 0;
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i) {
     finite += static_cast<int64_t>(std::abs(values[i]) <= FLT_MAX);
+  }
   return finite;
 }
 

@@ -31,7 +31,8 @@ std::vector<int64_t> SampleWindows(const kernel::Window& window, int64_t count, 
   for (int64_t sample = 0; sample < count; ++sample) {
     // One from each of equal parts, at a place that never settles on a row or a border.
     const int64_t first = sample * window.out_pixels() / count;
-    const auto part = static_cast<double>((sample + 1) * window.out_pixels() / count - first);
+    const int64_t end = (sample + 1) * window.out_pixels() / count;
+    const auto part = static_cast<double>(end - first);
     const double place = std::fmod(static_cast<double>(seen + sample) * kGoldenRatio, 1);
     const kernel::Pixel pixel = window.PixelAt(first + static_cast<int64_t>(place * part));
     for (int64_t line = 0; line < window.z.kernel * window.y.kernel; ++line) {

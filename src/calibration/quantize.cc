@@ -7,6 +7,7 @@
 #include "calibration/exclusions.h"
 #include "calibration/round_weights.h"
 #include "core/threads.h"
+#include "graph/inference.h"
 #include "graph_pass/passes.h"
 #include "kernel/isa.h"
 
@@ -53,15 +54,29 @@ void RequireFloatModel(const Graph& graph) {
 }
 
 /// Fills in what the model leaves out. A quantizer would take integer data for codes, so an input
-/// keeps the type that it had here. Its shape, with the batch open, is only a default.
+/// keeps the type that it had here. Its shape is only a default.
 void DeclareInputs(Graph& graph, const std::map<std::string, TensorInfo>& inputs) {
+  std::vector<Node*> unshaped;
+  std::map<std::string, Shape> one_sample;
   for (Node& node : graph.nodes) {
     if (!node.is_input()) continue;
-    TensorInfo seen =
+    const TensorInfo seen =
         inputs.empty() ? TensorInfo{node.name, DType::kFloat32, {}} : inputs.at(node.name);
-    if (seen.shape && seen.shape->rank() > 1) (*seen.shape)[0] = Shape::kOpen;
     if (!node.dtype) node.dtype = seen.dtype;
-    if (!node.shape) node.shape = seen.shape;
+    if (node.shape || !seen.shape || seen.shape->rank() < 2) continue;
+    unshaped.push_back(&node);
+    one_sample[node.name] = *seen.shape;
+    one_sample[node.name][0] = 1;
+  }
+  // A graph whose first axis is no batch has no shape with that axis open.
+  try {
+    InferShapes(graph, one_sample);
+  } catch (const Error&) {
+    return;
+  }
+  for (Node* node : unshaped) {
+    node->shape = one_sample[node->name];
+    (*node->shape)[0] = Shape::kOpen;
   }
 }
 
@@ -96,8 +111,9 @@ Value Choose(const char* what, const std::string& name,
 QuantizeResult Quantize(const Model& model, DataSource* calibration,
                         const QuantizeOptions& options) {
   const bool calibrates = options.method != CalibrationMethod::kNone;
-  if (calibrates && calibration == nullptr)
+  if (calibrates && calibration == nullptr) {
     Fail("there is no calibration data. Give some, or use the method 'none'");
+  }
   RequireFloatModel(model.graph());
   kernel::ActiveIsa();  // Throws for a bad REQUANT_ISA, before a sample can be blamed for it.
   const int threads = ResolveThreadCount(options.threads);
@@ -122,8 +138,9 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   std::vector<std::string> warnings;
   const Twins twins = ChooseNodes(graph, options.mode, is_excluded);
   const Recipe recipe = ChooseRecipe(graph, twins, statistics, options.method, warnings);
-  if (recipe.int8_nodes.empty())
+  if (recipe.int8_nodes.empty()) {
     warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
+  }
 
   const Graph rewritten = SetCalibrationTable(QuantizeGraph(graph, recipe), recipe);
   const Model quantized(

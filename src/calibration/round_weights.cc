@@ -36,8 +36,9 @@ double LeastScale(const float* row, int64_t count, bool pair_bounded) {
     scale = std::max(scale, std::abs(double{row[i]}) / INT8_MAX);
     total += std::abs(row[i]);
     // Rounding adds at most one step to a pair, so a sum just below the bound stays within it.
-    if (pair_bounded && i % 2 == 1)
+    if (pair_bounded && i % 2 == 1) {
       scale = std::max(scale, std::abs(double{row[i - 1]} + row[i]) / kernel::kPairBound);
+    }
   }
   // Rounding adds half a step to a weight at most, and never doubles it.
   const double budget = static_cast<double>(kBiasLimit - 1) / UINT8_MAX;
@@ -117,15 +118,25 @@ Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const Laye
 }
 
 /// In its own range, and so about as fine as the float. The layer takes it to the steps of its
-/// sums.
+/// sums. One range makes a smaller file, so each channel has its own only where the values lie far
+/// apart.
 Rounded RoundBias(const std::vector<float>& bias) {
-  float magnitude = 0;
-  for (const float value : bias) magnitude = std::max(magnitude, std::abs(value));
-  const Encoding encoding = EncodingOf({-magnitude, magnitude}, DType::kInt32);
-  const Tensor codes(DType::kInt32, {static_cast<int64_t>(bias.size())});
-  std::transform(bias.begin(), bias.end(), codes.data<int32_t>(),
-                 [&](float value) { return QuantizeValue(value, encoding); });
-  return {codes, Tensor({1}, std::vector{-magnitude}), Tensor({1}, std::vector{magnitude})};
+  float largest = 0;
+  for (const float value : bias) largest = std::max(largest, std::abs(value));
+  const bool far_apart = std::any_of(bias.begin(), bias.end(), [&](float value) {
+    return value != 0 && std::abs(value) < largest * 0x1p-20F;
+  });
+  const auto count = static_cast<int64_t>(bias.size());
+  const Shape ranges{far_apart ? count : 1};
+  Rounded rounded{Tensor(DType::kInt32, {count}), Tensor(DType::kFloat32, ranges),
+                  Tensor(DType::kFloat32, ranges)};
+  const Quantized codes{rounded.codes, rounded.min, rounded.max};
+  for (int64_t channel = 0; channel < count; ++channel) {
+    const int64_t range = far_apart ? channel : 0;
+    codes.SetRange({0, far_apart ? std::abs(bias[channel]) : largest}, range);
+    rounded.codes.data<int32_t>()[channel] = QuantizeValue(bias[channel], codes.encoding(range));
+  }
+  return rounded;
 }
 
 std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, const Node& layer,
@@ -169,8 +180,9 @@ std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, con
 Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers) {
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    if (AttrOf<FWeights>(node) == nullptr || AttrOf<FInferRange>(node) == nullptr)
+    if (AttrOf<FWeights>(node) == nullptr || AttrOf<FInferRange>(node) == nullptr) {
       return std::nullopt;
+    }
     const auto data = layers.find(node.name);
     return AtNode(node, [&] {
       return WithRoundedWeights(graph, rewriter, node,

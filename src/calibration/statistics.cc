@@ -23,10 +23,12 @@ void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
 
 void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
   if (step.changes_layout || method_ == CalibrationMethod::kNone) return;
-  for (int index = 0; index < call.node.num_outputs; ++index)
+  for (int index = 0; index < call.node.num_outputs; ++index) {
     Observe({step.node, index}, call.out[index]);
-  if (AttrOf<FLayer>(call.node) != nullptr)
+  }
+  if (AttrOf<FLayer>(call.node) != nullptr) {
     statistics_.layers[call.node.name].Add(call.node, call.in[0]);
+  }
 }
 
 void StatisticsCollector::Observe(Edge edge, const Tensor& values) {

@@ -85,8 +85,9 @@ Report RunCommand(const Arguments& args) {
 
   std::vector<TensorInfo> infos;
   infos.reserve(outputs.size());
-  for (const auto& [name, tensor] : outputs)
+  for (const auto& [name, tensor] : outputs) {
     infos.push_back({name, tensor.dtype(), tensor.shape()});
+  }
   Rows rows = TensorRows("output", infos);
   rows.push_back({"wrote", args.output});
   return {Table(rows, "<<"),

@@ -53,8 +53,9 @@ void detail::ParallelFor(int64_t count, int64_t grain, RangeBody call, const voi
     const int worker = omp_get_thread_num();
     const int64_t pieces = std::min<int64_t>(wanted, omp_get_num_threads());
     try {
-      if (worker < pieces)
+      if (worker < pieces) {
         call(body, count * worker / pieces, count * (worker + 1) / pieces, worker);
+      }
     } catch (...) {
       const std::lock_guard lock(failure_mutex);
       failure = std::current_exception();

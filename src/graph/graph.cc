@@ -34,10 +34,20 @@ void MakeNamesUnique(std::vector<Node>& nodes) {
       Fail("each input needs a name of its own, but '{}' is empty or used twice", node.name);
     }
   }
+  // An operator "x" would give its tensor the name of an input "x_output".
+  for (const Node& node : nodes) {
+    const size_t suffix = node.name.rfind("_output");
+    if (node.is_input() && suffix != std::string::npos) names.Claim(node.name.substr(0, suffix));
+  }
   // First all that can keep their name, so that a derived name never displaces one of them.
+  // Operators go before parameters, since users and recipes refer to them.
   std::vector<Node*> unnamed;
-  for (Node& node : nodes) {
-    if (!node.is_input() && !names.Claim(node.name)) unnamed.push_back(&node);
+  for (const bool parameters : {false, true}) {
+    for (Node& node : nodes) {
+      if (!node.is_input() && node.is_parameter == parameters && !names.Claim(node.name)) {
+        unnamed.push_back(&node);
+      }
+    }
   }
   for (Node* node : unnamed) {
     if (node->name.empty()) node->name = node->op != nullptr ? node->op->name : "parameter";

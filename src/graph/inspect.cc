@@ -39,10 +39,12 @@ ModelSummary Inspect(const Model& model) {
       (AttrOf<FInferRange>(node) != nullptr ? summary.int8_layers : summary.float_layers)
           .push_back(node.name);
     }
-    if (feeds_quantizer[id] && Holds<FDependsOnCpu>(node))
+    if (feeds_quantizer[id] && Holds<FDependsOnCpu>(node)) {
       summary.cpu_dependent_nodes.push_back(node.name);
-    if (reads_data[id] && Holds<FMeasuresRange>(node))
+    }
+    if (reads_data[id] && Holds<FMeasuresRange>(node)) {
       summary.batch_dependent_nodes.push_back(node.name);
+    }
   }
   return summary;
 }

@@ -61,8 +61,10 @@ class Chain {
  private:
   std::vector<Edge> Results() const {
     std::vector<Edge> edges;
-    for (int index = 0; index < graph_.nodes[last_].num_outputs; ++index)
+    edges.reserve(graph_.nodes[last_].num_outputs);
+    for (int index = 0; index < graph_.nodes[last_].num_outputs; ++index) {
       edges.push_back({last_, index});
+    }
     return edges;
   }
 
@@ -93,8 +95,9 @@ class Chain {
   bool TakeAdd(const Node& add, bool quantized) {
     if (!HasFlag<FIsAdd>(add) || IsQuantized(add) != quantized) return false;
     const size_t side = add.inputs[0] == Edge{last_, 0} ? 0 : 1;
-    if (Operand(add, side, 2) != Results() || (quantized && !TakeRounding(add, DType::kInt8)))
+    if (Operand(add, side, 2) != Results() || (quantized && !TakeRounding(add, DType::kInt8))) {
       return false;
+    }
     const std::vector<Edge> residual = Operand(add, 1 - side, 2);
     inputs_.insert(inputs_.end(), residual.begin(), residual.end());
     attrs_["with_sum"] = "True";

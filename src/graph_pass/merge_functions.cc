@@ -38,8 +38,9 @@ class GroupFinder {
       // A clamp at the start is better left to the layer before, where it narrows the range.
       const Node& first = graph_.producer(latest);
       const auto* clamp = AttrOf<FClamp>(first);
-      if (sources.size() == 1 && (clamp == nullptr || !(*clamp)(first)))
+      if (sources.size() == 1 && (clamp == nullptr || !(*clamp)(first))) {
         best = {*sources.begin(), members};
+      }
     }
     return best;
   }

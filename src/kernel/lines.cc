@@ -96,8 +96,9 @@ void NormalizeLocally(const Lines& lines, const LocalResponse& response, const f
     for (int64_t i = 0; i < line.length; ++i) {
       const int64_t end = std::min(line.length, i + response.size / 2 + 1);
       float energy = 0;
-      for (int64_t j = std::max<int64_t>(i - response.size / 2, 0); j < end; ++j)
+      for (int64_t j = std::max<int64_t>(i - response.size / 2, 0); j < end; ++j) {
         energy += line[j] * line[j];
+      }
       line.out[i * line.stride] = response.offset + gain * energy;
     }
     for (int64_t i = 0; i < line.length; ++i) {

@@ -79,8 +79,9 @@ class TransposedConv final : public IntegerConv {
       : channels_(filter.out_channels) {
     constexpr int64_t kMaxPhases = 65536;
     const int64_t count = Shape{window.z.stride, window.y.stride, window.x.stride}.size();
-    if (count > kMaxPhases)
+    if (count > kMaxPhases) {
       Fail("the strides multiply to more than {}. Exclude this node", kMaxPhases);
+    }
     for (int64_t index = 0; index < count; ++index) {
       Phase phase{{window.z, index / window.x.stride / window.y.stride},
                   {window.y, index / window.x.stride % window.y.stride},

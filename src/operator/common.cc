@@ -17,8 +17,9 @@ DTypes FloatTypes(const Node& node, const DTypes& in) {
 }
 
 DTypes SameTypes(const Node& node, const DTypes& in) {
-  for (int input = 1; input < static_cast<int>(in.size()); ++input)
+  for (int input = 1; input < static_cast<int>(in.size()); ++input) {
     RequireType(node, in, input, {in[0]});
+  }
   DTypes out(node.num_outputs, in[0]);
   return out;
 }
@@ -26,8 +27,9 @@ DTypes SameTypes(const Node& node, const DTypes& in) {
 Shapes FirstShape(const Node& /*node*/, InputShapes& in) { return {in[0]}; }
 
 int ResolveAxis(int64_t axis, const Shape& shape) {
-  if (axis < -shape.rank() || axis >= shape.rank())
+  if (axis < -shape.rank() || axis >= shape.rank()) {
     Fail("the shape {} has no axis {}", shape, axis);
+  }
   return static_cast<int>(axis < 0 ? axis + shape.rank() : axis);
 }
 

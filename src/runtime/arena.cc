@@ -16,8 +16,9 @@ size_t ArenaPlanner::Take(size_t bytes) {
   }
   if (best == holes_.end()) {
     // A hole at the very end can grow.
-    if (holes_.empty() || holes_.rbegin()->first + holes_.rbegin()->second != size_)
+    if (holes_.empty() || holes_.rbegin()->first + holes_.rbegin()->second != size_) {
       holes_[size_] = 0;
+    }
     best = std::prev(holes_.end());
     best->second = bytes;
     size_ = best->first + bytes;

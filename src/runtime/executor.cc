@@ -130,8 +130,9 @@ std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) con
   if (observer != nullptr) observer->OnStart(inputs);
   for (const PlannedStep& step : plan.steps) {
     workspace->Run(plan, step, graph.nodes[step.node]);
-    if (observer != nullptr)
+    if (observer != nullptr) {
       observer->OnStep(step, {graph.nodes[step.node], workspace->in, workspace->out});
+    }
   }
 
   std::vector<NamedTensor> outputs;

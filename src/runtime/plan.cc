@@ -156,8 +156,9 @@ void PlaceBuffers(std::vector<size_t> bytes, Plan& plan) {
     if (overwritten >= 0) bytes[overwritten] = 0;
     offsets[step.scratch_buffer] = arena.Take(bytes[step.scratch_buffer]);
     for_each_buffer(step, [&](int buffer) {
-      if (last_use[buffer] == index)
+      if (last_use[buffer] == index) {
         arena.GiveBack(offsets[buffer], std::exchange(bytes[buffer], 0));
+      }
     });
   }
   plan.arena_bytes = arena.size();

@@ -98,8 +98,9 @@ TEST(Quantizing, WeightsAreRoundedForTheDataAndKeepThePairBound) {
     std::vector<double> pixels;
     for (int image = 0; image < 64; ++image) {
       const int64_t brightness = image == 0 ? 0 : image == 1 ? 245 : random.Int(0, 245);
-      for (int i = 0; i < 40 * 16; ++i)
+      for (int i = 0; i < 40 * 16; ++i) {
         pixels.push_back(static_cast<double>(brightness + random.Int(0, 10)));
+      }
     }
     return Floats(pixels, Shape{64, 40, 4, 4});
   };
@@ -142,6 +143,65 @@ TEST(Quantizing, NanIsLeftOutOfARangeWithAWarning) {
               Mentions("'data'", "always NaN"));
   EXPECT_THAT(ErrorOf([&] { Quantize(OneLayer(Row({NAN})), nullptr, With(Method::kNone)); }),
               Mentions("'dense'", "weight", "NaN"));
+}
+
+TEST(Quantizing, AMaskDoesNotTakeTheRangeOfTheLogits) {
+  const Tensor identity = Floats({1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}, Shape{4, 4});
+  for (const double mask : {-HUGE_VAL, -3.4e38, -10000.0}) {
+    for (const QuantizeMode mode : {QuantizeMode::kSmart, QuantizeMode::kFull}) {
+      Network net;
+      const Edge masked = net.Op(
+          "elemwise_add", {net.Dense(net.data, identity), net.Constant(Row({0, 0, 0, mask}))});
+      const Model model =
+          net.Done({net.Dense(net.Op("softmax", {net.Op("Flatten", {masked})}), identity)});
+      const Tensor data = Row({1, 2, 3, 4});
+      EXPECT_THAT(Values(RunOn(InInt8(model, {data}, With(Method::kAuto, mode)), data)),
+                  testing::Pointwise(DoubleNear(0.02), {0.090, 0.245, 0.665, 0.0}))
+          << mask;
+    }
+  }
+}
+
+TEST(Quantizing, IndicesAreNeverRounded) {
+  Network net;
+  const Edge indices = net.Op("Flatten", {net.data});
+  const Edge table = net.Constant(Evenly(0, 999, 1000).Reshaped({1000, 1}));
+  const Model model = net.Done(
+      {net.Op("Cast", {net.Op("Flatten", {net.data})}, {{"dtype", "int32"}}),
+       net.Op("Embedding", {indices, table}, {{"input_dim", "1000"}, {"output_dim", "1"}})});
+  const Tensor data = Row({5, 502, 640, 999});
+  const Model quantized = InInt8(model, {data}, With(Method::kAuto, QuantizeMode::kFull));
+  EXPECT_EQ(Values(RunOn(quantized, data)), Values(data));
+  EXPECT_EQ(Inspect(quantized).operators.at("Flatten"), 2);
+}
+
+TEST(Quantizing, ASoftmaxCanBeSurerThanItWasInCalibration) {
+  Network net;
+  const Edge second = net.Op("slice_axis", {net.Op("softmax", {net.data})},
+                             {{"axis", "1"}, {"begin", "1"}, {"end", "2"}});
+  const Model quantized =
+      InInt8(net.Done({second}), {Row({3, -3})}, With(Method::kAuto, QuantizeMode::kFull));
+  EXPECT_THAT(Values(RunOn(quantized, Row({-3, 3}))), ElementsAre(DoubleNear(0.9975, 0.004)));
+}
+
+TEST(Quantizing, OneHugeBiasLeavesTheOthersWhole) {
+  const Model quantized = InInt8(OneLayer(Column({1, 1}), Floats({0.2, -1e10})), {Column({0, 1})});
+  EXPECT_THAT(Values(RunOn(quantized, Row({1}))),
+              ElementsAre(DoubleNear(1.2, 0.01), DoubleNear(-1e10, 1e4)));
+}
+
+TEST(Quantizing, ATensorThatWasAlwaysZeroGetsAWarning) {
+  EXPECT_THAT(QuantizeOn(OneLayer(Row({1}), Floats({1})), {Row({0})}).warnings,
+              ElementsAre(Mentions("'data'", "only zeros")));
+}
+
+TEST(Quantizing, AnInputTakesItsShapeFromCalibrationOnlyIfItHasABatch) {
+  EXPECT_EQ(InInt8(OneLayer(Row({1, 2})), {Row({3, 4})}).inputs()[0].shape,
+            (Shape{Shape::kOpen, 2}));
+  Network net;
+  const Model fixed =
+      net.Done({net.Dense(net.Op("Reshape", {net.data}, {{"shape", "(1,-1)"}}), Row({1, 2}))});
+  EXPECT_EQ(InInt8(fixed, {Column({3, 4})}).inputs()[0].shape, std::nullopt);
 }
 
 /// Ever larger values in new memory, and the most memory in use between batches.

@@ -15,8 +15,9 @@ Histogram Seen(const std::vector<Tensor>& batches) {
 
 std::vector<int64_t> Counts(const Histogram& histogram) {
   std::vector<int64_t> counts;
-  for (int64_t bin = -Histogram::kBins; bin < Histogram::kBins; ++bin)
+  for (int64_t bin = -Histogram::kBins; bin < Histogram::kBins; ++bin) {
     counts.push_back(histogram.count(bin));
+  }
   return counts;
 }
 

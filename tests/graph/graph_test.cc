@@ -65,6 +65,16 @@ TEST(GraphBuilder, RepeatedAndEmptyNamesBecomeUnique) {
   EXPECT_THAT(names, testing::ElementsAre("data", "x", "x_2", "x_1", "relu", "data_1"));
 }
 
+TEST(GraphBuilder, AnOperatorKeepsItsNameBeforeAParameterButNotAtAnInputsCost) {
+  GraphBuilder builder;
+  const Edge first = builder.Call("relu", "a", {builder.Add(Node::Input("a_output"))});
+  const Edge second =
+      builder.Call("elemwise_add", "b", {first, builder.Parameter("b", Floats({1}))});
+  const Graph graph = std::move(builder).Finish({{"", second}});
+  EXPECT_EQ(graph.TensorName(first), "a_1_output");
+  EXPECT_EQ(graph.TensorName(second), "b_output");
+}
+
 TEST(GraphBuilder, RefusesAWrongNumberOfInputs) {
   Network net;
   EXPECT_THAT(ErrorOf([&] { net.Op("elemwise_add", {net.data}, {}, "sum"); }),

@@ -36,8 +36,9 @@ Model RandomNetwork(unsigned seed) {
       x = net.Op("broadcast_add", random.Flip() ? std::vector{x, other} : std::vector{other, x});
     }
     if (random.Flip()) tensors.push_back(x);
-    if (random.Flip())
+    if (random.Flip()) {
       x = random.Flip() ? net.Relu(x) : net.Op("clip", {x}, {{"a_min", "-0.3"}, {"a_max", "1.5"}});
+    }
     tensors.push_back(x);
   }
   const Edge last = layer(tensors.back());
@@ -58,8 +59,9 @@ TEST(Fuse, ChangesNoIntegerOnAnyInstructionSetOrThreadCount) {
     const kernel::IsaOverride scalar(kernel::Isa::kScalar);
     const std::vector<NamedTensor> plain = Session(quantized, {1, false}).Run({{"data", data}});
     const Tensor in_float = RunOn(model, data, {1, false});
-    for (size_t i = 0; i < plain.size(); ++i)
+    for (size_t i = 0; i < plain.size(); ++i) {
       ASSERT_TRUE(SameBits(fused[i].tensor, plain[i].tensor));
+    }
     ASSERT_GT(Sqnr(plain[0].tensor, in_float), 20);
     ASSERT_GT(Sqnr(RunOn(model, data), in_float), 100);
   }

@@ -34,8 +34,9 @@ kernel::Term RandomTerm(Random& random, const Shape& shape, DType dtype) {
   Tensor data = dtype == DType::kFloat32 ? random.Normal(broadcast(6), 50)
                                          : random.Codes(dtype, broadcast(6));
   if (dtype == DType::kFloat32) {
-    for (const float special : {NAN, INFINITY, -INFINITY, 4e9F, 2.5F})
+    for (const float special : {NAN, INFINITY, -INFINITY, 4e9F, 2.5F}) {
       data.data<float>()[random.Int(0, data.size() - 1)] = special;
+    }
   }
   return {Guarded(data.As(random.Pick({Layout::kRowMajor, Layout::kChannelsLast}))),
           RandomZeroPoint(random, dtype),
@@ -99,8 +100,9 @@ TEST(Combine, BroadcastsDataAndFactorsInAnyLayout) {
     for (const kernel::Term* term : {&a, &b}) {
       const std::vector<float> codes = stretched(term->data);
       const std::vector<float> factors = stretched(term->factors);
-      for (size_t i = 0; i < codes.size(); ++i)
+      for (size_t i = 0; i < codes.size(); ++i) {
         expected[i] += (codes[i] - static_cast<float>(term->zero_point)) * factors[i];
+      }
     }
     ASSERT_TRUE(SameBits(out, Tensor(shape, expected))) << "seed " << seed;
   }

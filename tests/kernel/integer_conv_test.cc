@@ -93,11 +93,13 @@ Case RandomCase(Random& random, const Family& family) {
   }
   const DType dtype = random.Pick({DType::kUint8, DType::kInt8});
   c.data = Guarded(random.Codes(dtype, {c.window.in_pixels(), filter.in_channels()}));
-  if (random.Int(0, 4) == 0)
+  if (random.Int(0, 4) == 0) {
     std::memset(c.data.raw(), dtype == DType::kUint8 ? 255 : 127, c.data.bytes());
+  }
   c.zero_point = dtype == DType::kUint8 ? random.Pick({0, 7, 128, 255}) : 0;
-  for (int64_t i = 0; i < filter.out_channels; ++i)
+  for (int64_t i = 0; i < filter.out_channels; ++i) {
     c.bias.push_back(static_cast<int32_t>(random.Int(-(1 << 30), 1 << 30)));
+  }
   return c;
 }
 

@@ -52,8 +52,9 @@ TEST(Math, HasTheRightLimits) {
   EXPECT_EQ(kernel::Sigmoid(-1000), 0);
   EXPECT_EQ(kernel::Tanh(-INFINITY), -1);
   EXPECT_EQ(kernel::Erf(INFINITY), 1);
-  for (const auto function : {kernel::Exp, kernel::Log, kernel::Tanh, kernel::Erf})
+  for (const auto function : {kernel::Exp, kernel::Log, kernel::Tanh, kernel::Erf}) {
     EXPECT_TRUE(std::isnan(function(NAN)));
+  }
 }
 
 TEST(Function, ReadsWhatItWrites) {

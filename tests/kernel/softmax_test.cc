@@ -14,11 +14,13 @@ namespace {
 std::vector<Shape> EdgeShapes() {
   std::vector<Shape> shapes{{2, 16385, 1}, {1, 4097, 3}, {700, 5, 1}, {1, 3, 3001}, {40, 33, 1}};
   for (const int64_t length : {1, 2, 7, 8, 9, 15, 16, 17, 31, 129, 513, 1025}) {
-    for (const int64_t inner : {1, 3, 8, 41})
+    for (const int64_t inner : {1, 3, 8, 41}) {
       shapes.push_back({inner == 41 ? 1 : 3, length, inner});
+    }
   }
-  for (const int64_t length : {1, 2, 7, 8, 9, 16, 23, 47, 48, 49})
+  for (const int64_t length : {1, 2, 7, 8, 9, 16, 23, 47, 48, 49}) {
     shapes.push_back({43, length, 1});
+  }
   return shapes;
 }
 

@@ -112,8 +112,9 @@ TEST_F(SessionTest, ManyThreadsGetTheResultsOfOne) {
     for (int64_t k = 1; k <= 8; ++k) {
       const Tensor data = random_.Normal({1, 3, 4 + k % 3, 8});
       threads.emplace_back([&, data, expected = RunOn(model, data, {1})] {
-        for (int run = 0; run < 100; ++run)
+        for (int run = 0; run < 100; ++run) {
           right += SameBits(session.Run({{"data", data}})[0].tensor, expected) ? 1 : 0;
+        }
       });
     }
     for (std::thread& thread : threads) thread.join();
@@ -169,6 +170,12 @@ TEST(Session, OverwritesNeitherAnInputNorATensorThatIsStillNeeded) {
   EXPECT_THAT(Values(outputs[2].tensor), ElementsAre(-2, 3));
   EXPECT_THAT(Values(data), ElementsAre(2, -3));
   EXPECT_NE(outputs[3].tensor.raw(), data.raw());
+}
+
+TEST(Session, AnEmptyBatchKeepsAnInferredExtent) {
+  Network net;
+  const Model model = net.Done({net.Op("Reshape", {net.data}, {{"shape", "(0,-1)"}})});
+  EXPECT_EQ(RunOn(model, Tensor(DType::kFloat32, {0, 2, 3})).shape(), (Shape{0, 6}));
 }
 
 TEST(Session, AnUntypedInputTakesItsArraysType) {

@@ -87,8 +87,9 @@ std::vector<Tensor> RunOp(const std::string& op, const std::vector<Tensor>& inpu
     const kernel::IsaOverride only(isa);
     const std::vector<Tensor> outputs = Evaluate(node, inputs);
     if (first.empty()) first = outputs;
-    for (size_t i = 0; i < outputs.size(); ++i)
+    for (size_t i = 0; i < outputs.size(); ++i) {
       EXPECT_TRUE(SameBits(outputs[i], first[i])) << ToString(isa);
+    }
   }
   return first;
 }

@@ -13,8 +13,9 @@ Tensor Evenly(double first, double last, int64_t count) {
   Tensor values(DType::kFloat32, {count});
   auto* data = values.data<float>();
   const double step = (last - first) / static_cast<double>(count - 1);
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i) {
     data[i] = static_cast<float>(first + step * static_cast<double>(i));
+  }
   return values;
 }
 

@@ -180,6 +180,17 @@ struct FQuantizedOp {
   using Type = std::function<std::optional<Node>(const Node&)>;
 };
 
+/// Whether the node's first input stands for whole numbers, such as indices, which no node on the
+/// way there may round.
+struct FReadsWholeNumbers {
+  using Type = std::function<bool(const Node&)>;
+};
+
+/// The operator reads logits, to which a mask of huge negative values may have been added.
+struct FReadsLogits {
+  using Type = bool;
+};
+
 // ---- Quantizing: attributes of the quantized operator ----
 
 /// Whether an input stays float, and has no range. Default: all are quantized.

@@ -16,8 +16,9 @@ std::optional<Batch> BatchedSource::Next() {
   if (next_ == count_) return std::nullopt;
   const int64_t first = next_;
   // A reader that threw was left in mid-batch, where samples and labels no longer line up.
-  if (std::exchange(is_reading_, true))
+  if (std::exchange(is_reading_, true)) {
     Fail("the data cannot be read past an error. Open it again");
+  }
   const int64_t end = std::min(first + batch_size_, count_);
   Batch batch = Read(first, end - first);
   is_reading_ = false;

@@ -40,8 +40,9 @@ Tensor NpyReader::ReadSamples(int64_t count) {
 Tensor NpyReader::ReadFortranSamples(const Shape& shape) {
   if (next_sample_ + shape[0] > window_end_) LoadWindow(shape[0]);
   Shape strides = {1, window_end_ - window_first_};
-  for (int axis = 1; axis + 1 < shape.rank(); ++axis)
+  for (int axis = 1; axis + 1 < shape.rank(); ++axis) {
     strides.push_back(strides.back() * shape[axis]);
+  }
   const size_t size = SizeOf(header_.dtype);
   void* first = static_cast<char*>(window_.raw()) + (next_sample_ - window_first_) * size;
   Tensor samples(header_.dtype, shape);

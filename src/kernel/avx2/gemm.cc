@@ -73,8 +73,9 @@ REQUANT_AVX2 void MultiplyTile(const PanelProduct& product, int64_t first_row,
 /// Whole tiles of kRows, and then the rest in a smaller one.
 template <Dot kDot, int kRows>
 REQUANT_AVX2 void MultiplyRows(const PanelProduct& product, int64_t row, Prefetcher next_panel) {
-  for (; row + kRows <= product.rows; row += kRows)
+  for (; row + kRows <= product.rows; row += kRows) {
     MultiplyTile<kDot, kRows>(product, row, next_panel);
+  }
   if constexpr (kRows > 1) {
     if (row < product.rows) MultiplyRows<kDot, kRows - 1>(product, row, next_panel);
   }

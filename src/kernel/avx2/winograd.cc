@@ -155,8 +155,9 @@ class Winograd final : public IntegerConv {
     // A pair of inputs for all of a panel's columns is one cache line at each point.
     for (int64_t first = 0; first < outputs_; first += kPanelCols) {
       for (int64_t pair = 0; pair < inputs_; pair += 2) {
-        for (int64_t lane = 0; lane < 2 * kPanelCols; ++lane)
+        for (int64_t lane = 0; lane < 2 * kPanelCols; ++lane) {
           PackFilter(filter, first + lane / 2, pair + lane % 2);
+        }
       }
     }
   }
@@ -232,16 +233,18 @@ class Winograd final : public IntegerConv {
 
   void PackFilter(const Filter& filter, int64_t output, int64_t input) {
     std::array<int, 9> taps{};
-    for (int64_t tap = 0; output < outputs_ && tap < filter.taps; ++tap)
+    for (int64_t tap = 0; output < outputs_ && tap < filter.taps; ++tap) {
       taps[tap] = int{filter.row(output)[tap * inputs_ + input]};
+    }
     std::array<int, 3 * kIn> across;
     std::array<int, kPoints> points;
     for (int64_t y = 0; y < 3; ++y) TransformFilter(&taps[y * 3], 1, &across[y * kIn], 1);
     for (int64_t x = 0; x < kIn; ++x) TransformFilter(&across[x], kIn, &points[x], kIn);
     auto* packed = reinterpret_cast<int16_t*>(PanelOf(output, 0)) +
                    (input / 2 * kPanelCols + output % kPanelCols) * 2 + input % 2;
-    for (int64_t point = 0; point < kPoints; ++point)
+    for (int64_t point = 0; point < kPoints; ++point) {
       packed[point * inputs_ * kPanelCols] = static_cast<int16_t>(points[point]);
+    }
   }
 
   void PrepareBlock(const Block& block, const ConvInput& input) const {

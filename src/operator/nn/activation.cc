@@ -14,8 +14,9 @@ struct ActivationParam : dmlc::Parameter<ActivationParam> {
 
   DMLC_DECLARE_PARAMETER(ActivationParam) {
     auto& field = DMLC_DECLARE_FIELD(act_type).describe("The function.");
-    for (size_t i = 0; i < kFunctions.size(); ++i)
+    for (size_t i = 0; i < kFunctions.size(); ++i) {
       field.add_enum(kFunctions[i], static_cast<int>(i));
+    }
   }
 };
 REQUANT_REGISTER_PARAMETER(ActivationParam);

@@ -82,8 +82,9 @@ kernel::Window WindowOf(const Node& node, const std::optional<Shape>& data) {
   if (!data) return param.Sliding();
   kernel::Window window = param.Over(*data);
   const int count = param.kernel.rank();
-  for (int index = 0; index < count; ++index)
+  for (int index = 0; index < count; ++index) {
     SetOutput(param, index, *data, AxisOf(window, index, count));
+  }
   return window;
 }
 

@@ -63,6 +63,7 @@ REQUANT_REGISTER_OP(Embedding)
     })
     .set_attr<FInferType>([](const Node&, const DTypes& in) { return DTypes{in[1]}; })
     .set_attr<FCompute>(Embed)
+    .set_attr<FReadsWholeNumbers>(Always)
     .family(QuantizedAs("_contrib_quantized_embedding"));
 
 REQUANT_REGISTER_OP(_contrib_quantized_embedding)

@@ -72,16 +72,18 @@ kernel::Pooling AdaptivePooling(const AdaptiveParam& param, const Shape& data) {
 }
 
 kernel::Pooling PoolingOf(const Node& node, const Shape& data) {
-  if (const auto* adaptive = node.find_param<AdaptiveParam>())
+  if (const auto* adaptive = node.find_param<AdaptiveParam>()) {
     return AdaptivePooling(*adaptive, data);
+  }
   const auto& param = node.param<PoolingParam>();
   if (data.rank() < 3) Fail("data is {}, but needs a batch axis, a channel axis and more", data);
   const WindowAttrs whole{Shape(data.begin() + 2, data.end()), {}, {}, {}, param.layout};
   kernel::Pooling pooling{(param.global_pool ? whole : param).Over(data),
                           static_cast<PoolKind>(param.pool_type),
                           param.count_include_pad.value_or(true), false, param.p_value.value_or(0)};
-  if (pooling.kind == PoolKind::kLp && pooling.power < 1)
+  if (pooling.kind == PoolKind::kLp && pooling.power < 1) {
     Fail("lp pooling needs a p_value of at least 1");
+  }
   for (kernel::WindowAxis* axis : pooling.window.axes()) {
     if (param.global_pool || param.pooling_convention == PoolingParam::kValid) {
       axis->out = Travel(*axis, data) / axis->stride + 1;

@@ -114,7 +114,8 @@ void SumsToOne(Op& op) {
         [](const Node& node, InputShapes& in) { return Shapes{CheckedShape(node, in[0])}; })
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FFollowsLayout>(true)
-      .set_attr<FInPlace>(FirstInput);
+      .set_attr<FInPlace>(FirstInput)
+      .set_attr<FReadsLogits>(true);
 }
 
 }  // namespace
@@ -127,6 +128,7 @@ REQUANT_REGISTER_OP(softmax)
     .set_attr<FCompute>(Softmax<kernel::Softmax>)
     .family(QuantizedAs("_requant_quantized_softmax"));
 
+// Quantizing leaves the range at [0, 1]: a class that calibration never saw can still be certain.
 REQUANT_REGISTER_OP(_requant_quantized_softmax)
     .describe("Softmax of codes. The result's range is the calibrated one, or else [0, 1].")
     .params<SoftmaxParam, OutputParam>()
@@ -141,8 +143,7 @@ REQUANT_REGISTER_OP(_requant_quantized_softmax)
     .set_attr<FInferRange>(WriteShareRange)
     .set_attr<FCompute>(QuantizedSoftmax)
     .set_attr<FFollowsLayout>(true)
-    .set_attr<FInPlace>(FirstInput)
-    .set_attr<FTakesCalibratedRange>(Always);
+    .set_attr<FInPlace>(FirstInput);
 
 REQUANT_REGISTER_OP(log_softmax)
     .describe("The logarithm of softmax.")

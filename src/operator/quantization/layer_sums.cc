@@ -71,6 +71,12 @@ LayerSums::LayerSums(const OpCall& call, const Shape& range_shape, ScratchPieces
       scale = std::ldexp(scale, shift);
     }
     const Range range = SymmetricRange(scale, DType::kInt32);
+    if (!std::isfinite(range.max)) {
+      Fail(
+          "the bias or the weights of channel {} are too large for a float32 range. Exclude this "
+          "node",
+          channel);
+    }
     min_.data<float>()[channel] = range.min;
     max_.data<float>()[channel] = range.max;
   }

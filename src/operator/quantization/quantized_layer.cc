@@ -48,8 +48,9 @@ Shapes InferShape(const Node& node, InputShapes& in) {
     ExpectOneRange(in, weight_range);
   }
   if (ports.has_bias) ExpectRanges(in, ports.bias_range(), in[2]);
-  if (!IsFused(node))
+  if (!IsFused(node)) {
     return WithRange(own, in[weight_range].size() == 1 ? Shape{1} : SumRangeShape(node, own));
+  }
 
   Shape shape = own;
   if (HasResidual(node)) {
@@ -65,11 +66,13 @@ DTypes InferType(const Node& node, const DTypes& in) {
   RequireQuantized(node, in, 1, ports.weight_range(), {DType::kInt8});
   if (ports.has_bias) RequireQuantized(node, in, 2, ports.bias_range(), kCodeTypes);
   if (!IsFused(node)) return WithRange(DType::kInt32);
-  if (HasResidual(node))
+  if (HasResidual(node)) {
     RequireQuantized(node, in, ports.residual(), ports.residual() + 1, kCodeTypes);
+  }
   if (HasFloatOutput(node)) return {DType::kFloat32};
-  if (!CalibratedRange(node))
+  if (!CalibratedRange(node)) {
     Fail("a fused layer needs a calibrated range, or enable_float_output");
+  }
   // With a residual, "auto" is that of an add whose one side is int32.
   const OutputAttrs& attrs = OutputAttrsOf(node);
   return WithRange(HasResidual(node) ? attrs.TypeOr(DType::kInt8) : attrs.Type());

@@ -37,8 +37,9 @@ kernel::Term Quantized::InStepsOf(double out_scale, ScratchPieces& scratch) cons
   const Tensor factors = scratch.TakeTensor<float>(min.shape(), min.layout());
   auto* values = factors.data<float>();
   const int64_t count = min.size();
-  for (int64_t index = 0; index < count; ++index)
+  for (int64_t index = 0; index < count; ++index) {
     values[index] = FactorBetween(encoding(index), out_scale);
+  }
   return {data, zero_point(), factors};
 }
 

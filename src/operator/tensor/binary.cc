@@ -83,8 +83,9 @@ void Register(const Row& row, const Names& names, const char* shapes,
 void AddN(const OpCall& call) {
   static const kernel::Binary kAdd("add");
   Copy(call.in[0], call.out[0]);
-  for (size_t input = 1; input < call.in.size(); ++input)
+  for (size_t input = 1; input < call.in.size(); ++input) {
     kAdd.Apply(call.out[0], call.in[input], call.out[0]);
+  }
 }
 
 }  // namespace

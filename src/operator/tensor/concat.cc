@@ -55,14 +55,16 @@ Quantized Part(const OpCall& call, int part) {
 
 Names QuantizedNames(const Node& node) {
   Names names = PartNames(node);
-  for (const std::string& part : PartNames(node))
+  for (const std::string& part : PartNames(node)) {
     names.insert(names.end(), {part + "_min", part + "_max"});
+  }
   return names;
 }
 
 DTypes QuantizedTypes(const Node& node, const DTypes& in) {
-  for (int part = 0; part < PartCount(node); ++part)
+  for (int part = 0; part < PartCount(node); ++part) {
     RequireQuantized(node, in, part, RangeInput(node, part), kByteTypes);
+  }
   return WithRange(std::count(in.begin(), in.end(), DType::kInt8) > 0 ? DType::kInt8
                                                                       : DType::kUint8);
 }
@@ -86,8 +88,9 @@ void QuantizedConcat(const OpCall& call) {
     const Tensor& codes = call.in[part];
     const Encoding in = Part(call, part).encoding();
     float factor = FactorBetween(in, out.scale);
-    if (codes.dtype() == dtype && factor == 1 && in.zero_point == out.zero_point)
+    if (codes.dtype() == dtype && factor == 1 && in.zero_point == out.zero_point) {
       return CopyPart(codes, place);
+    }
     kernel::Combine(kernel::Formula::kScale, {codes, in.zero_point, kernel::OneFactor(factor)}, {},
                     codes.shape(), dtype, place, out);
   });

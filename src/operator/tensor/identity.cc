@@ -82,6 +82,9 @@ REQUANT_REGISTER_OP(Cast)
     .params<CastParam>()
     .set_attr<FInferShape>(FirstShape)
     .set_attr<FInferType>(CastType)
+    .set_attr<FReadsWholeNumbers>([](const Node& node) {
+      return !IsFloating(CastType(node, {})[0]);
+    })
     .set_attr<FCompute>(Convert)
     .set_attr<FFollowsLayout>(true);
 

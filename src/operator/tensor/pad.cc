@@ -38,8 +38,9 @@ Shapes PadShape(const Node& node, InputShapes& in) {
     const int64_t most = param.mode == PadParam::kReflect ? std::max<int64_t>(shape[axis] - 1, 0)
                          : param.mode == PadParam::kEdge && shape[axis] == 0 ? 0
                                                                              : INT32_MAX;
-    if (narrower < 0 || wider > most)
+    if (narrower < 0 || wider > most) {
       Fail("axis {} of data {} takes a border of 0 to {}", axis, in[0], most);
+    }
     shape[axis] += narrower + wider;
   }
   return {shape};
@@ -57,8 +58,9 @@ void PadWith(const OpCall& call, double constant) {
 
   Shape filled = in.shape();
   auto* corner = static_cast<std::byte*>(out.raw());
-  for (int axis = 0; axis < filled.rank(); ++axis)
+  for (int axis = 0; axis < filled.rank(); ++axis) {
     corner += param.before(axis) * strides[axis] * bytes;
+  }
   CopyStrided(filled, bytes, {in.raw(), in.strides()}, {corner, strides});
 
   for (int axis = 0; axis < filled.rank(); ++axis) {

@@ -34,8 +34,9 @@ Shapes ReducedShape(const Node& node, InputShapes& in) {
   const auto reduced = ReducedAxes(node, in[0]);
   Shape shape;
   for (int axis = 0; axis < in[0].rank(); ++axis) {
-    if (!reduced[axis] || node.param<ReduceParam>().keepdims)
+    if (!reduced[axis] || node.param<ReduceParam>().keepdims) {
       shape.push_back(reduced[axis] ? 1 : in[0][axis]);
+    }
   }
   return {shape.rank() == 0 ? Shape{1} : shape};
 }

@@ -79,15 +79,23 @@ std::optional<Shape> ApplyCodes(const Shape& codes, const Shape& data) {
   return result;
 }
 
-/// Fills in one extent of kInfer, and returns whether the shape then has `size` elements.
-bool InferExtent(Shape& shape, int64_t size) {
+int64_t SizeIfNotEmpty(Shape shape) {
+  std::replace(shape.begin(), shape.end(), 0, 1);
+  return shape.size();
+}
+
+/// Fills in one extent of kInfer, and returns whether the shape then has as many elements as
+/// `data`.
+bool InferExtent(Shape& shape, const Shape& data) {
   int64_t* open = std::find(shape.begin(), shape.end(), kInfer);
   if (open != shape.end()) {
     *open = 1;
     if (shape.has_open_extent()) return false;
-    *open = size / std::max<int64_t>(shape.size(), 1);
+    // In an empty batch, it is what it would be for one sample.
+    *open = shape.size() == 0 ? SizeIfNotEmpty(data) / SizeIfNotEmpty(shape)
+                              : data.size() / shape.size();
   }
-  return !shape.has_open_extent() && shape.size() == size;
+  return !shape.has_open_extent() && shape.size() == data.size();
 }
 
 Shape Reversed(Shape shape) {
@@ -105,7 +113,7 @@ Shapes ReshapeShape(const Node& node, InputShapes& in) {
   }
   std::optional<Shape> result =
       param.reverse ? ApplyCodes(Reversed(codes), Reversed(in[0])) : ApplyCodes(codes, in[0]);
-  if (!result || !InferExtent(*result, in[0].size())) {
+  if (!result || !InferExtent(*result, in[0])) {
     Fail("data {} cannot be reshaped to {}. The model may take only one input size", in[0],
          FieldText(codes));
   }

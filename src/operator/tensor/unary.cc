@@ -149,8 +149,9 @@ std::function<void(Op&)> UnaryOp(const FUnary::Type& unary) {
 }
 
 Node UnaryTwin(const Node& node, const Unary& unary) {
-  if (unary.name() == "relu")
+  if (unary.name() == "relu") {
     return Node::Call("_contrib_quantized_act", node.name, {{"act_type", "relu"}});
+  }
   // A range is sure to hold zero, but not a bound that lies beyond all of the data.
   if (unary.name() == "clip" && unary.alpha() <= 0 && unary.beta() >= 0) {
     return Node::Call("_requant_quantized_clip", node.name,

@@ -14,8 +14,9 @@ Levels LevelsOf(const Picture& picture) { return {picture.at(0), picture.at(pict
 Levels Decoded(const std::string& bytes) { return LevelsOf(DecodePicture(bytes)); }
 
 std::string Exif(char orientation, bool big_endian) {
-  if (big_endian)
+  if (big_endian) {
     return std::string("MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0", 19) + orientation + '\0' + '\0';
+  }
   return std::string("II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0", 18) + U32(orientation);
 }
 

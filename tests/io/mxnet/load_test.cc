@@ -115,8 +115,9 @@ TEST_F(LoadTest, VariablesOfOneNameAreOne) {
 
 TEST_F(LoadTest, ListsAllUnknownOperatorsAtOnce) {
   Names nodes = {Variable("data"), Call("Unreached", "u", "[0,0]"), Call("Odd0", "n", "[0,0]")};
-  for (int i = 1; i < 12; ++i)
+  for (int i = 1; i < 12; ++i) {
     nodes.push_back(Call(Format("Odd{}", i), "n", Format("[{},0]", i + 1)));
+  }
   const std::string error = ErrorFor(SymbolOf(nodes));
   EXPECT_THAT(error, Mentions("x-symbol.json", "requant ops", "--plugin"));
   for (int i = 0; i < 12; ++i) EXPECT_THAT(error, Mentions(Format("'Odd{}'", i)));
