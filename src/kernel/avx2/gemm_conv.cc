@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
-#include "core/memory.h"
+#include "core/tasks.h"
 #include "kernel/avx2/gemm.h"
 #include "kernel/patches.h"
 
@@ -55,24 +56,30 @@ class GemmConv final : public IntegerConv {
            std::byte* scratch) const override {
     if (window.out_pixels() == 0) return;
     const Schedule schedule = Plan(window);
-    const int64_t part_panels = CeilDiv(group_panels_, schedule.col_parts);
-    // Vector products are some thirty times as fast as the elementwise work that GrainFor assumes.
-    const int64_t task_work = schedule.block_rows * part_panels * kPanelCols * (depth_ + 32) / 16;
-    const int64_t tasks = schedule.col_parts * schedule.row_blocks * groups_;
-    ParallelFor(tasks, GrainFor(task_work), [&](int64_t begin, int64_t end, int worker) {
+    const int64_t part_cols = CeilDiv(group_panels_, schedule.col_parts) * kPanelCols;
+    const int64_t col_blocks = CeilDiv(part_cols, kBlockCols);
+    const int64_t strips = schedule.col_parts * schedule.row_blocks * groups_;
+    // Vector products are many times as fast as the elementwise work that GrainFor assumes.
+    const int64_t task_work =
+        schedule.block_rows * std::min(part_cols, kBlockCols) * (depth_ + 32) / 16;
+    ShareTasks(strips * col_blocks, GrainFor(task_work), [&](int worker) {
       auto* room = reinterpret_cast<uint8_t*>(scratch) + worker * WorkerBytes(schedule);
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t group = task % groups_;
-        const int64_t first_row = task / groups_ % schedule.row_blocks * schedule.block_rows;
-        const int64_t first_col = task / groups_ / schedule.row_blocks * part_panels * kPanelCols;
-        const int64_t rows = std::min(schedule.block_rows, window.out_pixels() - first_row);
-        const int64_t end_col = std::min(group_outputs_, first_col + part_panels * kPanelCols);
-        const PanelProduct product = DataRows(window, input, group, first_row, rows, room);
-        for (int64_t col = first_col; col < end_col; col += kBlockCols) {
-          MultiplyBlock(product, input, epilogue, group, first_row, col,
-                        std::min(kBlockCols, end_col - col));
+      // The tasks of a strip have the same data, which a worker gathers once.
+      return [&, room, gathered = int64_t{-1}, product = PanelProduct{}](int64_t task) mutable {
+        const int64_t strip = task / col_blocks;
+        const int64_t group = strip % groups_;
+        const int64_t first_row = strip / groups_ % schedule.row_blocks * schedule.block_rows;
+        const int64_t part_col = strip / groups_ / schedule.row_blocks * part_cols;
+        const int64_t col = part_col + task % col_blocks * kBlockCols;
+        const int64_t cols =
+            std::min({kBlockCols, part_col + part_cols - col, group_outputs_ - col});
+        if (cols <= 0) return;
+        if (std::exchange(gathered, strip) != strip) {
+          const int64_t rows = std::min(schedule.block_rows, window.out_pixels() - first_row);
+          product = DataRows(window, input, group, first_row, rows, room);
         }
-      }
+        MultiplyBlock(product, input, epilogue, group, first_row, col, cols);
+      };
     });
   }
 

@@ -19,7 +19,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/memory.h"
+#include "core/tasks.h"
 #include "kernel/avx2/gemm.h"
 
 namespace requant::kernel::avx2 {
@@ -178,25 +178,22 @@ class Winograd final : public IntegerConv {
     const int64_t workers = WorkerCount();
     const int64_t col_blocks = CeilDiv(outputs_, kBlockCols);
     const int64_t col_parts = col_blocks % workers == 0 ? workers : 1;
-    const int64_t part_cols = col_blocks / col_parts * kBlockCols;
+    const int64_t part_blocks = col_blocks / col_parts;
     const int64_t least_blocks = RoundUp(CeilDiv(tiles, kBlockTiles), workers / col_parts);
     const int64_t block_tiles = RoundUp(CeilDiv(tiles, least_blocks), kTileRows);
     const int64_t blocks = CeilDiv(tiles, block_tiles);
-    const int64_t task_work = block_tiles * kPoints * std::min(part_cols, outputs_) * inputs_ / 16;
-    ParallelFor(col_parts * blocks, GrainFor(task_work),
-                [&](int64_t begin, int64_t end, int worker) {
-                  for (int64_t task = begin; task < end; ++task) {
-                    const int64_t first_tile = task % blocks * block_tiles;
-                    const int64_t first_col = task / blocks * part_cols;
-                    const Block block{window, first_tile, std::min(block_tiles, tiles - first_tile),
-                                      reinterpret_cast<int32_t*>(scratch + worker * WorkerBytes())};
-                    PrepareBlock(block, input);
-                    for (int64_t col = first_col; col < std::min(first_col + part_cols, outputs_);
-                         col += kBlockCols) {
-                      MultiplyBlock(block, epilogue, col, std::min(kBlockCols, outputs_ - col));
-                    }
-                  }
-                });
+    const int64_t task_work = block_tiles * kPoints * std::min(kBlockCols, outputs_) * inputs_ / 16;
+    ShareTasks(col_blocks * blocks, GrainFor(task_work), [&](int worker) {
+      auto* room = reinterpret_cast<int32_t*>(scratch + worker * WorkerBytes());
+      return [&, room, prepared = int64_t{-1}](int64_t task) mutable {
+        const int64_t strip = task / part_blocks;
+        const int64_t first_tile = strip % blocks * block_tiles;
+        const int64_t col = (strip / blocks * part_blocks + task % part_blocks) * kBlockCols;
+        const Block block{window, first_tile, std::min(block_tiles, tiles - first_tile), room};
+        if (std::exchange(prepared, first_tile) != first_tile) PrepareBlock(block, input);
+        MultiplyBlock(block, epilogue, col, std::min(kBlockCols, outputs_ - col));
+      };
+    });
   }
 
  private:
