@@ -38,6 +38,9 @@ Graph SetCalibrationTable(const Graph& graph, const Recipe& recipe);
 /// Joins each layer with the add, rounding and clamp that follow it. No integer changes.
 Graph Fuse(const Graph& graph);
 
+/// Joins a quantized add that no layer took with the ReLU that follows it. No integer changes.
+Graph FuseRelu(const Graph& graph);
+
 /// The attribute in which QuantizeGraph names the float tensor whose range a node is to get.
 inline constexpr const char* kCalibratesAttr = "__calibrates__";
 

@@ -12,7 +12,7 @@ namespace requant {
 
 Graph Compile(const Graph& graph, bool fuse) {
   Graph simple = Simplify(graph);
-  return fuse ? MergeFunctions(Fuse(simple)) : simple;
+  return fuse ? MergeFunctions(FuseRelu(Fuse(simple))) : simple;
 }
 
 Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.size()) {

@@ -4,6 +4,7 @@
 
 #include "support/errors.h"
 #include "support/network.h"
+#include "support/temp_folder.h"
 
 namespace requant::test {
 namespace {
@@ -70,6 +71,10 @@ TEST(Quantizing, ABiasTooLargeForInt32WidensItsChannelsWeights) {
       InInt8(OneLayer(Column({1e-7, 1e-7}), Floats({5, -4.5})), {Column({0, 1})});
   EXPECT_THAT(Values(RunOn(quantized, Row({1}))),
               ElementsAre(DoubleNear(5, 1e-5), DoubleNear(-4.5, 1e-5)));
+  const TempFolder folder;
+  Save(quantized, folder / "x-symbol.json");
+  EXPECT_TRUE(
+      SameBits(RunOn(Load(folder / "x-symbol.json"), Row({1})), RunOn(quantized, Row({1}))));
   const Graph& graph = quantized.graph();
   const Node& layer = graph.producer(graph.producer(graph.outputs[0].edge).inputs[0]);
   const double weight_scale = Values(graph.producer(layer.inputs[6]).value)[0] / 127;

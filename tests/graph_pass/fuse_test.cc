@@ -76,6 +76,33 @@ TEST(Fuse, TheLaterOfTwoLayersTakesTheirAdd) {
   EXPECT_EQ(fused.nodes.back().name, "second");
 }
 
+TEST(FuseRelu, JoinsAddsThatNoLayerTookAndChangesNoInteger) {
+  for (const DType dtype : {DType::kUint8, DType::kInt8}) {
+    for (const Attrs& range : {Attrs{}, Calibrated(-3, 2, ToString(dtype))}) {
+      Network net;
+      const auto all = [](Edge first) {
+        return std::vector<Edge>{first, {first.node, 1}, {first.node, 2}};
+      };
+      const auto relu = [&](Edge in) {
+        return net.Op("_contrib_quantized_act", all(in), {{"act_type", "relu"}});
+      };
+      const std::vector<Edge> q =
+          all(net.Op("_contrib_quantize_v2", {net.data}, {{"out_type", ToString(dtype)}}));
+      const Edge sum = relu(
+          net.Op("_contrib_quantized_elemwise_add", {q[0], q[0], q[1], q[2], q[1], q[2]}, range));
+      const Model model =
+          net.Done({sum, relu(net.Op("_requant_quantized_add_scalar", q, {{"scalar", "-0.5"}}))});
+      EXPECT_THAT(OpsOf(FuseRelu(model.graph())),
+                  ElementsAre("quantize_v2", "quantized_add_relu", "quantized_add_scalar_relu"));
+      const Feed feed{{"data", net.random.Normal({100})}};
+      const std::vector<NamedTensor> fused = Session(model, {1, true}).Run(feed);
+      const std::vector<NamedTensor> plain = Session(model, {1, false}).Run(feed);
+      for (size_t i = 0; i < plain.size(); ++i)
+        EXPECT_TRUE(SameBits(fused[i].tensor, plain[i].tensor));
+    }
+  }
+}
+
 TEST(Fuse, LeavesAResultThatIsReadTwice) {
   Network net;
   const Edge conv = net.Conv(net.data, 2, 2);

@@ -4,6 +4,7 @@
 
 #include "kernel/add_scalar.h"
 #include "operator/quantization/ranges.h"
+#include "operator/quantization/with_relu.h"
 
 namespace requant {
 namespace {
@@ -56,19 +57,38 @@ bool WriteRange(const OpCall& call) {
   return true;
 }
 
+template <bool kRelu>
 void AddScalar(const OpCall& call) {
   WriteRange(call);
   const Quantized in = Quantized::In(call, 0, 1);
   const double scalar = ScalarOf(call.node);
   if (MovesZeroPoint(in)) {
-    kernel::ScalarSum(in.encoding(), scalar).Apply(in.data, false, call.out[0]);
+    kernel::ScalarSum(in.encoding(), scalar).Apply(in.data, kRelu, call.out[0]);
     return;
   }
-  const Encoding out = Quantized::Out(call).encoding();
+  Encoding out = Quantized::Out(call).encoding();
+  if (kRelu) out.lowest = out.zero_point;
   float factor = FactorBetween(in.encoding(), out.scale);
   float shift = Factor(scalar / out.scale);
   kernel::Combine(kernel::Formula::kShift, {in.data, 0, kernel::OneFactor(factor)},
                   {{}, 0, kernel::OneFactor(shift)}, call.out[0], out);
+}
+
+void AddsScalar(Op& op) {
+  op.params<AddScalarParam>()
+      .family(OneQuantizedInput)
+      .family(OneQuantizedOutput)
+      .set_attr<FInferShape>([](const Node&, InputShapes& in) {
+        ExpectOneRange(in, 1);
+        return WithRange(in[0]);
+      })
+      .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+        RequireQuantized(node, in, 0, 1, kByteTypes);
+        return WithRange(in[0]);
+      })
+      .set_attr<FInferRange>(WriteRange)
+      .set_attr<FFollowsLayout>(true)
+      .set_attr<FInPlace>(FirstInput);
 }
 
 }  // namespace
@@ -77,20 +97,13 @@ REQUANT_REGISTER_OP(_requant_quantized_add_scalar)
     .describe(
         "Adds a constant to codes. For uint8 it moves the zero point, and widens the range only if "
         "it must. For int8 it takes the smallest symmetric range that holds the sum.")
-    .params<AddScalarParam>()
-    .family(OneQuantizedInput)
-    .family(OneQuantizedOutput)
-    .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      ExpectOneRange(in, 1);
-      return WithRange(in[0]);
-    })
-    .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-      RequireQuantized(node, in, 0, 1, kByteTypes);
-      return WithRange(in[0]);
-    })
-    .set_attr<FInferRange>(WriteRange)
-    .set_attr<FCompute>(AddScalar)
-    .set_attr<FFollowsLayout>(true)
-    .set_attr<FInPlace>(FirstInput);
+    .family(AddsScalar)
+    .set_attr<FCompute>(AddScalar<false>)
+    .set_attr<FWithRelu>("_requant_quantized_add_scalar_relu");
+
+REQUANT_REGISTER_OP(_requant_quantized_add_scalar_relu)
+    .describe("_requant_quantized_add_scalar, with no code below the zero point.")
+    .family(AddsScalar)
+    .set_attr<FCompute>(AddScalar<true>);
 
 }  // namespace requant

@@ -1,6 +1,7 @@
 // The sum and the product of two quantized tensors.
 
 #include "operator/quantization/output_param.h"
+#include "operator/quantization/with_relu.h"
 
 namespace requant {
 namespace {
@@ -35,9 +36,11 @@ bool AddRange(const OpCall& call) {
   return true;
 }
 
+template <bool kRelu>
 void Add(const OpCall& call) {
   AddRange(call);
-  const Encoding out = Quantized::Out(call).encoding();
+  Encoding out = Quantized::Out(call).encoding();
+  if (kRelu) out.lowest = out.zero_point;
   ScratchPieces scratch(call.scratch);
   const kernel::Term left = Left(call).InStepsOf(out.scale, scratch);
   kernel::Combine(kernel::Formula::kAdd, left, Right(call).InStepsOf(out.scale, scratch),
@@ -81,6 +84,18 @@ void TwoQuantizedInputs(Op& op) {
       .set_attr<FTakesCalibratedRange>(Always);
 }
 
+void Adds(Op& op) {
+  op.family(TwoQuantizedInputs)
+      .family(OneQuantizedOutput)
+      .set_attr<FInferShape>(AddShape)
+      .set_attr<FInferType>(
+          [](const Node& node, const DTypes& in) { return InferType(node, in, kCodeTypes); })
+      .set_attr<FInferRange>(AddRange)
+      .set_attr<FResourceRequest>(
+          [](const OpCall& call) { return Left(call).factor_bytes() + Right(call).factor_bytes(); })
+      .set_attr<FReadsAccumulators>(true);
+}
+
 }  // namespace
 
 REQUANT_REGISTER_OP(_contrib_quantized_elemwise_add)
@@ -89,19 +104,15 @@ REQUANT_REGISTER_OP(_contrib_quantized_elemwise_add)
         "range, "
         "and else int32.")
     .alias({"_contrib_quantized_npi_add"})
-    .family(TwoQuantizedInputs)
-    .family(OneQuantizedOutput)
-    .set_attr<FInferShape>(AddShape)
-    .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-      return InferType(node, in, kCodeTypes);
-    })
-    .set_attr<FInferRange>(AddRange)
-    .set_attr<FResourceRequest>([](const OpCall& call) {
-      return Left(call).factor_bytes() + Right(call).factor_bytes();
-    })
-    .set_attr<FCompute>(Add)
+    .family(Adds)
+    .set_attr<FCompute>(Add<false>)
     .set_attr<FIsAdd>(true)
-    .set_attr<FReadsAccumulators>(true);
+    .set_attr<FWithRelu>("_requant_quantized_add_relu");
+
+REQUANT_REGISTER_OP(_requant_quantized_add_relu)
+    .describe("_contrib_quantized_elemwise_add, with no code below the zero point.")
+    .family(Adds)
+    .set_attr<FCompute>(Add<true>);
 
 REQUANT_REGISTER_OP(_contrib_quantized_elemwise_mul)
     .describe(
