@@ -34,10 +34,21 @@ requant_find(PkgConfig pkg-config)
 requant_find_module(hwy)
 requant_find_module(zip)
 
+# Only the classes that protobuf generates from ONNX's schema.
+requant_find(Protobuf libprotobuf-dev)
+find_library(onnx_proto_library onnx_proto)
+if(NOT onnx_proto_library)
+  string(APPEND missing_packages " libonnx-dev")
+endif()
+
 if(missing_packages)
   message(FATAL_ERROR "requant needs libraries that were not found. Run ./dev build, which "
                       "installs them, or on Debian and Ubuntu:\n"
                       "  sudo apt-get install${missing_packages}")
 endif()
+
+add_library(onnx_schema INTERFACE)
+target_link_libraries(onnx_schema INTERFACE ${onnx_proto_library} protobuf::libprotobuf)
+target_compile_definitions(onnx_schema INTERFACE ONNX_ML=1 ONNX_NAMESPACE=onnx)
 
 include(${CMAKE_CURRENT_LIST_DIR}/OneDnn.cmake)

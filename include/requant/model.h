@@ -44,12 +44,15 @@ struct LoadOptions {
   std::map<std::string, Shape> shapes;
   /// Accepts a symbol file without a parameter file. Such a model can be inspected, but not run.
   bool allow_missing_params = false;
+  /// Tensors or nodes at which the graph is cut, in place of the outputs that the file names.
+  std::vector<std::string> outputs = {};
 };
 
-/// Reads `x-symbol.json` or a checkpoint prefix.
+/// Reads `x-symbol.json`, a checkpoint prefix or `x.onnx`.
 Model Load(const std::string& path, const LoadOptions& options = {});
 
-/// Writes `x-symbol.json` and `x-0000.params`, whole or not at all. Returns the files' paths.
+/// Writes `x-symbol.json` and `x-0000.params`, or `x.onnx`, whole or not at all. Returns the files'
+/// paths.
 std::vector<std::string> Save(const Model& model, const std::string& path);
 
 /// Throws what Save would for this path's ending or folder, so that long work need not come first.

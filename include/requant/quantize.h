@@ -25,6 +25,13 @@ enum class QuantizeMode {
   kFull,   ///< Every operator that has a quantized form.
 };
 
+/// What will run the quantized model.
+enum class Target {
+  kRequant,  ///< This library, which runs everything.
+  kMxnet,    ///< Stock MXNet 1.9.1.
+  kOnnx,     ///< ONNX Runtime and OpenVINO, with their integer kernels.
+};
+
 struct QuantizeOptions {
   CalibrationMethod method = CalibrationMethod::kAuto;
   QuantizeMode mode = QuantizeMode::kSmart;
@@ -32,6 +39,7 @@ struct QuantizeOptions {
   std::vector<std::string> exclude_ops;  ///< Operators that stay in float.
   int threads = 0;                       ///< As in SessionOptions.
   ProgressCallback on_progress;
+  Target target = Target::kRequant;
 };
 
 struct QuantizeResult {
@@ -48,5 +56,6 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
 /// Read the names that the command line and Python use, such as "entropy" and "smart".
 CalibrationMethod ParseCalibrationMethod(const std::string& name);
 QuantizeMode ParseQuantizeMode(const std::string& name);
+Target ParseTarget(const std::string& name);
 
 }  // namespace requant

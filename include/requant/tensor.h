@@ -12,7 +12,7 @@
 
 namespace requant {
 
-/// Element types, numbered as in MXNet's files. Models compute in float32, int8, uint8 and int32.
+/// Element types, numbered as in MXNet's files. Every float type is computed as float32.
 enum class DType {
   kFloat32 = 0,
   kFloat64 = 1,
@@ -45,6 +45,8 @@ constexpr DType DTypeOf() {
     return DType::kInt8;
   } else if constexpr (std::is_same_v<T, int32_t>) {
     return DType::kInt32;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return DType::kBool;
   } else {
     static_assert(std::is_same_v<T, int64_t>, "no DType for this C++ type");
     return DType::kInt64;

@@ -43,7 +43,7 @@ class CheckSamples {
 
 void RequireFloatModel(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (AttrOf<FInferRange>(node) != nullptr) {
+    if (IsQuantized(node)) {
       Fail("the model is quantized already: node '{}' is a {}. Quantize the float model instead",
            node.name, node.op->name);
     }
@@ -136,7 +136,9 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   DeclareInputs(graph, statistics.inputs);
 
   std::vector<std::string> warnings;
-  const Twins twins = ChooseNodes(graph, options.mode, is_excluded);
+  const Twins twins = ChooseNodes(graph, options.mode, [&](const Node& node) {
+    return is_excluded(node) || (calibrates && statistics.nodes_that_ran.count(node.name) == 0);
+  });
   const Recipe recipe = ChooseRecipe(graph, twins, statistics, options.method, warnings);
   if (recipe.int8_nodes.empty()) {
     warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
@@ -156,6 +158,12 @@ CalibrationMethod ParseCalibrationMethod(const std::string& name) {
                                     {"percentile", CalibrationMethod::kPercentile},
                                     {"mse", CalibrationMethod::kMse},
                                     {"none", CalibrationMethod::kNone}});
+}
+
+Target ParseTarget(const std::string& name) {
+  return Choose<Target>(
+      "target", name,
+      {{"requant", Target::kRequant}, {"mxnet", Target::kMxnet}, {"onnx", Target::kOnnx}});
 }
 
 QuantizeMode ParseQuantizeMode(const std::string& name) {

@@ -180,7 +180,7 @@ std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, con
 Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers) {
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    if (AttrOf<FWeights>(node) == nullptr || AttrOf<FInferRange>(node) == nullptr) {
+    if (AttrOf<FWeights>(node) == nullptr || !IsQuantized(node)) {
       return std::nullopt;
     }
     const auto data = layers.find(node.name);

@@ -23,8 +23,18 @@ void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
 
 void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
   if (step.changes_layout || method_ == CalibrationMethod::kNone) return;
+  statistics_.nodes_that_ran.insert(call.node.name);
   for (int index = 0; index < call.node.num_outputs; ++index) {
     Observe({step.node, index}, call.out[index]);
+  }
+  // What binding computed from the shapes is the result of no step.
+  const Graph& graph = executor_.program().graph;
+  for (size_t input = 0; input < step.in.size() && step.in.size() == call.node.inputs.size();
+       ++input) {
+    const Edge edge = call.node.inputs[input];
+    if (step.in[input].tensor.has_data() && graph.producer(edge).op != nullptr) {
+      Observe(edge, call.in[input]);
+    }
   }
   if (AttrOf<FLayer>(call.node) != nullptr) {
     statistics_.layers[call.node.name].Add(call.node, call.in[0]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "calibration/histogram.h"
@@ -16,6 +17,8 @@ struct Statistics {
   std::map<std::string, InputMoments> layers;
   /// The type in which the graph took each input, and the extents that it always had.
   std::map<std::string, TensorInfo> inputs;
+  /// A node did not run if its branch was never taken, or if it follows from the shapes alone.
+  std::set<std::string> nodes_that_ran;
 };
 
 /// Runs a float graph, and sums up each of its float tensors as it appears.

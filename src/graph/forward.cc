@@ -11,7 +11,7 @@
 namespace requant {
 
 int DataOutputCount(const Node& node) {
-  const bool has_range = AttrOf<FInferRange>(node) != nullptr && node.num_outputs > 2;
+  const bool has_range = IsQuantized(node) && node.num_outputs > 2;
   return node.num_outputs - (has_range ? 2 : 0);
 }
 

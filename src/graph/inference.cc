@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/branches.h"
+#include "graph/forward.h"
 #include "graph/node_error.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
@@ -25,8 +27,9 @@ auto Infer(const Node& node, Inputs& inputs) {
   });
 }
 
-Shapes InferNodeShapes(const Node& node, std::vector<std::optional<Shape>>& known) {
-  InputShapes inputs(node, known);
+Shapes InferNodeShapes(const Node& node, std::vector<std::optional<Shape>>& known,
+                       const std::vector<Tensor>& values) {
+  InputShapes inputs(node, known, &values);
   Shapes outputs = Infer<FInferShape>(node, inputs);
   AtNode(node, [&] {
     for (const Shape& shape : outputs) shape.size();  // Throws if it is negative or too large.
@@ -34,11 +37,92 @@ Shapes InferNodeShapes(const Node& node, std::vector<std::optional<Shape>>& know
   return outputs;
 }
 
+/// Infers shapes from node to node, and computes the small tensors that follow from them, since
+/// later shapes may be spelled in those.
+class ShapeWalk {
+ public:
+  explicit ShapeWalk(const Graph& graph)
+      : shapes(graph), graph_(graph), branches_(graph), values_(graph) {}
+
+  void AddVariable(int id, const std::optional<Shape>& shape) {
+    if (shape && !shape->has_open_extent()) shapes[{id, 0}] = shape;
+    values_[{id, 0}] = graph_.nodes[id].value;
+  }
+
+  void AddCall(int id) {
+    const Node& node = graph_.nodes[id];
+    if (!branches_.Runs(id, [&](Edge edge) { return values_[edge]; }).value_or(false)) return;
+    if (HasFlag<FChoosesBranch>(node)) return AddChoice(id);
+    std::vector<std::optional<Shape>> in = shapes.Gather(node.inputs);
+    Shapes out;
+    try {
+      out = InferNodeShapes(node, in, values_.Gather(node.inputs));
+    } catch (const UnknownShape&) {
+      return;
+    } catch (const UnknownValue&) {
+      return;
+    }
+    for (int index = 0; index < node.num_outputs; ++index) shapes[{id, index}] = out[index];
+    for (size_t input = 0; input < in.size(); ++input) shapes[node.inputs[input]] = in[input];
+    constexpr int64_t kLargestValue = 256;
+    const auto is_small = [](const Shape& shape) { return shape.size() <= kLargestValue; };
+    if (std::all_of(out.begin(), out.end(), is_small)) Compute(id);
+  }
+
+  EdgeMap<std::optional<Shape>> shapes;
+
+ private:
+  void AddChoice(int id) {
+    const Node& node = graph_.nodes[id];
+    const Tensor& condition = values_[node.inputs[0]];
+    if (!condition.has_data()) return;
+    const std::vector<Edge> chosen = ChosenInputs(node, condition);
+    for (int index = 0; index < node.num_outputs; ++index) {
+      shapes[{id, index}] = shapes[chosen[index]];
+      values_[{id, index}] = values_[chosen[index]];
+    }
+  }
+
+  void Compute(int id) {
+    const Node& node = graph_.nodes[id];
+    std::vector<Tensor> in = values_.Gather(node.inputs);
+    for (size_t input = 0; input < in.size(); ++input) {
+      if (in[input].has_data()) continue;
+      const std::optional<Shape>& shape = shapes[node.inputs[input]];
+      if (!shape || !Holds<FReadsOnlyShape>(node, static_cast<int>(input))) return;
+      in[input] = Tensor::View(nullptr, TypeOf(node.inputs[input]), *shape);
+    }
+    const std::vector<Tensor> out = Evaluate(node, in);
+    for (int index = 0; index < node.num_outputs; ++index) values_[{id, index}] = out[index];
+  }
+
+  DType TypeOf(Edge edge) {
+    if (!types_) {
+      try {
+        types_ = InferTypes(graph_);
+      } catch (const Error&) {
+        types_.emplace(graph_);  // An untyped input may be what a run will mend.
+      }
+    }
+    return (*types_)[edge];
+  }
+
+  const Graph& graph_;
+  Branches branches_;
+  EdgeMap<Tensor> values_;
+  std::optional<EdgeMap<DType>> types_;
+};
+
 }  // namespace
 
 const Shape& InputShapes::operator[](int input) const {
   if (!known(input)) throw UnknownShape();
   return *shapes_[input];
+}
+
+const Tensor& InputShapes::value(int input) const {
+  if (values_ == nullptr || !(*values_)[input].has_data()) throw UnknownValue{input};
+  return (*values_)[input];
 }
 
 void InputShapes::Expect(int input, const Shape& shape) {
@@ -73,25 +157,17 @@ EdgeMap<DType> InferTypes(const Graph& graph, const std::map<std::string, DType>
 
 EdgeMap<std::optional<Shape>> InferShapes(const Graph& graph,
                                           const std::map<std::string, Shape>& inputs) {
-  EdgeMap<std::optional<Shape>> shapes(graph);
+  ShapeWalk walk(graph);
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (node.op == nullptr) {
-      const auto given = inputs.find(node.name);
-      const std::optional<Shape> shape = given != inputs.end() ? given->second : node.shape;
-      if (shape && !shape->has_open_extent()) shapes[{id, 0}] = shape;
+    if (node.op != nullptr) {
+      walk.AddCall(id);
       continue;
     }
-    std::vector<std::optional<Shape>> in = shapes.Gather(node.inputs);
-    try {
-      const Shapes out = InferNodeShapes(node, in);
-      for (int index = 0; index < node.num_outputs; ++index) shapes[{id, index}] = out[index];
-    } catch (const UnknownShape&) {
-      continue;
-    }
-    for (size_t input = 0; input < in.size(); ++input) shapes[node.inputs[input]] = in[input];
+    const auto given = inputs.find(node.name);
+    walk.AddVariable(id, given != inputs.end() ? given->second : node.shape);
   }
-  return shapes;
+  return std::move(walk.shapes);
 }
 
 std::optional<Shape> CommonShape(std::optional<Shape> shape, const std::optional<Shape>& other) {
@@ -110,7 +186,7 @@ std::vector<Tensor> InferOutputs(const Node& node, const std::vector<Tensor>& in
     in_shapes.emplace_back(input.shape());
   }
   const DTypes types = Infer<FInferType>(node, in_types);
-  const Shapes shapes = InferNodeShapes(node, in_shapes);
+  const Shapes shapes = InferNodeShapes(node, in_shapes, inputs);
   std::vector<Tensor> outputs;
   for (size_t i = 0; i < types.size(); ++i) {
     outputs.push_back(Tensor::View(nullptr, types[i], shapes[i]));

@@ -20,6 +20,11 @@ EdgeMap<std::optional<Shape>> InferShapes(const Graph& graph,
 /// Opens the extents that differ. Nothing if the ranks do, or if either shape is unknown.
 std::optional<Shape> CommonShape(std::optional<Shape> shape, const std::optional<Shape>& other);
 
+/// What InputShapes::value throws for an input without data. It is no fault of the model.
+struct UnknownValue {
+  int input;
+};
+
 /// The outputs of one node for these inputs, with types and shapes but no data.
 std::vector<Tensor> InferOutputs(const Node& node, const std::vector<Tensor>& inputs);
 

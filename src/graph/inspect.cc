@@ -36,8 +36,7 @@ ModelSummary Inspect(const Model& model) {
     if (node.op == nullptr) continue;
     ++summary.operators[node.op->name];
     if (AttrOf<FWeights>(node) != nullptr) {
-      (AttrOf<FInferRange>(node) != nullptr ? summary.int8_layers : summary.float_layers)
-          .push_back(node.name);
+      (IsQuantized(node) ? summary.int8_layers : summary.float_layers).push_back(node.name);
     }
     if (feeds_quantizer[id] && Holds<FDependsOnCpu>(node)) {
       summary.cpu_dependent_nodes.push_back(node.name);

@@ -65,8 +65,7 @@ Graph FoldBatchNorm(const Graph& graph) {
     const Node& norm = graph.nodes[id];
     if (!norm.Is("BatchNorm") || readers.Sole(norm.inputs[0]) != id) return std::nullopt;
     const Node& layer = graph.producer(norm.inputs[0]);
-    const bool is_plain_float_layer =
-        AttrOf<FFusedOp>(layer) != nullptr && AttrOf<FInferRange>(layer) == nullptr;
+    const bool is_plain_float_layer = AttrOf<FFusedOp>(layer) != nullptr && !IsQuantized(layer);
     return is_plain_float_layer ? Fold(graph, rewriter, layer, norm) : std::nullopt;
   });
 }

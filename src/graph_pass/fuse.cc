@@ -17,8 +17,6 @@
 namespace requant {
 namespace {
 
-bool IsQuantized(const Node& node) { return AttrOf<FInferRange>(node) != nullptr; }
-
 /// The edges of a node's operand, with its range if it has one. `operands` counts the node's.
 std::vector<Edge> Operand(const Node& node, size_t index, size_t operands) {
   if (node.inputs.size() == operands) return {node.inputs[index]};

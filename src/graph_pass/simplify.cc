@@ -1,6 +1,8 @@
+#include "graph/branches.h"
 #include "graph/forward.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
+#include "requant/error.h"
 #include "requant/plugin/op.h"
 
 namespace requant {
@@ -14,18 +16,31 @@ Graph DropIdentities(const Graph& graph) {
 }
 
 Graph FoldConstants(const Graph& graph) {
+  const Branches branches(graph);
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
     if (node.op == nullptr) return std::nullopt;
+    const auto value_of = [&](Edge input) { return rewriter.producer(rewriter.Map(input)).value; };
+    if (HasFlag<FChoosesBranch>(node)) {
+      const Tensor condition = value_of(node.inputs[0]);
+      if (!condition.has_data()) return std::nullopt;
+      return rewriter.Map(ChosenInputs(node, condition));
+    }
     std::vector<Tensor> inputs;
-    for (const Edge input : rewriter.Map(node.inputs)) {
-      if (!rewriter.producer(input).is_constant()) return std::nullopt;
-      inputs.push_back(rewriter.producer(input).value);
+    for (const Edge input : node.inputs) {
+      inputs.push_back(value_of(input));
+      if (!inputs.back().has_data()) return std::nullopt;
     }
     std::vector<Edge> constants;
-    for (const Tensor& value : Evaluate(node, inputs)) {
-      const Edge old_edge{id, static_cast<int>(constants.size())};
-      constants.push_back(rewriter.Parameter(graph.TensorName(old_edge), value));
+    try {
+      for (const Tensor& value : Evaluate(node, inputs)) {
+        const Edge old_edge{id, static_cast<int>(constants.size())};
+        constants.push_back(rewriter.Parameter(graph.TensorName(old_edge), value));
+      }
+    } catch (const Error&) {
+      // A branch need only make sense when it is taken.
+      if (branches.of(id) == Branches::kAlways) throw;
+      return std::nullopt;
     }
     return constants;
   });

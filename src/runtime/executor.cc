@@ -1,6 +1,7 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "core/memory.h"
@@ -15,6 +16,7 @@ namespace {
 
 /// Binding is cheap, so a program that sees more shapes than this loses little.
 constexpr size_t kMaxPlans = 16;
+constexpr size_t kMaxSequels = 64;
 
 Program Prepare(Graph graph, int threads) {
   const ThreadScope scope(threads);
@@ -47,6 +49,13 @@ struct Executor::BoundPlan {
   Plan plan;
 };
 
+/// The plan that follows a pause, for one value of the awaited tensor.
+struct Executor::Sequel {
+  std::weak_ptr<const Plan> paused;
+  Tensor value;
+  std::shared_ptr<const Plan> plan;
+};
+
 /// The memory of one run. Its vectors keep their room, so that a warm run does not allocate.
 struct Executor::Workspace {
   void Reserve(size_t bytes) {
@@ -61,6 +70,22 @@ struct Executor::Workspace {
     if (slot.input >= 0) data = inputs[slot.input].raw();
     if (slot.buffer >= 0) data = arena.get() + plan.buffer_offsets[slot.buffer];
     return Tensor::View(data, slot.tensor.dtype(), slot.tensor.shape(), slot.tensor.layout());
+  }
+
+  /// A copy with memory of its own.
+  Tensor Take(const Plan& plan, const Slot& slot, Layout layout) const {
+    Tensor copy(slot.tensor.dtype(), slot.tensor.shape(), layout);
+    Copy(Resolve(plan, slot), copy);
+    return copy;
+  }
+
+  void Run(const Plan& plan, const Graph& graph, Observer* observer) {
+    Reserve(plan.arena_bytes);
+    for (const PlannedStep& step : plan.steps) {
+      const Node& node = graph.nodes[step.node];
+      Run(plan, step, node);
+      if (observer != nullptr) observer->OnStep(step, {node, in, out});
+    }
   }
 
   void Run(const Plan& plan, const PlannedStep& step, const Node& node) {
@@ -105,6 +130,23 @@ std::shared_ptr<const Executor::BoundPlan> Executor::PlanFor(
   return plans_.front();
 }
 
+std::shared_ptr<const Plan> Executor::PlanAfter(const std::shared_ptr<const Plan>& paused,
+                                                const Tensor& value) const {
+  const std::lock_guard lock(plans_mutex_);
+  const auto found = std::find_if(sequels_.begin(), sequels_.end(), [&](const Sequel& sequel) {
+    return sequel.paused.lock() == paused &&
+           std::memcmp(sequel.value.raw(), value.raw(), value.bytes()) == 0;
+  });
+  if (found != sequels_.end()) {
+    sequels_.splice(sequels_.begin(), sequels_, found);
+  } else {
+    sequels_.push_front(
+        {paused, value, std::make_shared<const Plan>(program_, *paused->pause, value)});
+    if (sequels_.size() > kMaxSequels) sequels_.pop_back();
+  }
+  return sequels_.front().plan;
+}
+
 std::unique_ptr<Executor::Workspace> Executor::TakeWorkspace() const {
   const std::lock_guard lock(workspaces_mutex_);
   if (idle_workspaces_.empty()) return std::make_unique<Workspace>();
@@ -125,22 +167,22 @@ std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) con
         ConvertInput(graph.nodes[program_.inputs[index]], inputs[index], bound->types[index]);
   }
 
-  const Plan& plan = bound->plan;
-  workspace->Reserve(plan.arena_bytes);
   if (observer != nullptr) observer->OnStart(inputs);
-  for (const PlannedStep& step : plan.steps) {
-    workspace->Run(plan, step, graph.nodes[step.node]);
-    if (observer != nullptr) {
-      observer->OnStep(step, {graph.nodes[step.node], workspace->in, workspace->out});
+  std::shared_ptr<const Plan> plan(bound, &bound->plan);
+  for (workspace->Run(*plan, graph, observer); plan->pause;
+       workspace->Run(*plan, graph, observer)) {
+    for (size_t index = 0; index + 1 < plan->outputs.size(); ++index) {
+      const Slot& kept = plan->outputs[index];
+      inputs.push_back(workspace->Take(*plan, kept, kept.tensor.layout()));
     }
+    plan = PlanAfter(plan, workspace->Take(*plan, plan->outputs.back(), Layout::kRowMajor));
   }
 
   std::vector<NamedTensor> outputs;
-  outputs.reserve(plan.outputs.size());
-  for (const Slot& slot : plan.outputs) {
+  outputs.reserve(plan->outputs.size());
+  for (const Slot& slot : plan->outputs) {
     outputs.push_back(
-        {graph.outputs[outputs.size()].name, Tensor(slot.tensor.dtype(), slot.tensor.shape())});
-    Copy(workspace->Resolve(plan, slot), outputs.back().tensor);
+        {graph.outputs[outputs.size()].name, workspace->Take(*plan, slot, Layout::kRowMajor)});
   }
   inputs.clear();
   const std::lock_guard lock(workspaces_mutex_);

@@ -32,15 +32,19 @@ class Executor {
 
  private:
   struct BoundPlan;
+  struct Sequel;
   struct Workspace;
 
   std::shared_ptr<const BoundPlan> PlanFor(const std::vector<Tensor>& inputs) const;
+  std::shared_ptr<const Plan> PlanAfter(const std::shared_ptr<const Plan>& paused,
+                                        const Tensor& value) const;
   std::unique_ptr<Workspace> TakeWorkspace() const;
 
   int threads_;
   Program program_;
   mutable std::mutex plans_mutex_;
   mutable std::list<std::shared_ptr<const BoundPlan>> plans_;  // The most recently used first.
+  mutable std::list<Sequel> sequels_;                          // Likewise.
   mutable std::mutex workspaces_mutex_;
   mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
 };

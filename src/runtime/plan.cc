@@ -1,14 +1,16 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "core/strided.h"
-#include "graph/edge_map.h"
+#include "graph/branches.h"
 #include "graph/forward.h"
+#include "graph/inference.h"
 #include "graph/node_error.h"
 #include "requant/plugin/op.h"
-#include "runtime/arena.h"
+#include "runtime/place_buffers.h"
 
 namespace requant {
 namespace {
@@ -24,26 +26,31 @@ std::vector<Tensor> TensorsOf(const std::vector<Slot>& slots) {
   return tensors;
 }
 
+void CopyEach(const OpCall& call) {
+  for (size_t index = 0; index < call.in.size(); ++index) Copy(call.in[index], call.out[index]);
+}
+
 /// Turns nodes into steps, and gives each result a buffer of its own.
 class StepBuilder {
  public:
-  StepBuilder(const Program& program, const std::vector<Tensor>& inputs)
-      : program_(program), slots_(program.graph), reordered_(program.graph) {
-    int input = 0;
-    for (int id = 0; id < program.graph.size(); ++id) {
-      const Node& node = program.graph.nodes[id];
-      if (node.op != nullptr) {
-        AtNode(node, [&] { AddNode(id); });
-      } else if (node.is_parameter) {
-        slots_[{id, 0}] = {node.value};
-      } else {
-        slots_[{id, 0}] = {WithoutData(inputs[input], inputs[input].layout()), input};
-        ++input;
-      }
-    }
-  }
+  StepBuilder(const Program& program, EdgeMap<Slot>& slots)
+      : program_(program), branches_(program.graph), slots_(slots), reordered_(program.graph) {}
 
-  const Slot& SlotOf(Edge edge) const { return slots_[edge]; }
+  /// Returns the tensor whose elements it needs first, if there is one.
+  std::optional<Edge> Add(int id) {
+    const Node& node = program_.graph.nodes[id];
+    Edge condition;
+    const std::optional<bool> runs = branches_.Runs(
+        id, [&](Edge edge) { return slots_[edge].tensor; }, &condition);
+    if (!runs) return condition;
+    if (!*runs) return std::nullopt;
+    try {
+      HasFlag<FChoosesBranch>(node) ? AddChoice(id) : AddCall(id);
+    } catch (const UnknownValue& unknown) {
+      return node.inputs[unknown.input];
+    }
+    return std::nullopt;
+  }
 
   std::vector<PlannedStep> steps;
   std::vector<size_t> buffer_bytes;
@@ -63,7 +70,7 @@ class StepBuilder {
     std::optional<Slot>& other = reordered_[edge];
     if (!other) {
       other = {WithoutData(tensor, layout), -1, NewBuffer(tensor.bytes())};
-      const Step copy{[](const OpCall& call) { Copy(call.in[0], call.out[0]); }, 0, "", 0};
+      const Step copy{CopyEach, 0, "", 0};
       steps.push_back({reader, true, copy, {slot}, {*other}, NewBuffer(0), std::nullopt});
     }
     return *other;
@@ -81,16 +88,52 @@ class StepBuilder {
     for (int index = first; index < node.num_outputs; ++index) slots_[{id, index}] = {out[index]};
   }
 
-  void AddNode(int id) {
+  /// Computes the node now, if all that it reads is known. Each plan keeps such results, so large
+  /// ones are left to the run.
+  bool Fold(int id, const std::vector<Tensor>& in, const std::vector<Tensor>& out) {
+    constexpr size_t kMostBytes = size_t{1} << 20;
+    const Node& node = program_.graph.nodes[id];
+    for (int input = 0; input < static_cast<int>(in.size()); ++input) {
+      if (!in[input].has_data() && !Holds<FReadsOnlyShape>(node, input)) return false;
+    }
+    if (out[0].bytes() > kMostBytes) return false;
+    const std::vector<Tensor> values = Evaluate(node, in);
+    for (int index = 0; index < node.num_outputs; ++index) slots_[{id, index}] = {values[index]};
+    return true;
+  }
+
+  /// Copies, so that an observer sees the node's results.
+  void AddChoice(int id) {
+    const Node& node = program_.graph.nodes[id];
+    const Tensor& condition = slots_[node.inputs[0]].tensor;
+    if (!condition.has_data()) throw UnknownValue{0};
+    PlannedStep planned;
+    planned.node = id;
+    planned.in = slots_.Gather(ChosenInputs(node, condition));
+    for (int index = 0; index < node.num_outputs; ++index) {
+      const Tensor& chosen = planned.in[index].tensor;
+      planned.out.push_back({WithoutData(chosen, chosen.layout()), -1, NewBuffer(chosen.bytes())});
+      slots_[{id, index}] = chosen.has_data() ? planned.in[index] : planned.out.back();
+    }
+    planned.step.run = CopyEach;
+    planned.scratch_buffer = NewBuffer(0);
+    steps.push_back(std::move(planned));
+  }
+
+  void AddCall(int id) {
     const Node& node = program_.graph.nodes[id];
     PlannedStep planned;
     planned.node = id;
-    const std::vector<Layout> layouts = InputLayouts(node, TensorsOf(slots_.Gather(node.inputs)));
-    for (size_t input = 0; input < layouts.size(); ++input) {
-      planned.in.push_back(InLayout(node.inputs[input], layouts[input], id));
+    planned.in = slots_.Gather(node.inputs);
+    const std::vector<Layout> layouts = InputLayouts(node, TensorsOf(planned.in));
+    for (int input = 0; input < static_cast<int>(layouts.size()); ++input) {
+      Slot& slot = planned.in[input];
+      slot = Holds<FReadsOnlyShape>(node, input) ? Slot{WithoutData(slot.tensor, layouts[input])}
+                                                 : InLayout(node.inputs[input], layouts[input], id);
     }
     const std::vector<Tensor> in = TensorsOf(planned.in);
     const std::vector<Tensor> out = DescribeOutputs(node, in);
+    if (Fold(id, in, out)) return;
     for (int index = 0; index < node.num_outputs; ++index) {
       planned.out.push_back({out[index], -1, NewBuffer(out[index].bytes())});
       slots_[{id, index}] = planned.out.back();
@@ -104,73 +147,86 @@ class StepBuilder {
   }
 
   const Program& program_;
-  EdgeMap<Slot> slots_;
+  Branches branches_;
+  EdgeMap<Slot>& slots_;
   EdgeMap<std::optional<Slot>> reordered_;
 };
 
-/// The buffer that a step's first output takes over, or -1.
-int BufferToOverwrite(const PlannedStep& step, size_t index, const std::vector<size_t>& last_use) {
-  if (!step.in_place) return -1;
-  const Slot& source = step.in[*step.in_place];
-  const Tensor& out = step.out[0].tensor;
-  const auto shares_buffer = [&](const Slot& slot) { return slot.buffer == source.buffer; };
-  const bool same_order =
-      source.tensor.layout() == out.layout() &&
-      (out.layout() == Layout::kRowMajor || source.tensor.shape() == out.shape());
-  const bool fits =
-      source.tensor.size() == out.size() && source.tensor.bytes() == out.bytes() && same_order;
-  return source.buffer >= 0 && last_use[source.buffer] == index && fits &&
-                 std::count_if(step.in.begin(), step.in.end(), shares_buffer) == 1
-             ? source.buffer
-             : -1;
-}
-
-/// Gives each buffer a place for the steps from its writer to its last reader.
-void PlaceBuffers(std::vector<size_t> bytes, Plan& plan) {
-  std::vector<size_t> last_use(bytes.size());
-  const auto for_each_buffer = [](const PlannedStep& step, const auto& visit) {
-    visit(step.scratch_buffer);
-    for (const auto* slots : {&step.in, &step.out}) {
-      for (const Slot& slot : *slots) {
-        if (slot.buffer >= 0) visit(slot.buffer);
-      }
+/// Drops the steps whose results only lent their shapes.
+void DropUnneededSteps(size_t buffer_count, Plan& plan) {
+  std::vector<bool> needed(buffer_count);
+  const auto need = [&](const std::vector<Slot>& slots) {
+    for (const Slot& slot : slots) {
+      if (slot.buffer >= 0) needed[slot.buffer] = true;
     }
   };
-  for (size_t index = 0; index < plan.steps.size(); ++index) {
-    for_each_buffer(plan.steps[index], [&](int buffer) { last_use[buffer] = index; });
+  const auto is_unneeded = [&](const PlannedStep& step) {
+    return std::none_of(step.out.begin(), step.out.end(),
+                        [&](const Slot& slot) { return needed[slot.buffer]; });
+  };
+  need(plan.outputs);
+  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
+    if (!is_unneeded(*step)) need(step->in);
   }
-  for (const Slot& output : plan.outputs) {
-    if (output.buffer >= 0) last_use[output.buffer] = plan.steps.size();
-  }
+  plan.steps.erase(std::remove_if(plan.steps.begin(), plan.steps.end(), is_unneeded),
+                   plan.steps.end());
+}
 
-  ArenaPlanner arena;
-  std::vector<size_t>& offsets = plan.buffer_offsets;
-  offsets.resize(bytes.size());
-  for (size_t index = 0; index < plan.steps.size(); ++index) {
-    const PlannedStep& step = plan.steps[index];
-    const int overwritten = BufferToOverwrite(step, index, last_use);
-    for (const Slot& output : step.out) {
-      const bool inherits = overwritten >= 0 && &output == step.out.data();
-      offsets[output.buffer] = inherits ? offsets[overwritten] : arena.Take(bytes[output.buffer]);
-    }
-    if (overwritten >= 0) bytes[overwritten] = 0;
-    offsets[step.scratch_buffer] = arena.Take(bytes[step.scratch_buffer]);
-    for_each_buffer(step, [&](int buffer) {
-      if (last_use[buffer] == index) {
-        arena.GiveBack(offsets[buffer], std::exchange(bytes[buffer], 0));
-      }
-    });
+/// Makes each buffer that is still to be read an output of this plan, and an input of the next.
+void Pause(const Graph& graph, Progress progress, Plan& plan) {
+  const Slot awaited = progress.slots[progress.awaited];
+  std::set<Edge> still_read;
+  for (const Output& output : graph.outputs) still_read.insert(output.edge);
+  for (int id = progress.next_node; id < graph.size(); ++id) {
+    still_read.insert(graph.nodes[id].inputs.begin(), graph.nodes[id].inputs.end());
   }
-  plan.arena_bytes = arena.size();
+  for (const Edge edge : still_read) {
+    Slot& slot = progress.slots[edge];
+    if (slot.buffer < 0) continue;
+    plan.outputs.push_back(slot);
+    slot = {slot.tensor, progress.input_count++};
+  }
+  plan.outputs.push_back(awaited);
+  plan.pause = std::move(progress);
+}
+
+void Bind(const Program& program, Progress progress, Plan& plan) {
+  const Graph& graph = program.graph;
+  StepBuilder builder(program, progress.slots);
+  std::optional<Edge> awaited;
+  for (; progress.next_node < graph.size(); ++progress.next_node) {
+    const Node& node = graph.nodes[progress.next_node];
+    if (node.op != nullptr) awaited = AtNode(node, [&] { return builder.Add(progress.next_node); });
+    if (awaited) break;
+  }
+  if (awaited) {
+    progress.awaited = *awaited;
+    Pause(graph, std::move(progress), plan);
+  } else {
+    for (const Output& output : graph.outputs) plan.outputs.push_back(progress.slots[output.edge]);
+  }
+  plan.steps = std::move(builder.steps);
+  DropUnneededSteps(builder.buffer_bytes.size(), plan);
+  PlaceBuffers(std::move(builder.buffer_bytes), plan);
 }
 
 }  // namespace
 
 Plan::Plan(const Program& program, const std::vector<Tensor>& inputs) {
-  StepBuilder builder(program, inputs);
-  for (const Output& output : program.graph.outputs) outputs.push_back(builder.SlotOf(output.edge));
-  steps = std::move(builder.steps);
-  PlaceBuffers(std::move(builder.buffer_bytes), *this);
+  Progress start{0, EdgeMap<Slot>(program.graph), 0, {}};
+  for (int id = 0; id < program.graph.size(); ++id) {
+    const Node& node = program.graph.nodes[id];
+    if (node.is_parameter) start.slots[{id, 0}] = {node.value};
+    if (!node.is_input()) continue;
+    const Tensor& input = inputs[start.input_count];
+    start.slots[{id, 0}] = {WithoutData(input, input.layout()), start.input_count++};
+  }
+  Bind(program, std::move(start), *this);
+}
+
+Plan::Plan(const Program& program, Progress paused, const Tensor& value) {
+  paused.slots[paused.awaited] = {value};
+  Bind(program, std::move(paused), *this);
 }
 
 }  // namespace requant

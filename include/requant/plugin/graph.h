@@ -45,6 +45,8 @@ struct Node {
   /// What is known of a variable. An input's shape is a default, and may hold Shape::kOpen.
   std::optional<DType> dtype;
   std::optional<Shape> shape;
+  /// What a file calls the open extents of an input: none, or a name or "" for each axis.
+  std::vector<std::string> axis_names;
 
   static Node Input(std::string name, std::optional<DType> dtype = {},
                     std::optional<Shape> shape = {});
@@ -76,6 +78,9 @@ struct Node {
 struct Output {
   std::string name;
   Edge edge;
+  /// What a file declares, kept for the next file. Nothing checks it.
+  std::optional<Shape> shape = {};
+  std::vector<std::string> axis_names = {};
 };
 
 /// Every node stands after its inputs, and no two have the same name.

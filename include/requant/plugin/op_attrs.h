@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "requant/plugin/graph.h"
+#include "requant/plugin/op.h"
 
 namespace requant {
 
@@ -19,8 +19,9 @@ namespace requant {
 /// The shapes of a node's inputs. A parameter's may be unknown until the operator states it.
 class InputShapes {
  public:
-  InputShapes(const Node& node, std::vector<std::optional<Shape>>& shapes)
-      : node_(node), shapes_(shapes) {}
+  InputShapes(const Node& node, std::vector<std::optional<Shape>>& shapes,
+              const std::vector<Tensor>* values = nullptr)
+      : node_(node), shapes_(shapes), values_(values) {}
 
   int size() const { return static_cast<int>(shapes_.size()); }
   bool known(int input) const { return shapes_[input].has_value(); }
@@ -28,10 +29,14 @@ class InputShapes {
   const Shape& operator[](int input) const;
   /// Sets an unknown shape, and checks a known one.
   void Expect(int input, const Shape& shape);
+  /// The elements of an input on which the result's shape depends, such as a list of extents. If
+  /// they depend on the model's data, a run pauses here to bind the rest: so ask for small tensors.
+  const Tensor& value(int input) const;
 
  private:
   const Node& node_;
   std::vector<std::optional<Shape>>& shapes_;
+  const std::vector<Tensor>* values_;
 };
 
 using Shapes = std::vector<Shape>;
@@ -45,6 +50,12 @@ struct FInferShape {
 /// Required. The types of the outputs.
 struct FInferType {
   using Type = std::function<DTypes(const Node&, const DTypes&)>;
+};
+
+/// Whether only the shape and type of an input matter. The forward gets it without data, and a node
+/// whose other inputs are constants is computed when shapes are bound.
+struct FReadsOnlyShape {
+  using Type = std::function<bool(const Node&, int input)>;
 };
 
 // ---- Running ----
@@ -96,6 +107,8 @@ struct FPrepare {
 struct FInferRange {
   using Type = std::function<bool(const OpCall&)>;
 };
+
+inline bool IsQuantized(const Node& node) { return AttrOf<FInferRange>(node) != nullptr; }
 
 /// The inputs that must be channels-last; the first output then is too. Default: all are row-major.
 struct FChannelsLast {

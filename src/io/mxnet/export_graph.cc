@@ -84,9 +84,8 @@ Symbol ExportSymbol(const Graph& graph) {
 }  // namespace
 
 bool IsQuantizedOrOurs(const Node& node) {
-  return node.op != nullptr &&
-         (AttrOf<FInferRange>(node) != nullptr || StartsWith(node.op->name, "_requant_") ||
-          node.Is("_contrib_dequantize"));
+  return node.op != nullptr && (IsQuantized(node) || StartsWith(node.op->name, "_requant_") ||
+                                node.Is("_contrib_dequantize"));
 }
 
 ExportedGraph ExportGraph(const Graph& graph) {

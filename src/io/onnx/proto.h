@@ -1,0 +1,57 @@
+#pragma once
+
+// What an ONNX file says, as plain data, so that only its reader and writer see protobuf.
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "requant/tensor.h"
+
+namespace requant::onnx {
+
+struct GraphProto;
+
+using Attribute =
+    std::variant<int64_t, float, std::string, Tensor, std::vector<int64_t>, std::vector<float>,
+                 std::vector<std::string>, std::shared_ptr<const GraphProto>>;
+
+struct NodeProto {
+  std::string op_type;
+  std::string name;
+  std::vector<std::string> inputs;  ///< "" stands for an optional one that is left out.
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute> attributes = {};
+  std::string domain = {};  ///< Empty for ONNX's own operators.
+};
+
+struct ValueInfo {
+  std::string name;
+  std::optional<DType> dtype = {};
+  std::optional<Shape> shape = {};           ///< May hold Shape::kOpen.
+  std::vector<std::string> axis_names = {};  ///< None, or a name or "" for each axis.
+};
+
+struct GraphProto {
+  std::string name;
+  std::vector<NodeProto> nodes;
+  std::vector<NamedTensor> initializers;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  std::map<std::string, int64_t> opsets;  ///< By domain.
+  std::map<std::string, std::string> metadata;
+};
+
+/// ONNX's number for an element type, and back.
+int32_t ElementType(DType dtype);
+std::optional<DType> DTypeOfElementType(int64_t element_type);
+
+}  // namespace requant::onnx

@@ -1,0 +1,49 @@
+// The end of an `If`. See graph/branches.h.
+
+#include "graph/branches.h"
+#include "operator/common.h"
+
+namespace requant {
+namespace {
+
+struct ChoiceParam : dmlc::Parameter<ChoiceParam> {
+  int num_outputs;
+
+  DMLC_DECLARE_PARAMETER(ChoiceParam) {
+    DMLC_DECLARE_FIELD(num_outputs).set_default(1).describe("How many tensors a branch gives.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(ChoiceParam);
+
+Names Numbered(const std::string& stem, const Node& node) {
+  return NumberedNames(stem, node.param<ChoiceParam>().num_outputs);
+}
+
+Names InputNames(const Node& node) {
+  Names names{"condition"};
+  for (const char* side : {"then", "else"}) {
+    for (std::string& name : Numbered(side, node)) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+DTypes InferType(const Node& node, const DTypes& in) {
+  DTypes out(in.begin() + 1, in.begin() + 1 + node.num_outputs);
+  for (int index = 0; index < node.num_outputs; ++index) {
+    RequireType(node, in, 1 + node.num_outputs + index, {out[index]});
+  }
+  return out;
+}
+
+}  // namespace
+
+// Inference and binding look at the condition themselves, so it needs no shape rule and no forward.
+REQUANT_REGISTER_OP(_requant_if)
+    .describe("Hands on one of two lists of tensors. What only the other needs does not run.")
+    .params<ChoiceParam>()
+    .inputs({"condition", "then0", "else0"}, InputNames)
+    .outputs({"output0"}, [](const Node& node) { return Numbered("output", node); })
+    .set_attr<FInferType>(InferType)
+    .set_attr<FChoosesBranch>(true);
+
+}  // namespace requant
