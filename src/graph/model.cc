@@ -49,8 +49,10 @@ std::vector<TensorInfo> Model::outputs() const {
   const auto one = InferShapes(*graph_, WithBatch(*graph_, 1));
   const auto two = IfPossible([&] { return InferShapes(*graph_, WithBatch(*graph_, 2)); });
   std::vector<TensorInfo> outputs;
-  for (const auto& [name, edge] : graph_->outputs) {
-    outputs.push_back({name, std::nullopt, two ? CommonShape(one[edge], (*two)[edge]) : one[edge]});
+  for (const Output& output : graph_->outputs) {
+    const Edge edge = output.edge;
+    const std::optional<Shape> inferred = two ? CommonShape(one[edge], (*two)[edge]) : one[edge];
+    outputs.push_back({output.name, std::nullopt, inferred ? inferred : output.shape});
     if (types) outputs.back().dtype = (*types)[edge];
   }
   return outputs;

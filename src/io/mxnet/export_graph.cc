@@ -74,9 +74,9 @@ Symbol ExportSymbol(const Graph& graph) {
     new_id.push_back(append(std::move(call)));
   }
   if (NeedsStamp(graph)) symbol.stamp.emplace();
-  for (const auto& [name, edge] : graph.outputs) {
-    symbol.heads.push_back({new_id[edge.node], edge.index});
-    if (symbol.stamp) symbol.stamp->output_names.push_back(name);
+  for (const Output& output : graph.outputs) {
+    symbol.heads.push_back({new_id[output.edge.node], output.edge.index});
+    if (symbol.stamp) symbol.stamp->output_names.push_back(output.name);
   }
   return symbol;
 }
