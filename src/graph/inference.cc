@@ -85,6 +85,7 @@ class ShapeWalk {
 
   void Compute(int id) {
     const Node& node = graph_.nodes[id];
+    if (AttrOf<FCompute>(node) == nullptr) return;
     std::vector<Tensor> in = values_.Gather(node.inputs);
     for (size_t input = 0; input < in.size(); ++input) {
       if (in[input].has_data()) continue;

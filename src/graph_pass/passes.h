@@ -12,6 +12,9 @@ namespace requant {
 /// Removes the nodes that hand their input on at inference, such as Dropout.
 Graph DropIdentities(const Graph& graph);
 
+/// Replaces the operators that are shorthand for others.
+Graph SpellOut(const Graph& graph);
+
 /// Computes the nodes that read only parameters.
 Graph FoldConstants(const Graph& graph);
 
@@ -19,7 +22,7 @@ Graph FoldConstants(const Graph& graph);
 /// name.
 Graph FoldBatchNorm(const Graph& graph);
 
-/// The three above.
+/// All of the above.
 Graph Simplify(const Graph& graph);
 
 /// Makes one node of elementwise nodes that together are a function of one tensor, however a file

@@ -1,6 +1,7 @@
 #include "graph/branches.h"
 #include "graph/forward.h"
 #include "graph/rewrite.h"
+#include "graph/spelled_out.h"
 #include "graph_pass/passes.h"
 #include "requant/error.h"
 #include "requant/plugin/op.h"
@@ -12,6 +13,15 @@ Graph DropIdentities(const Graph& graph) {
     const Node& node = graph.nodes[id];
     if (!Holds<FIsIdentity>(node)) return std::nullopt;
     return std::vector{rewriter.Map(node.inputs[0])};
+  });
+}
+
+Graph SpellOut(const Graph& graph) {
+  return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    const Node& node = graph.nodes[id];
+    const auto* spell = AttrOf<FSpelledOut>(node);
+    if (spell == nullptr) return std::nullopt;
+    return std::vector{(*spell)(rewriter, node, rewriter.Map(node.inputs))};
   });
 }
 
@@ -46,6 +56,8 @@ Graph FoldConstants(const Graph& graph) {
   });
 }
 
-Graph Simplify(const Graph& graph) { return FoldBatchNorm(FoldConstants(DropIdentities(graph))); }
+Graph Simplify(const Graph& graph) {
+  return FoldBatchNorm(FoldConstants(SpellOut(DropIdentities(graph))));
+}
 
 }  // namespace requant

@@ -19,7 +19,9 @@ struct SoftmaxParam : dmlc::Parameter<SoftmaxParam> {
     DMLC_DECLARE_FIELD(temperature)
         .set_default({})
         .describe("Divides the input. It must be positive.");
-    DMLC_DECLARE_FIELD(use_length).set_default({}).describe("Must be false.");
+    DMLC_DECLARE_FIELD(use_length)
+        .set_default({})
+        .describe("Takes a second input, with each line's length. The rest of it becomes 0.");
   }
 };
 REQUANT_REGISTER_PARAMETER(SoftmaxParam);
@@ -64,6 +66,58 @@ void Softmax(const OpCall& call) {
           call.out[0].data<float>());
 }
 
+bool UsesLength(const Node& node) {
+  const auto* param = node.find_param<SoftmaxParam>();
+  return param != nullptr && param->use_length.value_or(false);
+}
+
+/// Writes `value` to the elements of the output that lie past their line's length.
+void FillHidden(const OpCall& call, int axis, const int64_t* lengths, float value) {
+  const Tensor& out = call.out[0];
+  const Shape given = call.in[1].strides();
+  Shape length_strides = Shape::Filled(out.shape().rank(), 0);
+  Shape position_strides = length_strides;
+  position_strides[axis] = 1;
+  for (int other = 0; other < out.shape().rank(); ++other) {
+    if (other != axis) length_strides[other] = given[other > axis ? other - 1 : other];
+  }
+  auto* values = out.data<float>();
+  BlockLoop(out.shape(), {out.strides(), length_strides, position_strides})
+      .Run([&](const BlockLoop::Block& block) {
+        for (int64_t row = 0; row < block.rows; ++row) {
+          for (int64_t col = 0; col < block.cols; ++col) {
+            const auto at = [&](const Placement& array) {
+              return array.offset + row * array.row_stride + col * array.col_stride;
+            };
+            if (at(block.at[2]) >= lengths[at(block.at[1])]) values[at(block.at[0])] = value;
+          }
+        }
+      });
+}
+
+void SoftmaxWithLength(const OpCall& call) {
+  const auto& param = call.node.param<SoftmaxParam>();
+  const int axis = ResolveAxis(param.axis, call.in[0].shape());
+  const Tensor& given = call.in[1];
+  auto* lengths = ScratchPieces(call.scratch).Take<int64_t>(given.size());
+  ConvertElements(given.raw(), given.dtype(), lengths, DType::kInt64, given.size());
+  auto* out = call.out[0].data<float>();
+  Copy(call.in[0], call.out[0]);
+  FillHidden(call, axis, lengths, -INFINITY);
+  kernel::Softmax(Lines::Along(call.out[0], axis), param.temperature.value_or(1), out, out);
+  FillHidden(call, axis, lengths, 0);  // A line of length 0 has become NaN.
+}
+
+Shapes ShapeWithLength(const Node& node, InputShapes& in) {
+  const int axis = ResolveAxis(node.param<SoftmaxParam>().axis, in[0]);
+  Shape lengths;
+  for (int other = 0; other < in[0].rank(); ++other) {
+    if (other != axis) lengths.push_back(in[0][other]);
+  }
+  in.Expect(1, lengths.rank() > 0 ? lengths : Shape{1});
+  return {in[0]};
+}
+
 void SoftmaxOutput(const OpCall& call) {
   const auto& param = call.node.param<SoftmaxOutputParam>();
   const Shape& shape = call.in[0].shape();
@@ -83,7 +137,7 @@ void SoftmaxActivation(const OpCall& call) {
 
 Shape CheckedShape(const Node& node, const Shape& data) {
   if (const auto* param = node.find_param<SoftmaxParam>()) {
-    if (param->use_length.value_or(false)) Fail("use_length is not supported");
+    if (UsesLength(node)) Fail("only softmax takes use_length");
     kernel::CheckTemperature(param->temperature.value_or(1));
     ResolveAxis(param->axis, data);
   }
@@ -124,9 +178,28 @@ REQUANT_REGISTER_OP(softmax)
     .describe("e^x over the sum of e^x along an axis.")
     .params<SoftmaxParam>()
     .ignore_attrs({"dtype"})
+    .inputs({"data"},
+            [](const Node& node) {
+              return UsesLength(node) ? Names{"data", "length"} : Names{"data"};
+            })
     .family(SumsToOne)
-    .set_attr<FCompute>(Softmax<kernel::Softmax>)
-    .family(QuantizedAs("_requant_quantized_softmax"));
+    .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
+      return UsesLength(node) ? ShapeWithLength(node, in) : Shapes{CheckedShape(node, in[0])};
+    })
+    .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+      return FloatTypes(node, {in[0]});
+    })
+    .set_attr<FResourceRequest>([](const OpCall& call) {
+      return ScratchPieces::BytesFor<int64_t>(UsesLength(call.node) ? call.in[1].size() : 0);
+    })
+    .set_attr<FCompute>([](const OpCall& call) {
+      UsesLength(call.node) ? SoftmaxWithLength(call) : Softmax<kernel::Softmax>(call);
+    })
+    .set_attr<FQuantizable>(QuantizeType::kSupport)
+    .set_attr<FQuantizedOp>([](const Node& node) {
+      return UsesLength(node) ? std::nullopt
+                              : std::optional(TwinOf(node, "_requant_quantized_softmax"));
+    });
 
 // Quantizing leaves the range at [0, 1]: a class that calibration never saw can still be certain.
 REQUANT_REGISTER_OP(_requant_quantized_softmax)
