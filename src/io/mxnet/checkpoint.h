@@ -3,6 +3,7 @@
 // A checkpoint is a symbol file and its parameter file.
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "requant/model.h"
@@ -11,6 +12,14 @@
 namespace requant::mxnet {
 
 Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options);
+
+/// The contents of the two files.
+struct CheckpointBytes {
+  std::string_view symbol;
+  std::string_view params;
+};
+
+Graph ParseCheckpoint(const CheckpointBytes& bytes, LoadOptions options);
 
 /// Returns the paths of the symbol file and the parameter file.
 std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& symbol_path);

@@ -54,9 +54,9 @@ std::vector<std::string> ParamsCandidates(const std::string& symbol_path, bool i
 }
 
 /// By the names of their variables.
-Arrays ReadArrays(const std::string& path) {
+Arrays ByVariable(std::vector<NamedTensor> stored, const std::string& path) {
   Arrays arrays;
-  for (auto& [name, tensor] : ReadParams(path)) {
+  for (auto& [name, tensor] : stored) {
     if (name.empty()) {
       Fail("{}: its arrays have no names, so they fit no variable. Save them as a dict", path);
     }
@@ -113,13 +113,13 @@ void ReportMissing(const Names& missing, const std::string& symbol_path, const N
   }
 }
 
-}  // namespace
-
-Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
+/// The paths name the two parts in messages. Parts that are not given are read from there.
+Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
+           const LoadOptions& options) {
   std::optional<Stamp> stamp;
   ImportedSymbol imported;
   {
-    const std::string text = ReadText(symbol_path);
+    const std::string text = bytes != nullptr ? std::string(bytes->symbol) : ReadText(symbol_path);
     InFile(symbol_path, [&] {
       Symbol symbol = ParseSymbol(text);
       stamp = symbol.stamp;
@@ -129,8 +129,15 @@ Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options)
 
   const Names candidates = ParamsCandidates(symbol_path, stamp.has_value(), options);
   const bool has_params = candidates.size() == 1;
-  Arrays arrays = has_params ? ReadArrays(candidates[0]) : Arrays();
-  if (has_params && stamp && Crc32OfFile(candidates[0]) != stamp->params_crc32) {
+  Arrays arrays;
+  if (has_params) {
+    const std::string& path = candidates[0];
+    arrays =
+        ByVariable(bytes != nullptr ? ParseParams(bytes->params, path) : ReadParams(path), path);
+  }
+  if (has_params && stamp &&
+      (bytes != nullptr ? Crc32(bytes->params) : Crc32OfFile(candidates[0])) !=
+          stamp->params_crc32) {
     Fail(
         "{}: by its checksum it is damaged, or was not saved with {}. Name the right file with "
         "--params, or save the model again",
@@ -149,6 +156,17 @@ Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options)
   InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path,
          [&] { SettleInputShapes(graph, options.shapes); });
   return graph;
+}
+
+}  // namespace
+
+Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
+  return Load(symbol_path, nullptr, options);
+}
+
+Graph ParseCheckpoint(const CheckpointBytes& bytes, LoadOptions options) {
+  options.params = "the parameter file";
+  return Load("the symbol", &bytes, options);
 }
 
 }  // namespace requant::mxnet

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/output_file.h"
@@ -22,10 +23,13 @@ enum class Storage : int32_t { kDense = 0, kRowSparse = 1, kCsr = 2 };
 /// Dense arrays in their stored types, under their stored names, which may all be empty. Also reads
 /// the .npz that MXNet 2 writes under the same ending.
 std::vector<NamedTensor> ReadParams(const std::string& path);
+/// The same from memory, except for an .npz. `name` is for messages.
+std::vector<NamedTensor> ParseParams(std::string_view bytes, const std::string& name);
 
 /// Returns the CRC-32 of the bytes written.
 uint32_t WriteParams(const std::vector<NamedTensor>& arrays, OutputFile& file);
 
+uint32_t Crc32(std::string_view bytes);
 uint32_t Crc32OfFile(const std::string& path);
 
 }  // namespace requant::mxnet

@@ -14,12 +14,26 @@ namespace {
 
 constexpr uint64_t kMaxArrays = 1000000;
 
-[[noreturn]] void Damaged(const InputFile& file, const std::string& cause) {
+class MemorySource final : public ByteSource {
+ public:
+  MemorySource(const std::string& name, std::string_view bytes)
+      : ByteSource(name, bytes.size()), bytes_(bytes) {}
+
+ private:
+  void ReadBytes(void* to, uint64_t bytes) override {
+    bytes_.copy(static_cast<char*>(to), bytes, position());
+  }
+  void MoveTo(uint64_t /*position*/) override {}
+
+  std::string_view bytes_;
+};
+
+[[noreturn]] void Damaged(const ByteSource& file, const std::string& cause) {
   file.Refuse("it is damaged before byte {}: {}. Copy it again", file.position(), cause);
 }
 
 template <class Extent>
-Shape ReadExtents(InputFile& file, int64_t rank) {
+Shape ReadExtents(ByteSource& file, int64_t rank) {
   if (rank < 0 || rank > Shape::kMaxRank) {
     Damaged(file, Format("an array has {} axes, and the limit is {}", rank, Shape::kMaxRank));
   }
@@ -28,9 +42,9 @@ Shape ReadExtents(InputFile& file, int64_t rank) {
   return shape;
 }
 
-Shape ReadShape(InputFile& file) { return ReadExtents<int64_t>(file, file.Read<int32_t>()); }
+Shape ReadShape(ByteSource& file) { return ReadExtents<int64_t>(file, file.Read<int32_t>()); }
 
-DType ReadType(InputFile& file) {
+DType ReadType(ByteSource& file) {
   const auto flag = file.Read<int32_t>();
   const auto dtype = DTypeFromFlag(flag);
   if (!dtype) Damaged(file, Format("{} is not the number of a type", flag));
@@ -38,12 +52,12 @@ DType ReadType(InputFile& file) {
 }
 
 /// The device that an array was saved from does not matter.
-DType ReadDeviceAndType(InputFile& file) {
+DType ReadDeviceAndType(ByteSource& file) {
   file.Read<uint64_t>();
   return ReadType(file);
 }
 
-Tensor ReadSparse(InputFile& file, Storage storage) {
+Tensor ReadSparse(ByteSource& file, Storage storage) {
   Shape stored_shape = ReadShape(file);
   const Shape shape = ReadShape(file);
   if (shape.rank() == 0) return {};
@@ -66,7 +80,7 @@ Tensor ReadSparse(InputFile& file, Storage storage) {
 }
 
 /// An array that was never given a shape comes back without data.
-Tensor ReadRecord(InputFile& file) {
+Tensor ReadRecord(ByteSource& file) {
   const auto version = file.Read<uint32_t>();
   if (version == kRecordV2 || version == kRecordV3) {
     const auto storage = file.Read<Storage>();
@@ -90,7 +104,7 @@ Tensor ReadRecord(InputFile& file) {
   return file.ReadTensor(ReadDeviceAndType(file), shape);
 }
 
-std::vector<NamedTensor> ReadRecords(InputFile& file) {
+std::vector<NamedTensor> ReadRecords(ByteSource& file) {
   if (file.Read<uint64_t>() != kParamsMagic) {
     file.Refuse("this is not an MXNet parameter file. Name the right one with --params");
   }
@@ -145,6 +159,11 @@ std::vector<NamedTensor> ReadParams(const std::string& path) {
     file.Refuse("this is only a Git LFS pointer. Fetch the file with `git lfs pull`");
   }
   return ReadRecords(file);
+}
+
+std::vector<NamedTensor> ParseParams(std::string_view bytes, const std::string& name) {
+  MemorySource source(name, bytes);
+  return ReadRecords(source);
 }
 
 }  // namespace requant::mxnet

@@ -63,6 +63,8 @@ uint32_t WriteParams(const std::vector<NamedTensor>& arrays, OutputFile& file) {
   return out.crc();
 }
 
+uint32_t Crc32(std::string_view bytes) { return ExtendCrc32(0, bytes); }
+
 uint32_t Crc32OfFile(const std::string& path) {
   constexpr uint64_t kChunkBytes = 1 << 16;
   InputFile file(path);
