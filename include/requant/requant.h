@@ -7,6 +7,7 @@
 #include "requant/error.h"
 #include "requant/inspect.h"
 #include "requant/model.h"
+#include "requant/onnx.h"
 #include "requant/ops.h"
 #include "requant/quantize.h"
 #include "requant/session.h"

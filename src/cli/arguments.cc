@@ -109,6 +109,8 @@ class Parser {
   void DeclareOps() {
     AddCommand("ops", "List the operators, or describe one", OpsCommand);
     Add("NAME", "", args_.operator_name, "An operator's name or alias");
+    command_->add_flag("--onnx", args_.onnx_operators, "List the ONNX operators that can be read")
+        ->excludes("NAME");
   }
 
   /// Starts a command, to which the flags that follow belong.

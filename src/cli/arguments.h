@@ -56,6 +56,7 @@ struct Arguments {
   bool profile = false;
 
   std::string operator_name;
+  bool onnx_operators = false;
 };
 
 /// Gives nothing if it has answered --help or --version. Throws UsageError.

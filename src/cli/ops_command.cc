@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "requant/inspect.h"
+#include "requant/onnx.h"
 #include "text.h"
 
 namespace requant::cli {
@@ -36,6 +37,13 @@ Report ListAll() {
   return {Table(rows, "<<<"), Json::Object({{"operators", list}})};
 }
 
+Report ListOnnx() {
+  const std::vector<std::string> names = ListOnnxOperators();
+  std::string text;
+  for (const std::string& name : names) text.append(name).append("\n");
+  return {text, Json::Object({{"operators", names}})};
+}
+
 Report DescribeOne(const OperatorInfo& op) {
   Rows rows;
   if (!op.aliases.empty()) rows.push_back({"aliases", Join(op.aliases)});
@@ -56,6 +64,7 @@ Report DescribeOne(const OperatorInfo& op) {
 }  // namespace
 
 Report OpsCommand(const Arguments& args) {
+  if (args.onnx_operators) return ListOnnx();
   return args.operator_name.empty() ? ListAll() : DescribeOne(DescribeOperator(args.operator_name));
 }
 

@@ -2,6 +2,7 @@
 
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
+#include "io/onnx/load.h"
 #include "io/text.h"
 #include "requant/model.h"
 #include "requant/plugin/format.h"
@@ -18,7 +19,7 @@ void RefuseOnnx(const std::string& path) {
 }  // namespace
 
 Model Load(const std::string& path, const LoadOptions& options) {
-  RefuseOnnx(path);
+  if (HasEnding(path, ".onnx")) return Model(onnx::LoadModel(path, options));
   return Model(mxnet::LoadCheckpoint(mxnet::FindSymbolFile(path), options));
 }
 

@@ -42,6 +42,7 @@ struct GraphProto {
   std::vector<NamedTensor> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> value_infos = {};  ///< Of the tensors between nodes.
 };
 
 struct ModelProto {

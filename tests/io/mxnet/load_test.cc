@@ -190,7 +190,6 @@ TEST_F(LoadTest, RefusesMalformedSymbols) {
   for (const auto& [text, cause] : cases) {
     EXPECT_THAT(ErrorFor(text), Mentions("x-symbol.json", cause));
   }
-  EXPECT_THAT(ErrorOf([] { Load("x.onnx"); }), Mentions("x.onnx", "not supported by this version"));
 }
 
 TEST_F(LoadTest, LoadsALongChain) {

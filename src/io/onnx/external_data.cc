@@ -1,0 +1,62 @@
+#include "io/onnx/external_data.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "io/input_file.h"
+#include "io/text.h"
+
+namespace requant::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path Resolved(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::weakly_canonical(fs::absolute(path), error);
+  if (error) Fail("cannot follow the path '{}': {}", path.string(), error.message());
+  return resolved;
+}
+
+bool IsBelow(const fs::path& file, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+         folder.end();
+}
+
+/// A model must not be able to read the user's other files. Where the model is itself a link, as in
+/// a download cache, its data may be a link into the same folder.
+std::string DataPath(const fs::path& model, const fs::path& location) {
+  const fs::path file = model.parent_path() / location;
+  const fs::path target = Resolved(file);
+  if (location.empty() || location.is_absolute() ||
+      !(IsBelow(target, Resolved(fs::absolute(model).parent_path())) ||
+        IsBelow(target, Resolved(model).parent_path()))) {
+    Fail("its data is at '{}', which is not in the model's folder. Save the model again",
+         location.string());
+  }
+  return file.string();
+}
+
+}  // namespace
+
+Tensor ReadExternalTensor(const std::string& model_path,
+                          const std::map<std::string, std::string>& entries, DType dtype,
+                          const Shape& shape) {
+  const auto number = [&](const std::string& key, uint64_t otherwise) {
+    const auto found = entries.find(key);
+    if (found == entries.end()) return otherwise;
+    const std::optional<uint64_t> value = ParseNumber<uint64_t>(found->second);
+    if (!value) Fail("the {} of its data is '{}', which is no number", key, found->second);
+    return *value;
+  };
+  const uint64_t bytes = shape.size() * SizeOf(dtype);
+  if (number("length", bytes) != bytes) {
+    Fail("its data has {} bytes, but {} {} takes {}", number("length", 0), dtype, shape, bytes);
+  }
+  const auto location = entries.find("location");
+  InputFile file(DataPath(model_path, location != entries.end() ? location->second : ""));
+  file.Seek(number("offset", 0));
+  return file.ReadTensor(dtype, shape);
+}
+
+}  // namespace requant::onnx

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "requant/model.h"
+#include "requant/plugin/graph.h"
+
+namespace requant::onnx {
+
+Graph LoadModel(const std::string& path, const LoadOptions& options);
+
+}  // namespace requant::onnx

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/onnx/proto.h"
+
+namespace requant::onnx {
+
+/// The graphs among a node's attributes.
+std::vector<const GraphProto*> Subgraphs(const NodeProto& node);
+
+/// The nodes that the outputs depend on, each after those that it reads, else in the file's order.
+std::vector<const NodeProto*> NeededNodes(const GraphProto& graph,
+                                          const std::vector<ValueInfo>& outputs);
+
+}  // namespace requant::onnx

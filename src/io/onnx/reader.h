@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "io/onnx/proto.h"
+
+namespace requant::onnx {
+
+/// Reads a model and its external data. Every float tensor becomes float32, and calls of the
+/// model's own functions are replaced by their bodies. Errors do not name the model's file.
+ModelProto ReadModel(const std::string& path);
+
+}  // namespace requant::onnx

@@ -1,0 +1,87 @@
+"""ONNX's node tests. For one operator: `pytest test_node_cases.py -k Conv-`.
+
+Each case runs as ONNX gives it, and again with its inputs after the first as initializers, which
+is how real models hold weights, axes and shapes.
+"""
+
+import pickle
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import requant
+from node_cases import all_cases, claimed_operators, unclaimed
+from onnx_support import assert_same, load, run
+
+CLAIMED = claimed_operators()
+CASES = [case for case in all_cases() if case.operators <= CLAIMED]
+UNCLAIMED = list(unclaimed())
+# Expected values of these types were rounded at each step, and requant's are not.
+COARSE = {"float16": 4e-3, "bfloat16": 3e-2}
+
+
+def case_id(case):
+    return f"{next(iter(case.operators)) if len(case.operators) == 1 else 'several'}-{case.name}"
+
+
+def refusal(case):
+    return next((words for pattern, words in UNCLAIMED if pattern.fullmatch(case.name)), None)
+
+
+def check_case(case, *, constants):
+    for inputs, outputs in pickle.loads(case.data):
+        proto = onnx.load_from_string(case.model)
+        feed = dict(zip((value.name for value in proto.graph.input), inputs, strict=True))
+        for name in list(feed)[1:] if constants else []:
+            proto.graph.initializer.append(numpy_helper.from_array(feed.pop(name), name))
+        feed = {k: x.astype(np.float32) if x.dtype.name in COARSE else x for k, x in feed.items()}
+        results = run(load(proto), feed)
+        assert list(results) == [value.name for value in proto.graph.output]
+        for (name, actual), expected in zip(results.items(), outputs, strict=True):
+            coarse = COARSE.get(expected.dtype.name, 0)
+            rtol, atol = max(case.rtol, coarse), max(case.atol, coarse, 1e-6)
+            assert_same(actual, expected, rtol=rtol, atol=atol, name=name)
+
+
+@pytest.mark.parametrize("case", CASES, ids=case_id)
+def test_as_given(case):
+    words = refusal(case)
+    if case.has_other_types:
+        with pytest.raises(requant.Error, match="supported"):
+            load(case.model)
+    elif words is None:
+        check_case(case, constants=False)
+    elif "_expanded" in case.name:
+        check_or_refuse(case, constants=False)
+    else:
+        with pytest.raises(requant.Error, match=words):
+            check_case(case, constants=False)
+
+
+def check_or_refuse(case, *, constants):
+    """A clear error will do, but a wrong result will not."""
+    try:
+        check_case(case, constants=constants)
+    except requant.Error as error:
+        if "node '" not in str(error):
+            raise
+
+
+def has_operands(case):
+    return not case.has_other_types and len(onnx.load_from_string(case.model).graph.input) > 1
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if has_operands(case)], ids=case_id)
+def test_with_constants(case):
+    words = refusal(case)
+    needs_only_constants = words and "constant" in words
+    if words is None or (needs_only_constants and "_expanded" not in case.name):
+        check_case(case, constants=True)
+    else:
+        check_or_refuse(case, constants=True)
+
+
+def test_each_unclaimed_line_names_a_case():
+    assert [p.pattern for p, _ in UNCLAIMED if not any(p.fullmatch(c.name) for c in CASES)] == []
