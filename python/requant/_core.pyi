@@ -95,6 +95,7 @@ def quantize_model(
     data: DataSource | None,
     method: str,
     mode: str,
+    target: str,
     exclude: Sequence[str],
     exclude_ops: Sequence[str],
     threads: int,

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 from requant import _core
-from requant._core import Error
 from requant._data import Data, Pictures, Size, open_data
 from requant._model import Model, native_of
 
@@ -37,7 +36,7 @@ def quantize(
         method: How ranges are chosen: auto, naive, entropy, percentile, mse, or none, which needs
             no data and takes them at run time.
         mode: smart, or full for all that can be int8.
-        target: The runtime that the model is for.
+        target: The runtime that the model is for: requant, mxnet or onnx.
         exclude: Nodes that stay in float.
         exclude_ops: Operators that stay in float.
         threads: As for `Session`.
@@ -46,16 +45,12 @@ def quantize(
         preset, resize, crop, letterbox, mean, std, bgr: How pictures become inputs, as the flags
             of those names.
     """
-    if target != "requant":
-        raise Error(
-            f"this version does not write models for the target {target!r}, only for 'requant'"
-        )
     pictures = Pictures(
         preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
     )
     data = None if calib is None else open_data(calib, model, batch_size, limit, pictures)
     quantized, messages = _core.quantize_model(
-        native_of(model), data, method, mode, _names(exclude), _names(exclude_ops), threads
+        native_of(model), data, method, mode, target, _names(exclude), _names(exclude_ops), threads
     )
     for message in messages:
         warnings.warn(message, stacklevel=2)

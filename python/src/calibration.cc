@@ -36,10 +36,12 @@ class SignalCheck {
 };
 
 nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string& method,
-                        const std::string& mode, Names exclude, Names exclude_ops, int threads) {
+                        const std::string& mode, const std::string& target, Names exclude,
+                        Names exclude_ops, int threads) {
   QuantizeOptions options;
   options.method = ParseCalibrationMethod(method);
   options.mode = ParseQuantizeMode(mode);
+  options.target = ParseTarget(target);
   options.exclude = std::move(exclude);
   options.exclude_ops = std::move(exclude_ops);
   options.threads = threads;
@@ -63,7 +65,7 @@ nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& 
 void BindCalibration(nb::module_& module) {
   using namespace nb::literals;
   module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "method"_a, "mode"_a,
-             "exclude"_a, "exclude_ops"_a, "threads"_a);
+             "target"_a, "exclude"_a, "exclude_ops"_a, "threads"_a);
   module.def("compare", CompareModels);
 }
 

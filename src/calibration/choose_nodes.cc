@@ -63,19 +63,26 @@ void DropAroundIndicesAndMasks(const Graph& graph, Twins& twins) {
 }
 
 /// Keeps a kSupport node only where it links two kMust nodes, and so saves a conversion. A table of
-/// parameters counts as one at the start, since it is converted for free.
-void DropUnlinked(const Graph& graph, Twins& twins) {
+/// parameters counts as one at the start, since it is converted for free. A clamp counts as one at
+/// the end if the product before it is rounded anyway, since it narrows that range.
+void DropUnlinked(const Graph& graph, const TargetTraits& target, Twins& twins) {
   std::vector<bool> follows(graph.size());
   std::vector<bool> leads(graph.size());
+  std::vector<bool> rounded_anyway(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     if (!twins[id]) continue;
     const std::vector<Edge> inputs = QuantizedInputs(graph, twins, id);
+    rounded_anyway[id] = GivesSums(*twins[id])
+                             ? !target.gives_float(graph.nodes[id])
+                             : std::any_of(inputs.begin(), inputs.end(),
+                                           [&](Edge input) { return rounded_anyway[input.node]; });
     leads[id] = TagOf(graph.nodes[id]) == QuantizeType::kMust;
     follows[id] = leads[id] ||
                   std::any_of(inputs.begin(), inputs.end(),
                               [&](Edge input) { return follows[input.node]; }) ||
                   std::all_of(inputs.begin(), inputs.end(),
                               [&](Edge input) { return graph.producer(input).is_constant(); });
+    if (rounded_anyway[id] && AttrOf<FClamp>(*twins[id]) != nullptr) leads[id] = true;
   }
   for (int id = graph.size() - 1; id >= 0; --id) {
     if (!follows[id] || !leads[id]) twins[id].reset();
@@ -101,13 +108,14 @@ std::vector<Edge> QuantizedInputs(const Graph& graph, const Twins& twins, int id
   return inputs;
 }
 
-Twins ChooseNodes(const Graph& graph, QuantizeMode mode,
+Twins ChooseNodes(const Graph& graph, QuantizeMode mode, const TargetTraits& target,
                   const std::function<bool(const Node&)>& is_excluded) {
   const EdgeMap<DType> types = InferTypes(graph);
   Twins twins(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (TagOf(node) == QuantizeType::kNone || is_excluded(node) || HasUnknownWeights(graph, node)) {
+    if (TagOf(node) == QuantizeType::kNone || !target.has_kernel(node) || is_excluded(node) ||
+        HasUnknownWeights(graph, node)) {
       continue;
     }
     twins[id] = AtNode(node, [&] { return (*AttrOf<FQuantizedOp>(node))(node); });
@@ -118,7 +126,7 @@ Twins ChooseNodes(const Graph& graph, QuantizeMode mode,
     }
   }
   DropAroundIndicesAndMasks(graph, twins);
-  if (mode == QuantizeMode::kSmart) DropUnlinked(graph, twins);
+  if (mode == QuantizeMode::kSmart) DropUnlinked(graph, target, twins);
   return twins;
 }
 

@@ -65,15 +65,24 @@ void WarnOfZeros(const Graph& graph, const std::set<Edge>& tensors, const Statis
 }  // namespace
 
 Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& statistics,
-                    CalibrationMethod method, std::vector<std::string>& warnings) {
+                    CalibrationMethod method, const TargetTraits& target,
+                    std::vector<std::string>& warnings) {
   Recipe recipe;
   for (int id = 0; id < graph.size(); ++id) {
     if (twins[id]) recipe.int8_nodes.insert(graph.nodes[id].name);
   }
+  const std::set<Edge> tensors = QuantizedTensors(graph, twins);
+  for (const Edge tensor : tensors) {
+    TensorRecipe& choice = recipe.tensors[graph.TensorName(tensor)];
+    const std::optional<Node>& writer = twins[tensor.node];
+    choice.always_rounded =
+        writer && GivesSums(*writer) && !target.gives_float(graph.producer(tensor));
+    if (!target.has_zero_points) choice.dtype = DType::kInt8;
+  }
   if (method == CalibrationMethod::kNone) return recipe;
 
   const Readers readers(graph);
-  const std::set<Edge> tensors = QuantizedTensors(graph, twins);
+  std::vector<int> unrounded_inputs(graph.size());
   CheckFinite(graph, tensors, statistics, warnings);
   WarnOfZeros(graph, tensors, statistics, warnings);
   // Backwards, so that a reader's range is there before its input may take it.
@@ -84,13 +93,15 @@ Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& st
     const bool is_sums = writer && GivesSums(*writer);
     const std::string name = graph.TensorName(*tensor);
     TensorRecipe& choice = recipe.tensors[name];
-    if (reader != nullptr && is_sums && HasFlag<FReadsAccumulators>(*reader)) {
+    if (reader != nullptr && is_sums && HasFlag<FReadsAccumulators>(*reader) &&
+        unrounded_inputs[*sole]++ < target.most_unrounded_inputs) {
       choice.dtype = DType::kInt32;
     } else if (reader != nullptr && Holds<FSharesRangeWithInputs>(*reader)) {
       // No code is spent on what a ReLU drops, and a concat's parts need no second rounding.
       choice.range = recipe.Of(graph.TensorName({*sole, 0})).range;
     }
     if (!choice.range) choice.range = ChooseRange(statistics.tensors.at(name), method);
+    if (choice.dtype == DType::kInt8 && choice.range->min >= 0) choice.dtype = DType::kUint8;
   }
   return recipe;
 }

@@ -12,6 +12,7 @@ namespace requant {
 /// Decides the type and range of each tensor that the chosen nodes read or write. With kNone,
 /// `statistics` is not read.
 Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& statistics,
-                    CalibrationMethod method, std::vector<std::string>& warnings);
+                    CalibrationMethod method, const TargetTraits& target,
+                    std::vector<std::string>& warnings);
 
 }  // namespace requant

@@ -54,14 +54,17 @@ std::optional<ErrorFeedback> ErrorFeedback::For(const InputMoments::Block& block
   return feedback;
 }
 
-double ErrorFeedback::Round(const float* weights, const Encoding& encoding, bool pair_bounded,
+double ErrorFeedback::Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,
                             int8_t* codes) const {
   const auto width = static_cast<int64_t>(means_.size());
   std::vector<float> targets(weights, weights + width);
   double loss = 0;
   for (int64_t i = 0; i < width; ++i) {
-    int32_t code = QuantizeValue(targets[i], encoding);
-    if (pair_bounded && i % 2 == 1) {
+    const bool is_pinned =
+        grid.pins_peak && std::abs(QuantizeValue(weights[i], encoding)) == grid.top;
+    int32_t code = std::clamp(QuantizeValue(is_pinned ? weights[i] : targets[i], encoding),
+                              -grid.top, grid.top);
+    if (grid.pair_bounded && i % 2 == 1) {
       code =
           std::clamp(code + codes[i - 1], -kernel::kPairBound, kernel::kPairBound) - codes[i - 1];
     }

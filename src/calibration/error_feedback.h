@@ -5,6 +5,7 @@
 
 #include "calibration/input_moments.h"
 #include "core/encoding.h"
+#include "graph_pass/nearest_codes.h"
 
 namespace requant {
 
@@ -16,7 +17,7 @@ class ErrorFeedback {
   static std::optional<ErrorFeedback> For(const InputMoments::Block& block, int64_t count);
 
   /// Takes the block's part of a row. Returns what the rounding takes from the mean of the result.
-  double Round(const float* weights, const Encoding& encoding, bool pair_bounded,
+  double Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,
                int8_t* codes) const;
 
  private:

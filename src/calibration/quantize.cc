@@ -9,6 +9,7 @@
 #include "core/threads.h"
 #include "graph/inference.h"
 #include "graph_pass/passes.h"
+#include "io/target_mark.h"
 #include "kernel/isa.h"
 
 namespace requant {
@@ -134,19 +135,21 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
     statistics = std::move(collector).TakeStatistics();
   }
   DeclareInputs(graph, statistics.inputs);
+  MarkTarget(graph, options.target);
 
   std::vector<std::string> warnings;
-  const Twins twins = ChooseNodes(graph, options.mode, [&](const Node& node) {
+  const TargetTraits& target = TraitsOf(options.target);
+  const Twins twins = ChooseNodes(graph, options.mode, target, [&](const Node& node) {
     return is_excluded(node) || (calibrates && statistics.nodes_that_ran.count(node.name) == 0);
   });
-  const Recipe recipe = ChooseRecipe(graph, twins, statistics, options.method, warnings);
+  const Recipe recipe = ChooseRecipe(graph, twins, statistics, options.method, target, warnings);
   if (recipe.int8_nodes.empty()) {
     warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
   }
 
   const Graph rewritten = SetCalibrationTable(QuantizeGraph(graph, recipe), recipe);
   const Model quantized(
-      FoldConstants(RoundWeights(rewritten, DataOfLayers(graph, recipe, statistics))));
+      FoldConstants(RoundWeights(rewritten, DataOfLayers(graph, recipe, statistics), target)));
   return {quantized, samples.Check(Model(std::move(graph)), quantized, threads), warnings};
 }
 

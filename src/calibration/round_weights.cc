@@ -1,81 +1,17 @@
 #include "calibration/round_weights.h"
 
-#include <cfloat>
-
 #include "calibration/error_feedback.h"
+#include "graph/inference.h"
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
-#include "kernel/integer_conv.h"
 #include "operator/nn/weight_matrix.h"
 #include "operator/quantization/layer_sums.h"
 
 namespace requant {
 namespace {
 
-struct Rounded {
-  Tensor codes;
-  Tensor min;
-  Tensor max;
-};
-
-void RequireFinite(const Tensor& values, const char* what) {
-  const float* data = values.data<float>();
-  if (!std::all_of(data, data + values.size(), [](float value) { return std::isfinite(value); })) {
-    Fail(
-        "its {} has a value that is NaN or infinite. Check the parameter file, or exclude this "
-        "node",
-        what);
-  }
-}
-
-/// The finest scale at which a row of weights still gives exact sums on every kernel.
-double LeastScale(const float* row, int64_t count, bool pair_bounded) {
-  double scale = 0;
-  double total = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    scale = std::max(scale, std::abs(double{row[i]}) / INT8_MAX);
-    total += std::abs(row[i]);
-    // Rounding adds at most one step to a pair, so a sum just below the bound stays within it.
-    if (pair_bounded && i % 2 == 1) {
-      scale = std::max(scale, std::abs(double{row[i - 1]} + row[i]) / kernel::kPairBound);
-    }
-  }
-  // Rounding adds half a step to a weight at most, and never doubles it.
-  const double budget = static_cast<double>(kBiasLimit - 1) / UINT8_MAX;
-  return std::max(scale, total / std::max(budget - static_cast<double>(count) / 2, budget / 2));
-}
-
-/// Chooses each row's range, and rounds each weight to its nearest code. All three are by row.
-Rounded RoundToNearest(const Tensor& rows, bool pair_bounded, float data_scale,
-                       const std::vector<float>& bias) {
-  const int64_t count = rows.shape()[0];
-  const int64_t cols = rows.shape()[1];
-  Rounded rounded{Tensor(DType::kInt8, rows.shape()), Tensor(DType::kFloat32, {count}),
-                  Tensor(DType::kFloat32, {count})};
-  ParallelFor(count, GrainFor(cols), [&](int64_t begin, int64_t end, int) {
-    for (int64_t row = begin; row < end; ++row) {
-      const float* values = rows.data<float>() + row * cols;
-      double scale = LeastScale(values, cols, pair_bounded);
-      if (data_scale > 0) {
-        // With a factor of two to spare, for the correction and for a slightly narrower range.
-        scale = std::max(scale, 2 * std::abs(bias[row]) / (double{data_scale} * kBiasLimit));
-      }
-      // The margin covers the rounding of the scale itself, and of each quotient.
-      const Range range =
-          SymmetricRange(std::min(scale * (1 + 1e-6), double{FLT_MAX} / 128), DType::kInt8);
-      rounded.min.data<float>()[row] = range.min;
-      rounded.max.data<float>()[row] = range.max;
-      const Encoding encoding = EncodingOf(range, DType::kInt8);
-      std::transform(
-          values, values + cols, rounded.codes.data<int8_t>() + row * cols,
-          [&](float value) { return static_cast<int8_t>(QuantizeValue(value, encoding)); });
-    }
-  });
-  return rounded;
-}
-
 /// Rounds again, in the same ranges, for the least error on data like that of `moments`.
-void RoundForData(const Tensor& rows, int64_t groups, bool pair_bounded,
+void RoundForData(const Tensor& rows, int64_t groups, const WeightGrid& grid,
                   const InputMoments& moments, const Rounded& rounded, std::vector<float>& bias) {
   const int64_t group_rows = rows.shape()[0] / groups;
   const int64_t cols = rows.shape()[1];
@@ -90,7 +26,7 @@ void RoundForData(const Tensor& rows, int64_t groups, bool pair_bounded,
         const int64_t row = block.group * group_rows + i;
         const int64_t first = row * cols + block.first;
         losses[index * group_rows + i] =
-            feedback->Round(rows.data<float>() + first, codes.encoding(row), pair_bounded,
+            feedback->Round(rows.data<float>() + first, codes.encoding(row), grid,
                             rounded.codes.data<int8_t>() + first);
       }
     }
@@ -102,45 +38,22 @@ void RoundForData(const Tensor& rows, int64_t groups, bool pair_bounded,
 }
 
 /// Also corrects `bias`.
-Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const LayerData& data,
-                    std::vector<float>& bias) {
+Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const WeightGrid& grid,
+                    const LayerData& data, std::vector<float>& bias) {
   const Tensor rows = matrix.ToRows(weight);
-  const bool pair_bounded =
-      !kernel::IsDepthwise(matrix.groups(), matrix.group_inputs(), matrix.rows());
-  const Rounded rounded = RoundToNearest(rows, pair_bounded, data.scale, bias);
+  const Rounded rounded = RoundToNearest(rows, grid, data.scale, bias);
   // In a longer row, only the nearest codes are sure to keep a sum within int32.
   const bool any_codes_fit = matrix.cols() * INT8_MAX * UINT8_MAX < kBiasLimit;
   if (data.moments != nullptr && any_codes_fit) {
-    RoundForData(rows, matrix.groups(), pair_bounded, *data.moments, rounded, bias);
+    RoundForData(rows, matrix.groups(), grid, *data.moments, rounded, bias);
   }
   return {matrix.FromRows(rounded.codes), rounded.min.Reshaped(matrix.RangeShape()),
           rounded.max.Reshaped(matrix.RangeShape())};
 }
 
-/// In its own range, and so about as fine as the float. The layer takes it to the steps of its
-/// sums. One range makes a smaller file, so each channel has its own only where the values lie far
-/// apart.
-Rounded RoundBias(const std::vector<float>& bias) {
-  float largest = 0;
-  for (const float value : bias) largest = std::max(largest, std::abs(value));
-  const bool far_apart = std::any_of(bias.begin(), bias.end(), [&](float value) {
-    return value != 0 && std::abs(value) < largest * 0x1p-20F;
-  });
-  const auto count = static_cast<int64_t>(bias.size());
-  const Shape ranges{far_apart ? count : 1};
-  Rounded rounded{Tensor(DType::kInt32, {count}), Tensor(DType::kFloat32, ranges),
-                  Tensor(DType::kFloat32, ranges)};
-  const Quantized codes{rounded.codes, rounded.min, rounded.max};
-  for (int64_t channel = 0; channel < count; ++channel) {
-    const int64_t range = far_apart ? channel : 0;
-    codes.SetRange({0, far_apart ? std::abs(bias[channel]) : largest}, range);
-    rounded.codes.data<int32_t>()[channel] = QuantizeValue(bias[channel], codes.encoding(range));
-  }
-  return rounded;
-}
-
 std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, const Node& layer,
-                                     const LayerData& data) {
+                                     const LayerData& data, DType data_type,
+                                     const TargetTraits& target) {
   const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
   // Each of the two comes through a quantizer.
   const auto float_input = [&](int input, const char* what) -> const Node& {
@@ -166,7 +79,8 @@ std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, con
     inputs.push_back(rewriter.Parameter(stem + "_quantize_min", rounded.min));
     inputs.push_back(rewriter.Parameter(stem + "_quantize_max", rounded.max));
   };
-  insert(1, weight.name, RoundWeight(weight.value, matrix, data, bias));
+  const WeightGrid grid = target.weight_grid(layer, matrix, data_type);
+  insert(1, weight.name, RoundWeight(weight.value, matrix, grid, data, bias));
   Attrs attrs = layer.attrs;
   if (info.has_bias || data.moments != nullptr) {
     attrs["no_bias"] = "False";
@@ -177,7 +91,9 @@ std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, con
 
 }  // namespace
 
-Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers) {
+Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers,
+                   const TargetTraits& target) {
+  const EdgeMap<DType> types = InferTypes(graph);
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
     if (AttrOf<FWeights>(node) == nullptr || !IsQuantized(node)) {
@@ -186,7 +102,8 @@ Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& l
     const auto data = layers.find(node.name);
     return AtNode(node, [&] {
       return WithRoundedWeights(graph, rewriter, node,
-                                data != layers.end() ? data->second : LayerData());
+                                data != layers.end() ? data->second : LayerData(),
+                                types[node.inputs[0]], target);
     });
   });
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "calibration/input_moments.h"
+#include "calibration/target.h"
 #include "requant/plugin/graph.h"
 
 namespace requant {
@@ -17,6 +18,7 @@ struct LayerData {
 /// Replaces the quantizers of each quantized layer's weight and bias by their results: int8 weights
 /// with one range for each output channel, and an int32 bias that also makes up for the mean effect
 /// of their rounding. `layers` is by name, and may leave any out.
-Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers);
+Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers,
+                   const TargetTraits& target);
 
 }  // namespace requant

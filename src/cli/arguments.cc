@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 
 #include "commands.h"
 #include "flag_values.h"
@@ -16,6 +17,11 @@ using Words = std::vector<std::string>;
 
 /// How many words one use of a flag such as --exclude takes.
 enum class ListFlags { kTakeAllWords, kTakeOneWord };
+
+Target TargetByEnding(const std::string& path) {
+  const std::string ending = std::filesystem::path(path).extension();
+  return CLI::detail::to_lower(ending) == ".onnx" ? Target::kOnnx : Target::kRequant;
+}
 
 /// Declares the commands and their flags, and reads one call.
 class Parser {
@@ -49,6 +55,7 @@ class Parser {
     args_.data.batch_size = batch_.value_or(LargestBatch(args_.shapes));
     if (method_) args_.quantize.method = ParseCalibrationMethod(*method_);
     if (mode_) args_.quantize.mode = ParseQuantizeMode(*mode_);
+    args_.quantize.target = target_ ? ParseTarget(*target_) : TargetByEnding(args_.output);
     return args_;
   }
 
@@ -60,7 +67,8 @@ class Parser {
     Add("-o,--output", "OUT", args_.output, "The model to write, as x-symbol.json")->required();
     Add("--method", "NAME", method_, "auto (the default), naive, entropy, percentile, mse or none");
     Add("--mode", "NAME", mode_, "smart (the default), or full for all that can be int8");
-    Add("--target", "NAME", args_.target, "The runtime that the model is for: requant");
+    Add("--target", "NAME", target_,
+        "Who runs it: requant, mxnet or onnx (default: by OUT's ending)");
     AddList("--exclude", "NAME", args_.quantize.exclude, "Nodes that stay in float");
     AddList("--exclude-op", "OP", args_.quantize.exclude_ops, "Operators that stay in float");
     AddDataFlags();
@@ -180,6 +188,7 @@ class Parser {
   std::optional<int> batch_;
   std::optional<std::string> method_;
   std::optional<std::string> mode_;
+  std::optional<std::string> target_;
 };
 
 std::optional<Arguments> ParseEitherWay(int argc, const char* const* argv) {

@@ -47,7 +47,6 @@ struct Arguments {
   DataOptions data;
 
   QuantizeOptions quantize;
-  std::string target = "requant";
 
   std::vector<std::string> inputs;  ///< Each is FILE or NAME=FILE.
 

@@ -13,17 +13,6 @@
 namespace requant::cli {
 namespace {
 
-void CheckTarget(const std::string& target) {
-  if (target == "requant") return;
-  if (target != "mxnet" && target != "onnx") {
-    throw UsageError(fmt::format("--target takes requant, mxnet or onnx, not '{}'", target));
-  }
-  throw Error(
-      fmt::format("this version does not write models for the target '{}', only for "
-                  "'requant'",
-                  target));
-}
-
 QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
   const auto data = args.data_path.empty() ? nullptr : OpenData(args.data_path, model, args.data);
   Progress progress("calibrating");
@@ -46,7 +35,6 @@ Report QuantizeCommand(const Arguments& args) {
   if (args.data_path.empty() && args.quantize.method != CalibrationMethod::kNone) {
     throw UsageError("quantize needs typical inputs: give --calib DATA, or else --method none");
   }
-  CheckTarget(args.target);
   CheckModelOutput(args.output, args.model);
 
   const Model model = LoadModel(args.model, args.shapes);

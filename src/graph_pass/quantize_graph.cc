@@ -37,7 +37,8 @@ class Quantizer {
       const Triple own{results[index], results[node.num_outputs], results[node.num_outputs + 1]};
       (gives_sums ? forms_[tensor].sums : forms_[tensor].bytes) = own;
       // A layer's sums go to float unrounded. Other nodes may yet take over their requantize.
-      const Triple& source = gives_sums && takes_range ? AsBytes(rewriter, tensor) : own;
+      const bool rounds = takes_range || recipe_.Of(graph_.TensorName(tensor)).always_rounded;
+      const Triple& source = gives_sums && rounds ? AsBytes(rewriter, tensor) : own;
       floats.push_back(rewriter.Call("_contrib_dequantize", node.name + "_dequantize", source));
     }
     return floats;

@@ -15,6 +15,8 @@ struct TensorRecipe {
   DType dtype = DType::kUint8;
   /// Without one, the range is taken at run time.
   std::optional<Range> range;
+  /// Whether sums are rounded for their float readers too.
+  bool always_rounded = false;
 };
 
 /// Every decision about how a float graph is quantized, as plain data. The names are that graph's.

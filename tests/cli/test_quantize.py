@@ -100,11 +100,6 @@ def test_the_integers_ignore_instruction_set_threads_fusion_and_batch(
     np.testing.assert_array_equal(scores(int8_model, "--input", tmp_path / "one.npy"), expected[:1])
 
 
-@pytest.mark.parametrize("target", ["mxnet", "onnx"])
-def test_other_targets_are_refused(fails, quantize, target):
-    assert "this version does not write" in fails(*quantize, "--target", target)
-
-
 @pytest.mark.parametrize("named_by", ["symbol", "prefix", "params"])
 def test_the_input_is_never_overwritten(fails, data, tmp_path, named_by):
     symbol, params = copy_demo_model(tmp_path)

@@ -122,7 +122,7 @@ def test_warnings_and_the_full_mode(rng):
         ({"calib": [np.zeros((1, 1, 28, 28)), np.zeros((1, 2, 28, 28))]}, "batch 1: .*conv1"),
         ({"calib": [], "batch_size": 2}, "not regrouped"),
         ({"calib": "absent.npy"}, "absent.npy"),
-        ({"target": "onnx"}, "target 'onnx', only for 'requant'"),
+        ({"target": "gpu"}, "no target 'gpu'"),
         ({"method": "best"}, "no calibration method 'best'"),
         ({"mode": "all"}, "no mode 'all'"),
         ({"exclude": ["conv9"]}, "conv9"),

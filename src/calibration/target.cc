@@ -1,0 +1,27 @@
+#include "calibration/target.h"
+
+#include <climits>
+
+#include "io/mxnet/stock_kernels.h"
+#include "kernel/integer_conv.h"
+#include "operator/common.h"
+
+namespace requant {
+namespace {
+
+WeightGrid ExactOnAvx2(const Node& /*layer*/, const WeightMatrix& matrix, DType /*data*/) {
+  return {!kernel::IsDepthwise(matrix.groups(), matrix.group_inputs(), matrix.rows())};
+}
+
+constexpr TargetTraits kRequant{Always, Always, INT_MAX, true, ExactOnAvx2};
+constexpr TargetTraits kMxnet{mxnet::HasInt8Kernel, mxnet::GivesFloat, 1, false, mxnet::GridOf};
+constexpr TargetTraits kOnnx = kRequant;
+
+}  // namespace
+
+const TargetTraits& TraitsOf(Target target) {
+  if (target == Target::kMxnet) return kMxnet;
+  return target == Target::kOnnx ? kOnnx : kRequant;
+}
+
+}  // namespace requant

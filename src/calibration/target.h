@@ -1,0 +1,25 @@
+#pragma once
+
+#include "graph_pass/nearest_codes.h"
+#include "operator/nn/weight_matrix.h"
+#include "requant/quantize.h"
+
+namespace requant {
+
+/// What the consumer of a quantized model runs well.
+struct TargetTraits {
+  /// Whether it has an int8 kernel for a float node that has a twin here.
+  bool (*has_kernel)(const Node& node);
+  /// Whether the sums of this float product can go to float without being rounded to 8 bits.
+  bool (*gives_float)(const Node& product);
+  /// How many inputs of one node may be unrounded sums.
+  int most_unrounded_inputs;
+  /// Without zero points, a tensor is uint8 if it is never negative, and else int8.
+  bool has_zero_points;
+  /// For a quantized layer that reads data of this type.
+  WeightGrid (*weight_grid)(const Node& layer, const WeightMatrix& matrix, DType data);
+};
+
+const TargetTraits& TraitsOf(Target target);
+
+}  // namespace requant

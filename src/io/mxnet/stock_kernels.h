@@ -1,0 +1,17 @@
+#pragma once
+
+// What the int8 kernels of stock MXNet 1.9.1 get right. This is its row of the table of targets.
+
+#include "graph_pass/nearest_codes.h"
+#include "operator/nn/weight_matrix.h"
+
+namespace requant::mxnet {
+
+bool HasInt8Kernel(const Node& node);
+bool GivesFloat(const Node& product);
+WeightGrid GridOf(const Node& layer, const WeightMatrix& matrix, DType data);
+
+/// Without VNNI, its convolution halves the weights' codes if the data is int8.
+constexpr int32_t kHalvedTop = 64;
+
+}  // namespace requant::mxnet
