@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernel/vectorized.h"
+
 namespace requant::kernel {
 namespace {
 
@@ -12,6 +14,22 @@ void Coarsen(const CoarseChannel& coarse, const SumBlock& block) {
   for (int64_t row = 0; row < block.rows; ++row) {
     int32_t& sum = block.sums[row * block.stride + col];
     sum = static_cast<int32_t>(std::nearbyint(std::ldexp(sum, -coarse.shift))) + coarse.bias;
+  }
+}
+
+void ScaleByRows(const RowScaling& scaling, const SumBlock& block, const Sink& out) {
+  const int32_t* weight_sums = scaling.weight_sums + block.first_col;
+  const float* weight_scales = scaling.weight_scales + block.first_col;
+  const float* bias = scaling.bias + block.first_col;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const int32_t zero_point = scaling.rows[block.first_row + row].zero_point;
+    const float step = StepOf(scaling.rows[block.first_row + row]);
+    const int32_t* sums = block.sums + row * block.stride;
+    float* __restrict values = static_cast<float*>(out.data) + row * out.row_stride;
+    for (int64_t col = 0; col < block.cols; ++col) {
+      const auto sum = static_cast<float>(sums[col] - zero_point * weight_sums[col]);
+      values[col] = sum * (step * weight_scales[col]) + bias[col];
+    }
   }
 }
 
@@ -46,6 +64,7 @@ void Epilogue::Finish(const SumBlock& block) const {
 
   Sink target = out;
   target.data = static_cast<std::byte*>(out.data) + ByteOffset(block, out.row_stride, out.dtype);
+  if (by_rows != nullptr) return Vectorized([&] { ScaleByRows(*by_rows, block, target); });
   if (factors == nullptr) {
     for (int64_t row = 0; row < block.rows; ++row) {
       std::memcpy(static_cast<int32_t*>(target.data) + row * out.row_stride,

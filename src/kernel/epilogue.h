@@ -24,6 +24,15 @@ struct SumBlock {
   int64_t cols;
 };
 
+/// For data with an encoding for each row, whose sums were made as if its zero point were 0. The
+/// result is the float (sum - zero point * weight sum) * (row's step * weight scale) + bias.
+struct RowScaling {
+  const Encoding* rows;
+  const int32_t* weight_sums;
+  const float* weight_scales;
+  const float* bias;
+};
+
 /// What every convolution kernel does with its sums while they are in the cache.
 struct Epilogue {
   /// One for each channel, and 0 for a coarse one. The kernel starts its sums from it.
@@ -32,6 +41,8 @@ struct Epilogue {
   int64_t coarse_count = 0;
   /// One for each channel. Null stores the sums as they are, as int32.
   const float* factors = nullptr;
+  /// If set, it takes the place of the factors and the residual.
+  const RowScaling* by_rows = nullptr;
   /// Added if it has data, and laid out like the output.
   Operand residual;
   /// The whole output, one row for each pixel.

@@ -1,3 +1,5 @@
+#include "graph/branches.h"
+#include "graph/spelled_out.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
 #include "requant/plugin/parameter.h"
@@ -10,9 +12,10 @@ namespace {
 TEST(Registry, EveryOperatorHasInferenceAndAForward) {
   for (const OperatorInfo& info : ListOperators()) {
     const Op& op = *Op::Find(info.name);
+    if (op.attr<FChoosesBranch>() != nullptr) continue;  // Binding does its work.
     EXPECT_NE(op.attr<FInferShape>(), nullptr) << info.name;
     EXPECT_NE(op.attr<FInferType>(), nullptr) << info.name;
-    EXPECT_NE(op.attr<FCompute>(), nullptr) << info.name;
+    EXPECT_NE(op.attr<FCompute>() == nullptr, op.attr<FSpelledOut>() == nullptr) << info.name;
     EXPECT_NE(info.description, "") << info.name;
     EXPECT_EQ(info.quantizable != "none", op.attr<FQuantizedOp>() != nullptr) << info.name;
   }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "operator/quantization/by_rows.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant {
@@ -26,22 +27,42 @@ Shape EmbeddedShape(const Node& node, InputShapes& in) {
   return shape;
 }
 
-void Embed(const OpCall& call) {
-  const Tensor& table = call.in[1];
-  const int64_t count = call.in[0].size();
-  auto* rows = ScratchPieces(call.scratch).Take<int64_t>(count);
-  ConvertElements(call.in[0].raw(), call.in[0].dtype(), rows, DType::kInt64, count);
+/// Copies the row of `table` for each index.
+void Gather(const int64_t* rows, int64_t count, const Tensor& table, const Tensor& out) {
   const int64_t last_row = table.shape()[0] - 1;
   const size_t row_bytes = table.shape()[1] * SizeOf(table.dtype());
   ParallelFor(count, GrainFor(table.shape()[1]), [&](int64_t begin, int64_t end, int) {
     for (int64_t i = begin; i < end; ++i) {
-      std::memcpy(static_cast<std::byte*>(call.out[0].raw()) + i * row_bytes,
+      std::memcpy(static_cast<std::byte*>(out.raw()) + i * row_bytes,
                   static_cast<const std::byte*>(table.raw()) +
                       std::clamp<int64_t>(rows[i], 0, last_row) * row_bytes,
                   row_bytes);
     }
   });
 }
+
+/// Takes rows of the first `tables` inputs after the indices.
+void Embed(const OpCall& call, int tables) {
+  const int64_t count = call.in[0].size();
+  auto* rows = ScratchPieces(call.scratch).Take<int64_t>(count);
+  ConvertElements(call.in[0].raw(), call.in[0].dtype(), rows, DType::kInt64, count);
+  for (int table = 0; table < tables; ++table)
+    Gather(rows, count, call.in[1 + table], call.out[table]);
+}
+
+Shapes QuantizedShapes(const Node& node, InputShapes& in) {
+  const Shape shape = EmbeddedShape(node, in);
+  if (!in.known(2) || in[2].size() == 1) {
+    ExpectOneRange(in, 2);
+    return WithRange(shape);
+  }
+  for (const int end : {2, 3}) in.Expect(end, {in[1][0], 1});
+  Shape range = in[0];
+  range.push_back(1);
+  return WithRange(shape, range);
+}
+
+bool PassOneRange(const OpCall& call) { return call.in[2].size() == 1 && PassRange(call); }
 
 void TakesRows(Op& op) {
   op.params<EmbeddingParam>()
@@ -62,27 +83,27 @@ REQUANT_REGISTER_OP(Embedding)
       return Shapes{EmbeddedShape(node, in)};
     })
     .set_attr<FInferType>([](const Node&, const DTypes& in) { return DTypes{in[1]}; })
-    .set_attr<FCompute>(Embed)
+    .set_attr<FCompute>([](const OpCall& call) { Embed(call, 1); })
     .set_attr<FReadsWholeNumbers>(Always)
-    .family(QuantizedAs("_contrib_quantized_embedding"));
+    .family(QuantizedAs("_contrib_quantized_embedding"))
+    .set_attr<FByRowsOp>([](const Node& node) {
+      return TwinOf(node, "_contrib_quantized_embedding");
+    });
 
 REQUANT_REGISTER_OP(_contrib_quantized_embedding)
-    .describe("Embedding with an 8-bit weight. Its range is handed on.")
+    .describe("Embedding with an 8-bit weight. Its range, or that of each row, is handed on.")
     .inputs({"data", "weight", "min_weight", "max_weight"})
     .family(TakesRows)
     .family(OneQuantizedOutput)
-    .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      ExpectOneRange(in, 2);
-      return WithRange(EmbeddedShape(node, in));
-    })
+    .set_attr<FInferShape>(QuantizedShapes)
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       RequireQuantized(node, in, 1, 2, kByteTypes);
       return WithRange(in[1]);
     })
-    .set_attr<FInferRange>(PassRange)
-    .set_attr<FCompute>([](const OpCall& call) {
-      PassRange(call);
-      Embed(call);
+    .set_attr<FInferRange>(PassOneRange)
+    .set_attr<FCompute>([](const OpCall& call) { Embed(call, PassOneRange(call) ? 1 : 3); })
+    .set_attr<FRowQuantizer>([](const Node&, int) {
+      return Attrs{{"out_type", "int8"}};
     })
     .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input == 0; });
 

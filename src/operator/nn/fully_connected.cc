@@ -59,4 +59,9 @@ REQUANT_REGISTER_OP(_contrib_quantized_fully_connected)
     .describe("Multiplies rows of 8-bit data by int8 weights, into exact int32 sums.")
     .family(QuantizedLayer("FullyConnected", "_requant_fused_quantized_fully_connected"));
 
+REQUANT_REGISTER_OP(_requant_row_fully_connected)
+    .describe(
+        "Multiplies rows of 8-bit data, each with its own range, by int8 weights, into floats.")
+    .family(RowLayer("FullyConnected"));
+
 }  // namespace requant

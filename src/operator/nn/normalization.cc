@@ -1,6 +1,7 @@
 // Normalizations by the data's own statistics: LRN, L2Normalization, LayerNorm and InstanceNorm.
 
 #include "kernel/elementwise.h"
+#include "kernel/layer_norm.h"
 #include "kernel/lines.h"
 #include "operator/common.h"
 
@@ -101,7 +102,11 @@ Shapes LayerNormShape(const Node& node, InputShapes& in) {
 void LayerNorm(const OpCall& call) {
   const auto& param = call.node.param<LayerNormParam>();
   const int axis = ResolveAxis(param.axis, call.in[0].shape());
-  Standardize(call, Lines::Along(call.in[0], axis), param.eps, axis);
+  const Lines lines = Lines::Along(call.in[0], axis);
+  if (lines.inner != 1) return Standardize(call, lines, param.eps, axis);
+  kernel::NormalizeRows(lines.outer, lines.length, param.eps, call.in[0].data<float>(),
+                        call.in[1].data<float>(), call.in[2].data<float>(),
+                        call.out[0].data<float>());
 }
 
 void InstanceNorm(const OpCall& call) {

@@ -1,21 +1,7 @@
 #include "operator/quantization/layer_sums.h"
 
-#include "kernel/reference/codes.h"
-#include "operator/nn/layer.h"
-
 namespace requant {
 namespace {
-
-/// A range has one value, or one for each channel.
-Encoding ChannelEncoding(const Quantized& tensor, int64_t channel) {
-  return tensor.encoding(tensor.min.size() == 1 ? 0 : channel);
-}
-
-double RealBias(const Quantized& bias, int64_t channel) {
-  const Encoding encoding = ChannelEncoding(bias, channel);
-  const double code = kernel::reference::LoadCode(bias.data.raw(), bias.data.dtype(), channel);
-  return (code - encoding.zero_point) * StepOf(encoding);
-}
 
 /// Quantizing widens the weights to make room for the bias. It cannot for a range that comes at run
 /// time, and another tool may not have: then the sums get coarser steps, by this power of two.
@@ -24,8 +10,6 @@ int ShiftToFit(double bias_steps) {
 }
 
 }  // namespace
-
-LayerPorts::LayerPorts(const Node& node) : has_bias(LayerOf(node).info(node).has_bias) {}
 
 size_t LayerSums::BytesFor(int64_t channels) {
   return 3 * ScratchPieces::BytesFor<float>(channels) +
@@ -52,9 +36,7 @@ LayerSums::LayerSums(const OpCall& call, const Shape& range_shape, ScratchPieces
     return data_scale * ChannelEncoding(weight, channel).scale;
   };
   const auto bias_steps = [&](int64_t channel) {
-    return ports.has_bias
-               ? RealBias(Quantized::In(call, 2, ports.bias_range()), channel) / scale_of(channel)
-               : 0;
+    return RealBias(call, channel) / scale_of(channel);
   };
   // With one range for the weight, the sums have one too, so all channels are equally coarse.
   int least_shift = 0;

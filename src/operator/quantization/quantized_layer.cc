@@ -5,7 +5,7 @@
 
 #include "kernel/integer_conv.h"
 #include "operator/nn/layer.h"
-#include "operator/nn/weight_matrix.h"
+#include "operator/quantization/layer_inputs.h"
 #include "operator/quantization/layer_sums.h"
 #include "operator/quantization/output_param.h"
 
@@ -14,21 +14,9 @@ namespace {
 
 bool IsFused(const Node& node) { return node.find_param<FusedParam>() != nullptr; }
 
-int ResidualInput(const Node& node) { return LayerPorts(node).residual(); }
-
 Quantized Residual(const OpCall& call) {
-  const int input = ResidualInput(call.node);
+  const int input = LayerPorts(call.node).residual();
   return Quantized::In(call, input, input + 1);
-}
-
-Names InputNames(const Node& node) {
-  Names names{"data", "weight", "min_data", "max_data", "min_weight", "max_weight"};
-  if (LayerPorts(node).has_bias) {
-    names.insert(names.begin() + 2, "bias");
-    names.insert(names.end(), {"min_bias", "max_bias"});
-  }
-  if (HasResidual(node)) names.insert(names.end(), {"residual", "min_residual", "max_residual"});
-  return names;
 }
 
 Shape SumRangeShape(const Node& node, const Shape& own) {
@@ -38,18 +26,11 @@ Shape SumRangeShape(const Node& node, const Shape& own) {
 Shapes InferShape(const Node& node, InputShapes& in) {
   const LayerPorts ports(node);
   const Shape own = LayerShape(node, in);
-  const WeightMatrix matrix(in[1], LayerOf(node).info(node));
   ExpectOneRange(in, ports.data_range());
-  const int weight_range = ports.weight_range();
-  if (in.known(weight_range) && in[weight_range].size() != 1) {
-    if (in[weight_range] != Shape{matrix.rows()}) in.Expect(weight_range, matrix.RangeShape());
-    in.Expect(weight_range + 1, in[weight_range]);
-  } else {
-    ExpectOneRange(in, weight_range);
-  }
-  if (ports.has_bias) ExpectRanges(in, ports.bias_range(), in[2]);
+  ExpectParameterRanges(node, in);
   if (!IsFused(node)) {
-    return WithRange(own, in[weight_range].size() == 1 ? Shape{1} : SumRangeShape(node, own));
+    return WithRange(own,
+                     in[ports.weight_range()].size() == 1 ? Shape{1} : SumRangeShape(node, own));
   }
 
   Shape shape = own;
@@ -62,9 +43,7 @@ Shapes InferShape(const Node& node, InputShapes& in) {
 
 DTypes InferType(const Node& node, const DTypes& in) {
   const LayerPorts ports(node);
-  RequireQuantized(node, in, 0, ports.data_range(), kByteTypes);
-  RequireQuantized(node, in, 1, ports.weight_range(), {DType::kInt8});
-  if (ports.has_bias) RequireQuantized(node, in, 2, ports.bias_range(), kCodeTypes);
+  RequireLayerTypes(node, in);
   if (!IsFused(node)) return WithRange(DType::kInt32);
   if (HasResidual(node)) {
     RequireQuantized(node, in, ports.residual(), ports.residual() + 1, kCodeTypes);
@@ -201,21 +180,8 @@ class PreparedLayer final : public PreparedOp {
  public:
   PreparedLayer(const Node& node, const Tensor& weight) {
     const WeightInfo info = LayerOf(node).info(node);
-    const WeightMatrix matrix(weight.shape(), info);
-    kernel::Filter filter{info.groups, matrix.rows(), matrix.taps(), matrix.group_inputs(),
-                          std::vector<int8_t>(weight.size())};
-    matrix.ToRows(weight, filter.weights.data());
-    if (kernel::SumBound(filter) > INT32_MAX - (info.has_bias ? kBiasLimit : 0)) {
-      Fail(
-          "a sum of {} products with these weights could overflow int32. Quantize the float model "
-          "with requant, which makes room, or exclude this node",
-          matrix.cols());
-    }
+    kernel::Filter filter = FilterOf(node, weight);
     const kernel::Window sliding = LayerOf(node).window(node, std::nullopt);
-    if (sliding.taps() != matrix.taps()) {
-      Fail("weight {} does not match the kernel. Check that the parameter file is this model's",
-           weight.shape());
-    }
     conv_ = info.transposed ? kernel::PackTransposedConv(filter, sliding, kernel::ActiveIsa())
                             : kernel::PackConv(std::move(filter), sliding, kernel::ActiveIsa());
   }
@@ -239,12 +205,8 @@ std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>&
 }
 
 void DescribeQuantizedLayer(Op& op, const Op& float_op) {
-  DescribeLayer(op, *float_op.attr<FLayer>(), ResidualInput);
-  op.params_of(float_op)
-      .inputs({"data", "weight", "bias", "min_data", "max_data", "min_weight", "max_weight",
-               "min_bias", "max_bias"},
-              InputNames)
-      .family(FloatOrQuantizedOutput)
+  DescribeIntegerLayer(op, float_op);
+  op.family(FloatOrQuantizedOutput)
       .set_attr<FInferShape>(InferShape)
       .set_attr<FInferType>(InferType)
       .set_attr<FInferRange>(InferRange)

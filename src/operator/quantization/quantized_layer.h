@@ -11,4 +11,8 @@ namespace requant {
 /// its fused form under `fused_name`.
 std::function<void(Op&)> QuantizedLayer(const std::string& float_op, const std::string& fused_name);
 
+/// For Op::family: the twin of a fully connected layer for data with a range for each row. It gives
+/// floats.
+std::function<void(Op&)> RowLayer(const std::string& float_op);
+
 }  // namespace requant

@@ -1,0 +1,66 @@
+#include "kernel/bytes.h"
+#include "operator/quantization/ranges.h"
+
+namespace requant {
+namespace {
+
+struct QuantizeRowsParam : dmlc::Parameter<QuantizeRowsParam> {
+  int axis;
+  int out_type;
+
+  DMLC_DECLARE_PARAMETER(QuantizeRowsParam) {
+    DMLC_DECLARE_FIELD(axis).set_default(-1).describe("A row is the axes from this one on.");
+    DMLC_DECLARE_FIELD(out_type)
+        .add_enum("int8", static_cast<int>(DType::kInt8))
+        .add_enum("uint8", static_cast<int>(DType::kUint8))
+        .set_default(static_cast<int>(DType::kUint8))
+        .describe("The type of the result.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(QuantizeRowsParam);
+
+Shapes InferShape(const Node& node, InputShapes& in) {
+  const int axis = node.param<QuantizeRowsParam>().axis;
+  Shape range = in[0];
+  std::fill(range.begin() + (axis == range.rank() ? axis : ResolveAxis(axis, range)), range.end(),
+            1);
+  return WithRange(in[0], range);
+}
+
+void QuantizeRows(const OpCall& call) {
+  const Quantized out = Quantized::Out(call);
+  const int64_t rows = out.min.size();
+  const int64_t cols = rows > 0 ? out.data.size() / rows : 0;
+  ParallelFor(rows, GrainFor(cols), [&](int64_t begin, int64_t end, int) {
+    for (int64_t row = begin; row < end; ++row) {
+      const float* values = call.in[0].data<float>() + row * cols;
+      const Range extremes = kernel::Bytes().extremes(values, cols);
+      out.SetRange(extremes.min <= extremes.max ? extremes : Range{}, row);
+      const Encoding encoding = out.encoding(row);
+      void* codes = static_cast<std::byte*>(out.data.raw()) + row * cols;
+      kernel::CombineBlock({kernel::Formula::kQuantize,
+                            1,
+                            cols,
+                            {values, DType::kFloat32, cols, 0, &encoding.scale},
+                            {},
+                            {codes, out.data.dtype(), cols, encoding}});
+    }
+  });
+}
+
+}  // namespace
+
+REQUANT_REGISTER_OP(_requant_quantize_rows)
+    .describe("Rounds each row of float data to 8 bits, in the range of its own extremes.")
+    .params<QuantizeRowsParam>()
+    .family(OneQuantizedOutput)
+    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+      FloatTypes(node, in);
+      return WithRange(static_cast<DType>(node.param<QuantizeRowsParam>().out_type));
+    })
+    .set_attr<FInferRange>([](const OpCall&) { return false; })
+    .set_attr<FCompute>(QuantizeRows)
+    .set_attr<FIsQuantizer>(true);
+
+}  // namespace requant

@@ -1,0 +1,109 @@
+// The forward of a fully connected layer whose data has a range for each row.
+
+#include "kernel/integer_conv.h"
+#include "operator/nn/layer.h"
+#include "operator/quantization/by_rows.h"
+#include "operator/quantization/layer_inputs.h"
+#include "operator/quantization/quantized_layer.h"
+
+namespace requant {
+namespace {
+
+Shapes InferShape(const Node& node, InputShapes& in) {
+  const Shape result = LayerShape(node, in);
+  Shape rows = in[0];
+  std::fill(rows.begin() + result.rank() - 1, rows.end(), 1);
+  const int range = LayerPorts(node).data_range();
+  in.Expect(range, rows);
+  in.Expect(range + 1, rows);
+  ExpectParameterRanges(node, in);
+  return {result};
+}
+
+class PreparedRowLayer final : public PreparedOp {
+ public:
+  explicit PreparedRowLayer(const OpCall& call) {
+    kernel::Filter filter = FilterOf(call.node, call.in[1]);
+    const LayerPorts ports(call.node);
+    const Quantized weight = Quantized::In(call, 1, ports.weight_range());
+    for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
+      weight_scales_.push_back(StepOf(ChannelEncoding(weight, channel)));
+      bias_.push_back(static_cast<float>(RealBias(call, channel)));
+    }
+    weight_sums_ = kernel::RowSums(filter);
+    zeros_.resize(filter.out_channels);
+    conv_ = kernel::PackConv(std::move(filter), {}, kernel::ActiveIsa());
+  }
+
+  bool Absorbs(int input) const override { return input == 1; }
+
+  Step Bind(const OpCall& call) const override {
+    const kernel::Window window = LayerOf(call.node).window(call.node, call.in[0].shape());
+    return {[this, window](const OpCall& now) { Run(now, window); },
+            ScratchPieces::BytesFor<Encoding>(window.out_pixels()) + conv_->ScratchBytes(window),
+            conv_->name(window) + " by rows", MultiplyAdds(call, window)};
+  }
+
+ private:
+  void Run(const OpCall& call, const kernel::Window& window) const {
+    const Quantized data = Quantized::In(call, 0, LayerPorts(call.node).data_range());
+    ScratchPieces scratch(call.scratch);
+    auto* encodings = scratch.Take<Encoding>(window.out_pixels());
+    for (int64_t row = 0; row < window.out_pixels(); ++row) encodings[row] = data.encoding(row);
+    const kernel::RowScaling scaling{encodings, weight_sums_.data(), weight_scales_.data(),
+                                     bias_.data()};
+    kernel::Epilogue epilogue;
+    epilogue.bias = zeros_.data();
+    epilogue.by_rows = &scaling;
+    epilogue.out = {call.out[0].raw(), DType::kFloat32, static_cast<int64_t>(bias_.size()), {}};
+    conv_->Run(window, {data.data.raw(), data.data.dtype(), 0}, epilogue, scratch.rest());
+  }
+
+  std::unique_ptr<kernel::IntegerConv> conv_;
+  std::vector<int32_t> weight_sums_;
+  std::vector<int32_t> zeros_;
+  std::vector<float> weight_scales_;
+  std::vector<float> bias_;
+};
+
+std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
+  const LayerPorts ports(node);
+  DTypes types;
+  for (int input = 0; input < static_cast<int>(in.size()); ++input) {
+    const bool is_data =
+        input == 0 || input == ports.data_range() || input == ports.data_range() + 1;
+    if (!is_data && !in[input].has_data()) return nullptr;
+    types.push_back(input == 0 ? DType::kUint8 : in[input].dtype());
+  }
+  // The parameters are read here, before any data has led to their being checked.
+  RequireLayerTypes(node, types);
+  std::vector<std::optional<Shape>> shapes;
+  shapes.reserve(in.size());
+  for (const Tensor& input : in) shapes.emplace_back(input.shape());
+  InputShapes given(node, shapes);
+  ExpectParameterRanges(node, given);
+  return std::make_unique<PreparedRowLayer>(OpCall{node, in, {}});
+}
+
+}  // namespace
+
+std::function<void(Op&)> RowLayer(const std::string& float_op) {
+  return [=](Op& op) {
+    Op& base = Op::Register(float_op).set_attr<FByRowsOp>(
+        [&op](const Node& node) { return TwinOf(node, op.name); });
+    DescribeIntegerLayer(op, base);
+    op.set_attr<FInferShape>(InferShape)
+        .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+          RequireLayerTypes(node, in);
+          return DTypes{DType::kFloat32};
+        })
+        .set_attr<FInferRange>([](const OpCall&) { return false; })
+        .set_attr<FPrepare>(Prepare)
+        .set_attr<FRowQuantizer>([](const Node& node, int input) -> std::optional<Attrs> {
+          if (input != 0) return std::nullopt;
+          return Attrs{{"axis", LayerOf(node).info(node).result_rank ? "1" : "-1"}};
+        });
+  };
+}
+
+}  // namespace requant
