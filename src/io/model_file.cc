@@ -2,21 +2,14 @@
 
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
+#include "io/onnx/export/save.h"
 #include "io/onnx/load.h"
+#include "io/output_file.h"
 #include "io/text.h"
 #include "requant/model.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
-namespace {
-
-void RefuseOnnx(const std::string& path) {
-  if (HasEnding(path, ".onnx")) {
-    Fail("{}: ONNX is not supported by this version. Use an MXNet model, NAME-symbol.json", path);
-  }
-}
-
-}  // namespace
 
 Model Load(const std::string& path, const LoadOptions& options) {
   if (HasEnding(path, ".onnx")) return Model(onnx::LoadModel(path, options));
@@ -24,9 +17,9 @@ Model Load(const std::string& path, const LoadOptions& options) {
 }
 
 void CheckSavePath(const std::string& path) {
-  RefuseOnnx(path);
+  if (HasEnding(path, ".onnx")) return CheckWritable(path);
   if (!EndsWith(path, mxnet::kSymbolEnding)) {
-    Fail("{}: this ending is not supported by this version. End the name with {}", path,
+    Fail("{}: this ending is not supported by this version. End the name with {} or .onnx", path,
          mxnet::kSymbolEnding);
   }
   mxnet::CheckCheckpointPath(path);
@@ -34,6 +27,7 @@ void CheckSavePath(const std::string& path) {
 
 std::vector<std::string> Save(const Model& model, const std::string& path) {
   CheckSavePath(path);
+  if (HasEnding(path, ".onnx")) return onnx::SaveModel(model.graph(), path);
   return mxnet::SaveCheckpoint(model.graph(), path);
 }
 

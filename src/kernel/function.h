@@ -16,6 +16,14 @@ class Function {
  public:
   static constexpr int kMaxSteps = 16;
 
+  struct Step {
+    std::string text;
+    std::optional<Unary> unary;
+    std::optional<Binary> binary;
+    int left;
+    int right;
+  };
+
   Function() = default;
   explicit Function(const Unary& only) { Append(only, 0); }
   /// Throws for a text that is no function.
@@ -26,19 +34,12 @@ class Function {
   int Append(const std::string& binary, int left, int right);
 
   std::string ToString() const;
+  const std::vector<Step>& steps() const { return steps_; }
 
   /// On the calling thread. `out` may be `in`.
   void Apply(const float* in, int64_t count, float* out) const;
 
  private:
-  struct Step {
-    std::string text;
-    std::optional<Unary> unary;
-    std::optional<Binary> binary;
-    int left;
-    int right;
-  };
-
   int Append(Step step);
 
   std::vector<Step> steps_;

@@ -100,7 +100,7 @@ def test_data_of_the_wrong_shape(fails_on_data, tmp_path):
     assert ",28,28,1]" in fails_on_data(saved(tmp_path / "x.npy", np.ones((1, 28, 28, 1), "f4")))
 
 
-@pytest.mark.parametrize("output", ["absent/q-symbol.json", "q.onnx"])
+@pytest.mark.parametrize("output", ["absent/q-symbol.json", "absent/q.onnx", "q.bin"])
 def test_a_bad_output_path_is_found_before_the_data_is_read(fails, out, output):
     message = fails("quantize", DEMO_MODEL, "--calib", "unread.npy", "-o", out / output)
     assert output.split("/")[0] in message

@@ -146,7 +146,7 @@ TEST_F(SaveTest, ChecksThePathBeforehand) {
   const auto error_for = [&](const char* name) {
     return ErrorOf([&] { CheckSavePath(folder / name); });
   };
-  EXPECT_THAT(error_for("x.onnx"), Mentions("ONNX is not supported by this version"));
+  EXPECT_THAT(error_for("no/x.onnx"), Mentions("Make its folder"));
   EXPECT_THAT(error_for("x.bin"), Mentions("not supported by this version", "-symbol.json"));
   EXPECT_THAT(error_for("no/x-symbol.json"), Mentions("Make its folder"));
   CheckSavePath(path);

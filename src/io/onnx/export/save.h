@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/onnx/proto.h"
+#include "requant/plugin/graph.h"
+
+namespace requant::onnx {
+
+/// Throws for operators without a translation, and names them all.
+ModelProto ExportModel(const Graph& graph);
+
+/// Returns the files' paths.
+std::vector<std::string> SaveModel(const Graph& graph, const std::string& path);
+
+}  // namespace requant::onnx
