@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, final
@@ -89,14 +89,17 @@ def load(
     *,
     params: FilePath | None = None,
     shapes: Mapping[str, OpenShape] | None = None,
+    outputs: str | Sequence[str] = (),
 ) -> Model:
     """Reads `x-symbol.json` or a checkpoint prefix.
 
     `params` is the parameter file, if it is not beside the symbol file. `shapes` replaces the
-    shapes that the file declares for its inputs.
+    shapes that the file declares for its inputs. `outputs` names the tensors or nodes at which the
+    graph is cut, in place of its own outputs.
     """
     extents = {name: to_extents(shape, name) for name, shape in (shapes or {}).items()}
-    return Model(_core.load(path, params, extents))
+    names = [outputs] if isinstance(outputs, str) else list(outputs)
+    return Model(_core.load(path, params, extents, names))
 
 
 def load_plugin(path: FilePath) -> None:

@@ -22,8 +22,10 @@ using Path = std::filesystem::path;
 using Extents = std::vector<int64_t>;
 
 Model LoadModel(const Path& path, const std::optional<Path>& params,
-                const std::map<std::string, Extents>& shapes) {
+                const std::map<std::string, Extents>& shapes,
+                const std::vector<std::string>& outputs) {
   LoadOptions options;
+  options.outputs = outputs;
   if (params) options.params = *params;
   for (const auto& [name, extents] : shapes) options.shapes[name] = Shape(extents);
   return Load(path, options);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <filesystem>
 
 #include "commands.h"
@@ -21,6 +22,11 @@ enum class ListFlags { kTakeAllWords, kTakeOneWord };
 Target TargetByEnding(const std::string& path) {
   const std::string ending = std::filesystem::path(path).extension();
   return CLI::detail::to_lower(ending) == ".onnx" ? Target::kOnnx : Target::kRequant;
+}
+
+bool NamesOutputFile(const std::string& word) {
+  const std::string ending = CLI::detail::to_lower(std::filesystem::path(word).extension());
+  return ending == ".npz" || ending == ".json" || ending == ".onnx";
 }
 
 /// Declares the commands and their flags, and reads one call.
@@ -50,6 +56,7 @@ class Parser {
     if (args_.command == nullptr) {
       throw UsageError("name a command: quantize, run, compare, convert, inspect, bench or ops");
     }
+    SettleOutputs();
     args_.shapes = ParseShapes(shapes_);
     args_.data.pictures = ParsePictureFlags(pictures_);
     args_.data.batch_size = batch_.value_or(LargestBatch(args_.shapes));
@@ -64,7 +71,7 @@ class Parser {
     AddCommand("quantize", "Make an int8 model from a float one", QuantizeCommand);
     AddModel();
     Add("--calib", "DATA", args_.data_path, "Typical inputs, from which ranges are chosen");
-    Add("-o,--output", "OUT", args_.output, "The model to write, as x-symbol.json")->required();
+    AddOutputFile("OUT", "The model to write, as x-symbol.json");
     Add("--method", "NAME", method_, "auto (the default), naive, entropy, percentile, mse or none");
     Add("--mode", "NAME", mode_, "smart (the default), or full for all that can be int8");
     Add("--target", "NAME", target_,
@@ -78,7 +85,7 @@ class Parser {
     AddCommand("run", "Run a model on arrays", RunCommand);
     AddModel();
     AddList("--input", "[NAME=]FILE", args_.inputs, "An .npy, or an .npz of inputs")->required();
-    Add("-o,--output", "OUT.npz", args_.output, "Gets one array an output")->required();
+    AddOutputFile("OUT.npz", "Gets one array an output");
     AddNoFuse();
   }
 
@@ -90,14 +97,14 @@ class Parser {
     Add("--labels", "FILE", args_.data.labels, "Class numbers, as a text table or an .npy");
     Add("--params", "FILE", args_.model.params, "The parameter file of FLOAT");
     Add("--int8-params", "FILE", args_.int8_model.params, "The parameter file of INT8");
-    AddShapes();
+    AddShapesAndOutputs();
     AddDataFlags();
   }
 
   void DeclareConvert() {
     AddCommand("convert", "Read a model and write it anew", ConvertCommand);
     AddModel();
-    Add("-o,--output", "OUT", args_.output, "The model to write, as x-symbol.json")->required();
+    AddOutputFile("OUT", "The model to write, as x-symbol.json");
   }
 
   void DeclareInspect() {
@@ -133,10 +140,34 @@ class Parser {
   void AddModel() {
     Add("MODEL", "", args_.model.path, "x-symbol.json, or the prefix x")->required();
     Add("--params", "FILE", args_.model.params, "The parameter file, if it is not beside MODEL");
-    AddShapes();
+    AddShapesAndOutputs();
   }
 
-  void AddShapes() { AddList("--shape", "[NAME=]N,C,H,W", shapes_, "The shapes of inputs"); }
+  void AddShapesAndOutputs() {
+    AddList("--shape", "[NAME=]N,C,H,W", shapes_, "The shapes of inputs");
+    AddList("--output", "NAME", args_.model.outputs, "Tensors or nodes at which the model ends");
+  }
+
+  void AddOutputFile(const std::string& placeholder, const std::string& help) {
+    Add("-o", placeholder, args_.output, help + " (required)");
+  }
+
+  /// Where -o is absent, --output also serves as its long form.
+  void SettleOutputs() {
+    const CLI::Option* file = app_.get_subcommands().front()->get_option_no_throw("-o");
+    Words& words = args_.model.outputs;
+    if (file != nullptr && file->count() == 0) {
+      const auto found = std::find_if(words.begin(), words.end(), NamesOutputFile);
+      if (found == words.end()) {
+        throw UsageError(
+            "name the file to write with -o or --output. It ends in .npz for run, and else in "
+            "-symbol.json or .onnx");
+      }
+      args_.output = *found;
+      words.erase(found);
+    }
+    args_.int8_model.outputs = words;
+  }
 
   void AddNoFuse() {
     command_->add_flag_callback(

@@ -22,6 +22,7 @@ class UsageError : public std::runtime_error {
 struct ModelFiles {
   std::string path;
   std::string params;
+  std::vector<std::string> outputs = {};  ///< Where its graph is cut.
 };
 
 /// Shapes of inputs by name. The empty name stands for a model's only input.

@@ -34,6 +34,7 @@ std::vector<std::string> CheckpointFiles(const ModelFiles& files) {
 Model LoadModel(const ModelFiles& files, const ShapesByName& shapes, Parameters parameters) {
   LoadOptions options;
   options.params = files.params;
+  options.outputs = files.outputs;
   options.allow_missing_params = parameters == Parameters::kOptional;
   if (const auto unnamed = shapes.find(""); unnamed != shapes.end()) {
     const std::string name = OnlyInput(Load(files.path, options), "--shape");

@@ -1,11 +1,10 @@
-#include <algorithm>
-#include <array>
 #include <set>
 #include <unordered_map>
 #include <utility>
 
 #include "core/dtype.h"
 #include "graph/node_error.h"
+#include "io/mxnet/cut_symbol.h"
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
 #include "requant/plugin/format.h"
@@ -16,68 +15,33 @@ namespace {
 
 /// From this version on, a node lists its auxiliary states among its inputs.
 constexpr int64_t kListsAllInputs = 900;
-/// Before this version, axis -1 of argmax and argmin meant all elements.
-constexpr int64_t kHasNegativeAxes = 905;
-
-/// A note for training: `__lr_mult__` today, `lr_mult` or `weight_lr_mult` in old files.
-bool IsTrainingNote(const std::string& key) {
-  if (StartsWith(key, "__") && EndsWith(key, "__")) return !StartsWith(key, "__requant");
-  constexpr std::array kBareKeys = {"ctx_group", "lr_mult", "wd_mult", "force_mirroring",
-                                    "mirror_stage"};
-  return std::any_of(kBareKeys.begin(), kBareKeys.end(), [&](const std::string& bare) {
-    return key == bare || EndsWith(key, "_" + bare);
-  });
-}
-
-/// A choice of GPU kernel. NVIDIA's builds of MXNet write more of these than the stock one knows.
-bool IsGpuHint(const std::string& key) {
-  return StartsWith(key, "cudnn_") || StartsWith(key, "cublas_");
-}
 
 /// The node without its inputs.
 Node ImportCall(const SymbolNode& source, int64_t version) {
-  Attrs attrs;
-  for (const auto& [key, value] : source.attrs) {
-    const bool means_all = version < kHasNegativeAxes && key == "axis" && value == "-1" &&
-                           (source.op == "argmax" || source.op == "argmin");
-    if (!means_all && !IsTrainingNote(key) && !IsGpuHint(key)) attrs[key] = value;
-  }
-  Node node = Node::Call(source.op, source.name, std::move(attrs));
+  Node node = Node::Call(source.op, source.name, InferenceAttrs(source, version));
   if (source.has_subgraphs) {
     throw NodeError(node, "it holds a subgraph, which is not supported by this version");
   }
   return node;
 }
 
-void DropTrainingInputs(SymbolNode& source, const Op& op, int64_t version) {
-  if (op.training_input_names().empty()) return;
-  const size_t kept = op.InputNames(ImportCall(source, version)).size();
-  if (source.inputs.size() > kept &&
-      source.inputs.size() <= kept + op.training_input_names().size()) {
-    source.inputs.resize(kept);
-  }
-}
-
-/// Cuts off the inputs that only training reads, and tells which nodes are then still needed.
-std::vector<bool> CutToInference(Symbol& symbol) {
+/// The nodes that the heads need. Throws if an operator among them is unknown.
+std::vector<bool> FindNeeded(const Symbol& symbol) {
   std::vector<bool> needed(symbol.nodes.size());
   for (const Edge head : symbol.heads) needed[head.node] = true;
   std::set<std::string> unknown;
   for (size_t id = symbol.nodes.size(); id-- > 0;) {
-    SymbolNode& node = symbol.nodes[id];
+    const SymbolNode& node = symbol.nodes[id];
     if (node.is_variable() && node.attrs.count(kInputMark) != 0) needed[id] = true;
     if (!needed[id] || node.is_variable()) continue;
-    if (const Op* op = Op::Find(node.op)) {
-      DropTrainingInputs(node, *op, symbol.mxnet_version);
-    } else {
-      unknown.insert(node.op);
-    }
+    if (Op::Find(node.op) == nullptr) unknown.insert(node.op);
     for (const Edge input : node.inputs) needed[input.node] = true;
   }
   if (!unknown.empty()) {
-    Fail("unknown operator{} {}. `requant ops` lists the known ones, and --plugin adds your own",
-         unknown.size() > 1 ? "s" : "",
-         QuoteList({unknown.begin(), unknown.end()}, unknown.size()));
+    Fail(
+        "unknown operator{} {}. `requant ops` lists the known ones, --plugin adds your own, and "
+        "--output ends the graph earlier",
+        unknown.size() > 1 ? "s" : "", QuoteList({unknown.begin(), unknown.end()}, unknown.size()));
   }
   return needed;
 }
@@ -165,8 +129,9 @@ class Importer {
 
 }  // namespace
 
-ImportedSymbol ImportSymbol(Symbol symbol) {
-  const std::vector<bool> needed = CutToInference(symbol);
+ImportedSymbol ImportSymbol(Symbol symbol, const std::vector<std::string>& outputs) {
+  CutSymbol(symbol, outputs);
+  const std::vector<bool> needed = FindNeeded(symbol);
   Importer importer(symbol);
   for (size_t id = 0; id < needed.size(); ++id) {
     if (needed[id]) importer.Add(id);

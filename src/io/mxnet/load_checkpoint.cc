@@ -123,7 +123,7 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
     InFile(symbol_path, [&] {
       Symbol symbol = ParseSymbol(text);
       stamp = symbol.stamp;
-      imported = ImportSymbol(std::move(symbol));
+      imported = ImportSymbol(std::move(symbol), options.outputs);
     });
   }
 

@@ -17,7 +17,8 @@ struct ImportedSymbol {
   std::vector<Output> outputs;
 };
 
-ImportedSymbol ImportSymbol(Symbol symbol);
+/// `outputs` are those of LoadOptions.
+ImportedSymbol ImportSymbol(Symbol symbol, const std::vector<std::string>& outputs = {});
 
 struct ExportedGraph {
   Symbol symbol;  ///< Its stamp, if it needs one, still lacks the checksum.

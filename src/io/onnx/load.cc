@@ -6,29 +6,23 @@
 #include "io/input_file.h"
 #include "io/onnx/graph_import.h"
 #include "io/onnx/reader.h"
+#include "io/output_names.h"
 
 namespace requant::onnx {
 namespace {
 
-/// A name is that of a tensor, or else of a node, which stands for its first output.
 std::vector<ValueInfo> ChosenOutputs(const GraphProto& graph,
-                                     const std::vector<std::string>& names) {
-  std::map<std::string, ValueInfo> known;
-  for (const NodeProto& node : graph.nodes) {
-    if (!node.outputs.empty()) known[node.name] = {node.outputs[0]};
-  }
-  for (const NodeProto& node : graph.nodes) {
-    for (const std::string& name : node.outputs) known[name] = {name};
-  }
-  for (const auto* infos : {&graph.inputs, &graph.outputs}) {
-    for (const ValueInfo& info : *infos) known[info.name] = info;
-  }
+                                     const std::vector<std::string>& wanted) {
+  std::vector<NodeNames> names;
+  names.reserve(graph.nodes.size() + graph.inputs.size());
+  for (const NodeProto& node : graph.nodes) names.push_back({node.name, node.outputs});
+  for (const ValueInfo& input : graph.inputs) names.push_back({"", {input.name}});
   std::vector<ValueInfo> outputs;
-  for (const std::string& name : names) {
-    if (name.empty() || known.count(name) == 0) {
-      Fail("it has no tensor or node '{}' to take as an output. Use a name from the file", name);
-    }
-    outputs.push_back(known[name]);
+  for (const Output& found : FindOutputs(wanted, names)) {
+    const auto declared =
+        std::find_if(graph.outputs.begin(), graph.outputs.end(),
+                     [&](const ValueInfo& info) { return info.name == found.name; });
+    outputs.push_back(declared != graph.outputs.end() ? *declared : ValueInfo{found.name});
   }
   return outputs;
 }

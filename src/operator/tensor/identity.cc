@@ -55,6 +55,8 @@ REQUANT_REGISTER_OP(_copy).describe("The input.").alias({"identity"}).family(Han
 
 REQUANT_REGISTER_OP(BlockGrad).describe("The input.").alias({"stop_gradient"}).family(HandsOn);
 
+REQUANT_REGISTER_OP(MakeLoss).describe("The input.").alias({"make_loss"}).family(HandsOn);
+
 REQUANT_REGISTER_OP(Dropout)
     .describe("At inference, the input.")
     .params<DropoutParam>()

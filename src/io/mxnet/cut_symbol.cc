@@ -1,0 +1,229 @@
+// Where a symbol ends at inference. docs/mxnet.md states the rule for training graphs.
+
+#include "io/mxnet/cut_symbol.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "graph/forward.h"
+#include "io/output_names.h"
+#include "io/text.h"
+#include "requant/error.h"
+#include "requant/plugin/op.h"
+
+namespace requant::mxnet {
+namespace {
+
+/// Before this version, axis -1 of argmax and argmin meant all elements.
+constexpr int64_t kHasNegativeAxes = 905;
+
+/// A note for training: `__lr_mult__` today, `lr_mult` or `weight_lr_mult` in old files.
+bool IsTrainingNote(const std::string& key) {
+  if (StartsWith(key, "__") && EndsWith(key, "__")) return !StartsWith(key, "__requant");
+  constexpr std::array kBareKeys = {"ctx_group", "lr_mult", "wd_mult", "force_mirroring",
+                                    "mirror_stage"};
+  return std::any_of(kBareKeys.begin(), kBareKeys.end(), [&](const std::string& bare) {
+    return key == bare || EndsWith(key, "_" + bare);
+  });
+}
+
+/// A choice of GPU kernel. NVIDIA's builds of MXNet write more of these than the stock one knows.
+bool IsGpuHint(const std::string& key) {
+  return StartsWith(key, "cudnn_") || StartsWith(key, "cublas_");
+}
+
+/// One flag for each node.
+using Marks = std::vector<bool>;
+
+/// The node without its inputs. Nothing for one that this version cannot read, which is an error
+/// only if the cut leaves it in.
+std::optional<Node> TryCall(const SymbolNode& node, int64_t version) {
+  if (Op::Find(node.op) == nullptr) return std::nullopt;
+  try {
+    return Node::Call(node.op, node.name, InferenceAttrs(node, version));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// Returns whether it had any.
+bool DropTrainingInputs(SymbolNode& node, int64_t version) {
+  // At inference, this operator of an MXNet plugin is a softmax.
+  if (node.op == "WarpCTC") {
+    node.op = "SoftmaxOutput";
+    node.attrs = {{"preserve_shape", "True"}};
+  }
+  const Op* op = Op::Find(node.op);
+  if (op == nullptr || op->training_input_names().empty()) return false;
+  const std::optional<Node> call = TryCall(node, version);
+  const size_t kept = call ? op->InputNames(*call).size() : node.inputs.size();
+  const size_t extra = node.inputs.size() - std::min(kept, node.inputs.size());
+  if (extra == 0 || extra > op->training_input_names().size()) return false;
+  node.inputs.resize(kept);
+  return true;
+}
+
+/// Whether the node compares a prediction with labels.
+bool ReadsLabels(const SymbolNode& node) {
+  static const std::set<std::string> kOperators = {"CTCLoss",
+                                                   "ctc_loss",
+                                                   "_contrib_CTCLoss",
+                                                   "_contrib_ctc_loss",
+                                                   "_npx_ctc_loss",
+                                                   "MultiBoxTarget",
+                                                   "_contrib_MultiBoxTarget",
+                                                   "_npx_multibox_target",
+                                                   "softmax_cross_entropy"};
+  return kOperators.count(node.op) != 0;
+}
+
+bool IsLoss(const SymbolNode& node) {
+  return ReadsLabels(node) || node.op == "MakeLoss" || node.op == "make_loss";
+}
+
+bool HasWeights(const SymbolNode& node) {
+  const Op* op = Op::Find(node.op);
+  const Names inputs = op != nullptr ? op->Info().inputs : Names{};
+  return std::any_of(inputs.begin(), inputs.end(), [](const std::string& name) {
+    return name == "weight" || name == "gamma" || name == "parameters";
+  });
+}
+
+/// Marks what the marked nodes are computed from.
+Marks WithSources(const Symbol& symbol, Marks marks) {
+  for (size_t id = marks.size(); id-- > 0;) {
+    if (!marks[id]) continue;
+    for (const Edge input : symbol.nodes[id].inputs) marks[input.node] = true;
+  }
+  return marks;
+}
+
+Marks NeededBy(const Symbol& symbol, const std::vector<Edge>& heads) {
+  Marks marks(symbol.nodes.size());
+  for (const Edge head : heads) marks[head.node] = true;
+  return WithSources(symbol, std::move(marks));
+}
+
+/// The labels, and all that is computed from them.
+Marks FindTrainingNodes(const Symbol& symbol) {
+  Marks layers;
+  Marks losses;
+  for (const SymbolNode& node : symbol.nodes) {
+    layers.push_back(HasWeights(node));
+    losses.push_back(IsLoss(node));
+  }
+  std::vector<Edge> plain_heads;
+  std::copy_if(symbol.heads.begin(), symbol.heads.end(), std::back_inserter(plain_heads),
+               [&](Edge head) { return !losses[head.node]; });
+  const Marks feeds_layer = WithSources(symbol, std::move(layers));
+  const Marks feeds_plain_head = NeededBy(symbol, plain_heads);
+
+  Marks training(symbol.nodes.size());
+  for (size_t id = 0; id < training.size(); ++id) {
+    const SymbolNode& node = symbol.nodes[id];
+    if (node.is_variable()) {
+      const bool is_learned = node.attrs.count("__lr_mult__") + node.attrs.count("__init__") != 0;
+      training[id] = !feeds_layer[id] && !is_learned &&
+                     (!feeds_plain_head[id] || EndsWith(node.name, "label"));
+    } else {
+      training[id] = ReadsLabels(node) || std::any_of(node.inputs.begin(), node.inputs.end(),
+                                                      [&](Edge in) { return training[in.node]; });
+    }
+  }
+  return training;
+}
+
+/// The heads that need no label. Then each tensor that a loss compares with labels, if it comes
+/// from a layer that nothing before it shows.
+std::vector<Edge> FindPredictions(const Symbol& symbol) {
+  const Marks training = FindTrainingNodes(symbol);
+  const Marks needed = NeededBy(symbol, symbol.heads);
+  std::vector<Edge> heads;
+  std::copy_if(symbol.heads.begin(), symbol.heads.end(), std::back_inserter(heads),
+               [&](Edge head) { return !training[head.node]; });
+  const auto shows_new_layer = [&](Edge tensor) {
+    const Marks shown = NeededBy(symbol, heads);
+    const Marks sources = NeededBy(symbol, {tensor});
+    for (size_t id = 0; id < sources.size(); ++id) {
+      if (sources[id] && !shown[id] && HasWeights(symbol.nodes[id])) return true;
+    }
+    return false;
+  };
+  std::set<Edge> compared;
+  for (size_t id = 0; id < training.size(); ++id) {
+    if (!training[id] || !needed[id]) continue;
+    for (const Edge input : symbol.nodes[id].inputs) {
+      if (!training[input.node]) compared.insert(input);
+    }
+  }
+  // From the last on, so that a prediction goes before the features that it is computed from.
+  const auto kept = static_cast<std::ptrdiff_t>(heads.size());
+  for (auto tensor = compared.rbegin(); tensor != compared.rend(); ++tensor) {
+    if (shows_new_layer(*tensor)) heads.insert(heads.begin() + kept, *tensor);
+  }
+  return heads.empty() ? symbol.heads : heads;
+}
+
+NodeNames NamesOfNode(const SymbolNode& node, int64_t version) {
+  if (node.is_variable()) return {node.name, {node.name}};
+  const std::optional<Node> call = TryCall(node, version);
+  Names tensors = call ? call->op->OutputNames(*call) : Names{"output"};
+  if (call) tensors.resize(DataOutputCount(*call));
+  for (std::string& tensor : tensors) tensor.insert(0, node.name + "_");
+  return {node.name, tensors};
+}
+
+void CutAt(Symbol& symbol, const Names& wanted) {
+  std::vector<NodeNames> names;
+  names.reserve(symbol.nodes.size());
+  for (const SymbolNode& node : symbol.nodes) {
+    names.push_back(NamesOfNode(node, symbol.mxnet_version));
+  }
+  std::vector<Output> own;
+  for (size_t index = 0; symbol.stamp && index < symbol.heads.size(); ++index) {
+    own.push_back({symbol.stamp->output_names[index], symbol.heads[index]});
+  }
+  symbol.heads.clear();
+  if (symbol.stamp) symbol.stamp->output_names.clear();
+  for (auto& [name, edge, shape, axis_names] : FindOutputs(wanted, names, own)) {
+    // Codes mean nothing without their range.
+    const std::optional<Node> call = TryCall(symbol.nodes[edge.node], symbol.mxnet_version);
+    if (const int range = call ? DataOutputCount(*call) : 0; call && range < call->num_outputs) {
+      SymbolNode real;
+      real.op = "_contrib_dequantize";
+      real.name = call->name + "_dequantize";
+      real.inputs = {edge, {edge.node, range}, {edge.node, range + 1}};
+      edge = {static_cast<int>(symbol.nodes.size()), 0};
+      symbol.nodes.push_back(std::move(real));
+    }
+    symbol.heads.push_back(edge);
+    if (symbol.stamp) symbol.stamp->output_names.push_back(name);
+  }
+}
+
+}  // namespace
+
+Attrs InferenceAttrs(const SymbolNode& node, int64_t version) {
+  Attrs attrs;
+  for (const auto& [key, value] : node.attrs) {
+    const bool means_all = version < kHasNegativeAxes && key == "axis" && value == "-1" &&
+                           (node.op == "argmax" || node.op == "argmin");
+    if (!means_all && !IsTrainingNote(key) && !IsGpuHint(key)) attrs[key] = value;
+  }
+  return attrs;
+}
+
+void CutSymbol(Symbol& symbol, const Names& outputs) {
+  bool trains = false;
+  for (SymbolNode& node : symbol.nodes) {
+    trains |= DropTrainingInputs(node, symbol.mxnet_version) || IsLoss(node);
+  }
+  if (!outputs.empty()) {
+    CutAt(symbol, outputs);
+  } else if (trains && !symbol.stamp) {
+    symbol.heads = FindPredictions(symbol);
+  }
+}
+
+}  // namespace requant::mxnet
