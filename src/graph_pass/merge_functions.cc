@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/inference.h"
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
@@ -80,16 +81,27 @@ std::string FunctionText(const Graph& graph, const Group& group) {
   return function.ToString();
 }
 
+/// Nothing if the graph only makes sense with the types that a run gives to its inputs.
+std::optional<EdgeMap<DType>> KnownTypes(const Graph& graph) {
+  try {
+    return InferTypes(graph);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 Graph MergeFunctions(const Graph& graph, const std::function<bool(const Node&)>& stays_apart) {
+  const std::optional<EdgeMap<DType>> types = KnownTypes(graph);
+  if (!types) return graph;
   const GroupFinder finder(graph, stays_apart);
   std::map<int, Group> groups;
   std::vector<bool> merged(graph.size());
   for (int id = graph.size() - 1; id >= 0; --id) {
     if (merged[id]) continue;
     const Group group = finder.EndingAt(id);
-    if (group.members.size() < 2) continue;
+    if (group.members.size() < 2 || (*types)[group.source] != DType::kFloat32) continue;
     for (const int member : group.members) merged[member] = true;
     groups[id] = group;
   }

@@ -12,7 +12,7 @@ Graph DropIdentities(const Graph& graph) {
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
     if (!Holds<FIsIdentity>(node)) return std::nullopt;
-    return std::vector{rewriter.Map(node.inputs[0])};
+    return rewriter.Map(std::vector(node.inputs.begin(), node.inputs.begin() + node.num_outputs));
   });
 }
 

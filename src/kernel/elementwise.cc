@@ -1,39 +1,17 @@
 #include "kernel/elementwise.h"
 
+#include <array>
+#include <functional>
 #include <map>
 #include <utility>
 
-#include "kernel/math.h"
+#include "kernel/float_functions.h"
 #include "requant/plugin/format.h"
 
 namespace requant::kernel {
 namespace {
 
-float Add(float a, float b) { return a + b; }
-float Subtract(float a, float b) { return a - b; }
-float Multiply(float a, float b) { return a * b; }
-float Divide(float a, float b) { return a / b; }
-float Maximum(float a, float b) { return std::max(a, b); }
-float Minimum(float a, float b) { return std::min(a, b); }
-float Power(float a, float b) { return static_cast<float>(std::pow(double{a}, double{b})); }
-float Leaky(float x, float slope) { return x < 0 ? x * slope : x; }
-float Elu(float x, float alpha) { return x > 0 ? x : alpha * ExpMinusOne(std::min(x, 0.0F)); }
-
-float Clip(float x, float lower, float upper) { return std::min(std::max(x, lower), upper); }
-float HardSigmoid(float x, float slope, float offset) { return Clip(x * slope + offset, 0, 1); }
-
-float Identity(float x) { return x; }
-float Relu(float x) { return std::max(x, 0.0F); }
-float Negative(float x) { return -x; }
-float Abs(float x) { return std::abs(x); }
-float Square(float x) { return x * x; }
-float Sqrt(float x) { return std::sqrt(x); }
-float ReciprocalSqrt(float x) { return 1 / std::sqrt(x); }
-float Softsign(float x) { return x / (1 + std::abs(x)); }
-float Selu(float x) { return 1.05070099F * Elu(x, 1.67326324F); }
-float Gelu(float x) { return 0.5F * x * (1 + Erf(x * 0.707106781F)); }
-float HardSwish(float x) { return x * (Clip(x + 3, 0, 6) / 6); }
-float Swish(float x) { return x * Sigmoid(x); }
+using namespace floats;
 
 template <auto kFunction, bool kReversed = false>
 void UnaryLoop(const float* in, int64_t count, float alpha, float beta, float* out) {
@@ -62,6 +40,8 @@ void BinaryLoop(const BlockLoop::Block& block, const float* a_data, const float*
       for (int64_t col = 0; col < block.cols; ++col) out[col] = kFunction(a[col], b[col]);
     } else if (left.col_stride == 1 && right.col_stride == 0) {
       UnaryLoop<kFunction>(a, block.cols, *b, 0, out);
+    } else if (left.col_stride == 0 && right.col_stride == 1) {
+      UnaryLoop<kFunction, true>(b, block.cols, *a, 0, out);
     } else {
       for (int64_t col = 0; col < block.cols; ++col) {
         out[col] = kFunction(a[col * left.col_stride], b[col * right.col_stride]);
@@ -70,55 +50,155 @@ void BinaryLoop(const BlockLoop::Block& block, const float* a_data, const float*
   }
 }
 
-template <class Loop>
-Loop Find(const std::map<std::string, Loop>& loops, const std::string& name) {
-  const auto found = loops.find(name);
-  if (found == loops.end()) Fail("there is no function '{}'", name);
-  return found->second;
+struct Loops {
+  Binary::Loop both;
+  Unary::Loop constant_second;
+  Unary::Loop constant_first;
+};
+
+template <auto kFunction>
+constexpr Loops kLoopsOf{BinaryLoop<kFunction>, UnaryLoop<kFunction>, UnaryLoop<kFunction, true>};
+
+/// Nulls if there is no such function.
+Loops FindBinaryLoops(const std::string& name) {
+  static const std::map<std::string, Loops> kLoops{
+      {"add", kLoopsOf<Apply<std::plus>>},
+      {"and", kLoopsOf<Apply<std::logical_and>>},
+      {"arctan2", kLoopsOf<RoundedOfTwo<std::atan2>>},
+      {"copysign", kLoopsOf<RoundedOfTwo<std::copysign>>},
+      {"div", kLoopsOf<Apply<std::divides>>},
+      {"equal", kLoopsOf<Apply<std::equal_to>>},
+      {"floor_divide", kLoopsOf<FloorDivide>},
+      {"fmod", kLoopsOf<RoundedOfTwo<std::fmod>>},
+      {"greater", kLoopsOf<Apply<std::greater>>},
+      {"greater_equal", kLoopsOf<Apply<std::greater_equal>>},
+      {"hypot", kLoopsOf<RoundedOfTwo<std::hypot>>},
+      {"leaky", kLoopsOf<Leaky>},
+      {"less", kLoopsOf<Apply<std::less>>},
+      {"less_equal", kLoopsOf<Apply<std::less_equal>>},
+      {"maximum", kLoopsOf<Maximum>},
+      {"minimum", kLoopsOf<Minimum>},
+      {"mod", kLoopsOf<Modulo>},
+      {"mul", kLoopsOf<Apply<std::multiplies>>},
+      {"not_equal", kLoopsOf<Apply<std::not_equal_to>>},
+      {"or", kLoopsOf<Apply<std::logical_or>>},
+      {"power", kLoopsOf<Power>},
+      {"sub", kLoopsOf<Apply<std::minus>>},
+      {"xor", kLoopsOf<Xor>},
+  };
+  const auto found = kLoops.find(name);
+  return found == kLoops.end() ? Loops{} : found->second;
+}
+
+Unary::Loop FindUnaryLoop(const std::string& name) {
+  static const std::map<std::string, Unary::Loop> kLoops{
+      {"abs", UnaryLoop<Abs>},
+      {"arccos", UnaryLoop<Rounded<std::acos>>},
+      {"arccosh", UnaryLoop<Rounded<std::acosh>>},
+      {"arcsin", UnaryLoop<Rounded<std::asin>>},
+      {"arcsinh", UnaryLoop<Rounded<std::asinh>>},
+      {"arctan", UnaryLoop<Rounded<std::atan>>},
+      {"arctanh", UnaryLoop<Rounded<std::atanh>>},
+      {"around", UnaryLoop<RoundTiesToEven>},
+      {"cbrt", UnaryLoop<Rounded<std::cbrt>>},
+      {"ceil", UnaryLoop<Ceil>},
+      {"clip", UnaryLoop<Clip>},
+      {"cos", UnaryLoop<Rounded<std::cos>>},
+      {"cosh", UnaryLoop<Rounded<std::cosh>>},
+      {"degrees", UnaryLoop<Degrees>},
+      {"elu", UnaryLoop<Elu>},
+      {"erf", UnaryLoop<Erf>},
+      {"exp", UnaryLoop<Exp>},
+      {"expm1", UnaryLoop<Rounded<std::expm1>>},
+      {"floor", UnaryLoop<Floor>},
+      {"gelu", UnaryLoop<Gelu>},
+      {"gelu_tanh", UnaryLoop<GeluByTanh>},
+      {"hard_sigmoid", UnaryLoop<HardSigmoid>},
+      {"hard_swish", UnaryLoop<HardSwish>},
+      {"identity", UnaryLoop<Identity>},
+      {"isfinite", UnaryLoop<IsFinite>},
+      {"isinf", UnaryLoop<IsInfinite>},
+      {"isnan", UnaryLoop<IsNan>},
+      {"isneginf", UnaryLoop<IsMinusInfinity>},
+      {"isposinf", UnaryLoop<IsPlusInfinity>},
+      {"log", UnaryLoop<Log>},
+      {"log10", UnaryLoop<Rounded<std::log10>>},
+      {"log1p", UnaryLoop<Rounded<std::log1p>>},
+      {"log2", UnaryLoop<Rounded<std::log2>>},
+      {"log_sigmoid", UnaryLoop<LogSigmoid>},
+      {"logical_not", UnaryLoop<Not>},
+      {"mish", UnaryLoop<Mish>},
+      {"negative", UnaryLoop<Negative>},
+      {"radians", UnaryLoop<Radians>},
+      {"rcbrt", UnaryLoop<ReciprocalCbrt>},
+      {"reciprocal", UnaryLoop<Reciprocal>},
+      {"relu", UnaryLoop<Relu>},
+      {"rint", UnaryLoop<RoundTiesDown>},
+      {"round", UnaryLoop<RoundTiesAway>},
+      {"rsqrt", UnaryLoop<ReciprocalSqrt>},
+      {"selu", UnaryLoop<Selu>},
+      {"sigmoid", UnaryLoop<Sigmoid>},
+      {"sign", UnaryLoop<Sign>},
+      {"sin", UnaryLoop<Rounded<std::sin>>},
+      {"sinh", UnaryLoop<Rounded<std::sinh>>},
+      {"smooth_l1", UnaryLoop<SmoothL1>},
+      {"softrelu", UnaryLoop<Softplus>},
+      {"softsign", UnaryLoop<Softsign>},
+      {"sqrt", UnaryLoop<Sqrt>},
+      {"square", UnaryLoop<Square>},
+      {"swish", UnaryLoop<Swish>},
+      {"tan", UnaryLoop<Rounded<std::tan>>},
+      {"tanh", UnaryLoop<Tanh>},
+      {"trunc", UnaryLoop<Trunc>},
+  };
+  if (const auto found = kLoops.find(name); found != kLoops.end()) return found->second;
+  if (name[0] == 'r') return FindBinaryLoops(name.substr(1)).constant_first;
+  return FindBinaryLoops(name).constant_second;
+}
+
+bool IsFloat(const Tensor& tensor) { return tensor.dtype() == DType::kFloat32; }
+
+BlockLoop Broadcasting(const Tensor& a, const Tensor& b, const Tensor& out) {
+  const int rank = out.shape().rank();
+  return {out.shape(), {out.strides(), BroadcastStrides(a, rank), BroadcastStrides(b, rank)}};
+}
+
+/// Takes tensors of any types through a working type, in which `loop(a, b, count)` updates a.
+template <class Work, class Loop>
+void ApplyConverted(const Loop& loop, const Tensor& a, const Tensor& b, const Tensor& out) {
+  Broadcasting(a, b, out).Run([&](const BlockLoop::Block& block) {
+    constexpr int64_t kChunk = 256;
+    std::array<Work, kChunk> left;
+    std::array<Work, kChunk> right;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      for (int64_t col = 0; col < block.cols; col += kChunk) {
+        const int64_t count = std::min(kChunk, block.cols - col);
+        const auto start = [&](const Placement& at) {
+          return at.offset + row * at.row_stride + col * at.col_stride;
+        };
+        Load(a, start(block.at[1]), block.at[1].col_stride, count, left.data());
+        Load(b, start(block.at[2]), block.at[2].col_stride, count, right.data());
+        loop(left.data(), right.data(), count);
+        Store(left.data(), count, out, start(block.at[0]));
+      }
+    }
+  });
 }
 
 }  // namespace
 
 Unary::Unary(std::string name, float alpha, float beta)
-    : name_(std::move(name)), alpha_(alpha), beta_(beta) {
-  static const std::map<std::string, decltype(loop_)> kLoops{
-      {"abs", UnaryLoop<Abs>},
-      {"add", UnaryLoop<Add>},
-      {"clip", UnaryLoop<Clip>},
-      {"div", UnaryLoop<Divide>},
-      {"elu", UnaryLoop<Elu>},
-      {"erf", UnaryLoop<Erf>},
-      {"exp", UnaryLoop<Exp>},
-      {"gelu", UnaryLoop<Gelu>},
-      {"hard_sigmoid", UnaryLoop<HardSigmoid>},
-      {"hard_swish", UnaryLoop<HardSwish>},
-      {"identity", UnaryLoop<Identity>},
-      {"leaky", UnaryLoop<Leaky>},
-      {"log", UnaryLoop<Log>},
-      {"maximum", UnaryLoop<Maximum>},
-      {"minimum", UnaryLoop<Minimum>},
-      {"mul", UnaryLoop<Multiply>},
-      {"negative", UnaryLoop<Negative>},
-      {"power", UnaryLoop<Power>},
-      {"rdiv", UnaryLoop<Divide, true>},
-      {"relu", UnaryLoop<Relu>},
-      {"rpower", UnaryLoop<Power, true>},
-      {"rsqrt", UnaryLoop<ReciprocalSqrt>},
-      {"rsub", UnaryLoop<Subtract, true>},
-      {"selu", UnaryLoop<Selu>},
-      {"sigmoid", UnaryLoop<Sigmoid>},
-      {"softrelu", UnaryLoop<Softplus>},
-      {"softsign", UnaryLoop<Softsign>},
-      {"sqrt", UnaryLoop<Sqrt>},
-      {"square", UnaryLoop<Square>},
-      {"sub", UnaryLoop<Subtract>},
-      {"swish", UnaryLoop<Swish>},
-      {"tanh", UnaryLoop<Tanh>},
-  };
-  loop_ = Find(kLoops, name_);
+    : loop_(FindUnaryLoop(name)), name_(std::move(name)), alpha_(alpha), beta_(beta) {
+  if (loop_ == nullptr) Fail("there is no function '{}'", name_);
 }
 
 void Unary::Apply(const Tensor& in, const Tensor& out) const {
+  if (!IsFloat(in) || !IsFloat(out)) {
+    const IntegerLoop exact = IsFloat(in) ? nullptr : FindIntegerLoop(name_);
+    if (exact != nullptr) return ApplyConverted<Integer>(exact, in, in, out);
+    return ApplyConverted<float>([&](float* x, const float*, int64_t count) { Apply(x, count, x); },
+                                 in, in, out);
+  }
   const float* from = in.data<float>();
   float* to = out.data<float>();
   ParallelFor(in.size(), GrainFor(1), [&](int64_t begin, int64_t end, int) {
@@ -126,22 +206,26 @@ void Unary::Apply(const Tensor& in, const Tensor& out) const {
   });
 }
 
-Binary::Binary(const std::string& name) {
-  static const std::map<std::string, decltype(loop_)> kLoops{
-      {"add", BinaryLoop<Add>},         {"div", BinaryLoop<Divide>},
-      {"leaky", BinaryLoop<Leaky>},     {"maximum", BinaryLoop<Maximum>},
-      {"minimum", BinaryLoop<Minimum>}, {"mul", BinaryLoop<Multiply>},
-      {"power", BinaryLoop<Power>},     {"sub", BinaryLoop<Subtract>},
-  };
-  loop_ = Find(kLoops, name);
+Binary::Binary(const std::string& name)
+    : loop_(FindBinaryLoops(name).both), integer_loop_(FindIntegerLoop(name)) {
+  if (loop_ == nullptr) Fail("there is no function '{}'", name);
 }
 
 void Binary::Apply(const Tensor& a, const Tensor& b, const Tensor& out) const {
-  const int rank = out.shape().rank();
-  BlockLoop(out.shape(), {out.strides(), BroadcastStrides(a, rank), BroadcastStrides(b, rank)})
-      .Run([&](const BlockLoop::Block& block) {
-        loop_(block, a.data<float>(), b.data<float>(), out.data<float>());
-      });
+  if (IsFloat(a) && IsFloat(b) && IsFloat(out)) {
+    Broadcasting(a, b, out).Run([&](const BlockLoop::Block& block) {
+      loop_(block, a.data<float>(), b.data<float>(), out.data<float>());
+    });
+  } else if (IsFloat(a) || IsFloat(b) || IsFloat(out) || integer_loop_ == nullptr) {
+    ApplyConverted<float>([&](float* x, const float* y, int64_t count) { Apply(x, y, count, x); },
+                          a, b, out);
+  } else {
+    ApplyToIntegers(integer_loop_, a, b, out);
+  }
+}
+
+void ApplyToIntegers(IntegerLoop loop, const Tensor& a, const Tensor& b, const Tensor& out) {
+  ApplyConverted<Integer>(loop, a, b, out);
 }
 
 void ScaleAndShift(const Tensor& in, const Tensor& scale, const Tensor& shift, const Tensor& out) {
@@ -150,10 +234,12 @@ void ScaleAndShift(const Tensor& in, const Tensor& scale, const Tensor& shift, c
                           BroadcastStrides(shift, rank)})
       .Run([&](BlockLoop::Block block) {
         // The second loop finds the block in the cache.
-        BinaryLoop<Multiply>(block, in.data<float>(), scale.data<float>(), out.data<float>());
+        BinaryLoop<Apply<std::multiplies>>(block, in.data<float>(), scale.data<float>(),
+                                           out.data<float>());
         block.at[1] = block.at[0];
         block.at[2] = block.at[3];
-        BinaryLoop<Add>(block, out.data<float>(), shift.data<float>(), out.data<float>());
+        BinaryLoop<Apply<std::plus>>(block, out.data<float>(), shift.data<float>(),
+                                     out.data<float>());
       });
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
-// Float functions of one and of two values, by name.
+// Functions of one and of two values, by name. Tensors may have any types. Where none is float, a
+// function that kernel/integer_functions.h has is exact; all else is computed in float.
 
 #include <cstdint>
 #include <string>
 
 #include "core/strided.h"
+#include "kernel/integer_functions.h"
 #include "requant/tensor.h"
 
 namespace requant::kernel {
@@ -13,6 +15,8 @@ namespace requant::kernel {
 /// A function of one value, and the constants that it takes.
 class Unary {
  public:
+  using Loop = void (*)(const float* in, int64_t count, float alpha, float beta, float* out);
+
   /// Throws for an unknown name. A binary function's name means f(x, alpha), and with an "r" in
   /// front f(alpha, x).
   explicit Unary(std::string name, float alpha = 0, float beta = 0);
@@ -25,11 +29,11 @@ class Unary {
   void Apply(const float* in, int64_t count, float* out) const {
     loop_(in, count, alpha_, beta_, out);
   }
-  /// On all threads, for tensors of one layout.
+  /// On all threads, for tensors of one layout. For integers and a constant, use Binary.
   void Apply(const Tensor& in, const Tensor& out) const;
 
  private:
-  void (*loop_)(const float*, int64_t, float, float, float*);
+  Loop loop_;
   std::string name_;
   float alpha_;
   float beta_;
@@ -38,6 +42,8 @@ class Unary {
 /// A function of two values.
 class Binary {
  public:
+  using Loop = void (*)(const BlockLoop::Block&, const float* a, const float* b, float* out);
+
   /// Throws for an unknown name.
   explicit Binary(const std::string& name);
 
@@ -50,8 +56,12 @@ class Binary {
   void Apply(const Tensor& a, const Tensor& b, const Tensor& out) const;
 
  private:
-  void (*loop_)(const BlockLoop::Block&, const float*, const float*, float*);
+  Loop loop_;
+  IntegerLoop integer_loop_;
 };
+
+/// Like Binary::Apply, for the functions that floats lack.
+void ApplyToIntegers(IntegerLoop loop, const Tensor& a, const Tensor& b, const Tensor& out);
 
 /// out = in * scale + shift, where both broadcast, in one pass.
 void ScaleAndShift(const Tensor& in, const Tensor& scale, const Tensor& shift, const Tensor& out);

@@ -9,7 +9,8 @@ namespace {
 using kernel::Unary;
 
 struct ActivationParam : dmlc::Parameter<ActivationParam> {
-  static constexpr std::array kFunctions = {"relu", "sigmoid", "tanh", "softrelu", "softsign"};
+  static constexpr std::array kFunctions = {"relu",     "sigmoid",     "tanh", "softrelu",
+                                            "softsign", "log_sigmoid", "mish"};
   int act_type;
 
   DMLC_DECLARE_PARAMETER(ActivationParam) {
@@ -22,7 +23,7 @@ struct ActivationParam : dmlc::Parameter<ActivationParam> {
 REQUANT_REGISTER_PARAMETER(ActivationParam);
 
 struct LeakyReluParam : dmlc::Parameter<LeakyReluParam> {
-  enum Kind { kLeaky, kElu, kSelu, kGelu, kRrelu, kPrelu };
+  enum Kind { kLeaky, kElu, kSelu, kGelu, kGeluErf, kGeluTanh, kRrelu, kPrelu };
   int act_type;
   float slope;
   float lower_bound;
@@ -34,6 +35,8 @@ struct LeakyReluParam : dmlc::Parameter<LeakyReluParam> {
         .add_enum("elu", kElu)
         .add_enum("selu", kSelu)
         .add_enum("gelu", kGelu)
+        .add_enum("gelu_erf", kGeluErf)
+        .add_enum("gelu_tanh", kGeluTanh)
         .add_enum("rrelu", kRrelu)
         .add_enum("prelu", kPrelu)
         .set_default(kLeaky)
@@ -60,7 +63,10 @@ std::optional<Unary> LeakyFunction(const Node& node) {
     case LeakyReluParam::kSelu:
       return Unary("selu");
     case LeakyReluParam::kGelu:
+    case LeakyReluParam::kGeluErf:
       return Unary("gelu");
+    case LeakyReluParam::kGeluTanh:
+      return Unary("gelu_tanh");
     default:
       return std::nullopt;
   }
@@ -105,7 +111,8 @@ void QuantizedPrelu(const OpCall& call) {
 }  // namespace
 
 REQUANT_REGISTER_OP(Activation)
-    .describe("Applies relu, sigmoid, tanh, softrelu or softsign to each element.")
+    .describe(
+        "Applies relu, sigmoid, tanh, softrelu, softsign, log_sigmoid or mish to each element.")
     .params<ActivationParam>()
     .family(UnaryOp([](const Node& node) {
       return Unary(ActivationParam::kFunctions.at(node.param<ActivationParam>().act_type));
@@ -114,7 +121,8 @@ REQUANT_REGISTER_OP(Activation)
 
 REQUANT_REGISTER_OP(LeakyReLU)
     .describe(
-        "Applies leaky, elu, selu, gelu, rrelu or prelu to each element. prelu takes its slopes as "
+        "Applies leaky, elu, selu, gelu, gelu_tanh, rrelu or prelu to each element. prelu takes "
+        "its slopes as "
         "`gamma`.")
     .params<LeakyReluParam>()
     .inputs({"data", "gamma"},

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "kernel/function.h"
 #include "operator/common.h"
 
@@ -20,12 +22,46 @@ inline std::optional<kernel::Unary> UnaryOf(const Node& node) {
   return unary != nullptr ? (*unary)(node) : std::nullopt;
 }
 
+/// The type in which NumPy mode combines two others. A float wins over any integer.
+DType CommonType(DType a, DType b);
+/// Throws unless every input is an integer or bool.
+void RequireIntegers(const Node& node, const DTypes& in);
+
+/// Finds the operator that the first name stands for, or adds it. The other names are its aliases.
+inline Op& RegisterAs(const Names& names) {
+  return Op::Register(names[0]).alias({names.begin() + 1, names.end()});
+}
+
 /// For Op::family: a float operator that applies `unary` to each element.
 std::function<void(Op&)> UnaryOp(const FUnary::Type& unary);
 /// For Op::family: and has a quantized form, by a clamp or a table.
 void QuantizedByTable(Op& op);
 /// That form.
 Node UnaryTwin(const Node& node, const kernel::Unary& unary);
+
+struct ScalarParam : dmlc::Parameter<ScalarParam> {
+  double scalar;
+  bool is_int;
+
+  DMLC_DECLARE_PARAMETER(ScalarParam) {
+    DMLC_DECLARE_FIELD(scalar).set_default(1).describe("The constant.");
+    DMLC_DECLARE_FIELD(is_int).set_default(true).describe(
+        "For integer data: truncates the constant. Otherwise the data becomes float.");
+  }
+};
+
+/// One number, as a tensor without axes: a float32, or else an int64.
+class ScalarTensor {
+ public:
+  ScalarTensor(double value, bool is_float) : dtype_(is_float ? DType::kFloat32 : DType::kInt64) {
+    ConvertElements(&value, DType::kFloat64, bytes_.data(), dtype_, 1);
+  }
+  Tensor View() { return Tensor::View(bytes_.data(), dtype_, {}); }
+
+ private:
+  DType dtype_;
+  alignas(int64_t) std::array<std::byte, sizeof(int64_t)> bytes_{};
+};
 
 struct ClipParam : dmlc::Parameter<ClipParam> {
   std::optional<float> a_min;

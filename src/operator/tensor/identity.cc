@@ -1,5 +1,6 @@
 // Operators that hand their input on: copies, casts, and what only matters in training.
 
+#include "kernel/cast.h"
 #include "operator/common.h"
 
 namespace requant {
@@ -28,6 +29,21 @@ struct CastParam : dmlc::Parameter<CastParam> {
 };
 REQUANT_REGISTER_PARAMETER(CastParam);
 
+struct MulticastParam : dmlc::Parameter<MulticastParam> {
+  int num_outputs;
+
+  DMLC_DECLARE_PARAMETER(MulticastParam) {
+    DMLC_DECLARE_FIELD(num_outputs).describe("The number of inputs, and of outputs.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(MulticastParam);
+
+NamesOf OneForEach(const std::string& stem) {
+  return [=](const Node& node) {
+    return NumberedNames(stem, node.param<MulticastParam>().num_outputs);
+  };
+}
+
 DTypes CastType(const Node& node, const DTypes& /*in*/) {
   const std::string& name = node.param<CastParam>().dtype;
   const std::optional<DType> dtype = DTypeFromName(name);
@@ -36,10 +52,7 @@ DTypes CastType(const Node& node, const DTypes& /*in*/) {
   return {IsFloating(*dtype) ? DType::kFloat32 : *dtype};
 }
 
-void Convert(const OpCall& call) {
-  ConvertElements(call.in[0].raw(), call.in[0].dtype(), call.out[0].raw(), call.out[0].dtype(),
-                  call.in[0].size());
-}
+void Convert(const OpCall& call) { kernel::Cast(call.in[0], call.out[0]); }
 
 void HandsOn(Op& op) {
   op.set_attr<FInferShape>(FirstShape)
@@ -51,9 +64,15 @@ void HandsOn(Op& op) {
 
 }  // namespace
 
-REQUANT_REGISTER_OP(_copy).describe("The input.").alias({"identity"}).family(HandsOn);
+REQUANT_REGISTER_OP(_copy)
+    .describe("The input.")
+    .alias({"identity", "_np_copy", "_npi_copy"})
+    .family(HandsOn);
 
-REQUANT_REGISTER_OP(BlockGrad).describe("The input.").alias({"stop_gradient"}).family(HandsOn);
+REQUANT_REGISTER_OP(BlockGrad)
+    .describe("The input.")
+    .alias({"stop_gradient", "_npx_stop_gradient"})
+    .family(HandsOn);
 
 REQUANT_REGISTER_OP(MakeLoss).describe("The input.").alias({"make_loss"}).family(HandsOn);
 
@@ -80,7 +99,7 @@ REQUANT_REGISTER_OP(SVMOutput)
 
 REQUANT_REGISTER_OP(Cast)
     .describe("Converts to another type. Every float type is float32.")
-    .alias({"cast", "amp_cast"})
+    .alias({"cast", "_npi_cast", "_npx_cast"})
     .params<CastParam>()
     .set_attr<FInferShape>(FirstShape)
     .set_attr<FInferType>(CastType)
@@ -89,5 +108,29 @@ REQUANT_REGISTER_OP(Cast)
     })
     .set_attr<FCompute>(Convert)
     .set_attr<FFollowsLayout>(true);
+
+REQUANT_REGISTER_OP(amp_cast)
+    .describe("Converts between float types, and so hands the input on.")
+    .alias({"_npi_amp_cast"})
+    .params<CastParam>()
+    .family(HandsOn);
+
+REQUANT_REGISTER_OP(amp_multicast)
+    .describe("Converts floats to one float type, and so hands the inputs on.")
+    .alias({"_npi_amp_multicast"})
+    .params<MulticastParam>()
+    .ignore_attrs({"cast_narrow"})
+    .inputs({"data0", "data1"}, OneForEach("data"))
+    .outputs({"output0", "output1"}, OneForEach("output"))
+    .set_attr<FInferShape>([](const Node&, InputShapes& in) {
+      Shapes shapes(in.size());
+      for (int input = 0; input < in.size(); ++input) shapes[input] = in[input];
+      return shapes;
+    })
+    .set_attr<FInferType>([](const Node&, const DTypes& in) { return in; })
+    .set_attr<FCompute>([](const OpCall& call) {
+      for (size_t index = 0; index < call.in.size(); ++index) Copy(call.in[index], call.out[index]);
+    })
+    .set_attr<FIsIdentity>(Always);
 
 }  // namespace requant

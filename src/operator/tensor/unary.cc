@@ -1,4 +1,4 @@
-// Float functions of one value, with or without a constant.
+// Functions of one value.
 
 #include "operator/tensor/elementwise.h"
 
@@ -6,6 +6,7 @@ namespace requant {
 
 REQUANT_REGISTER_PARAMETER(ClipParam);
 REQUANT_REGISTER_PARAMETER(FunctionParam);
+REQUANT_REGISTER_PARAMETER(ScalarParam);
 
 Bounds ClipParam::bounds() const {
   const Bounds both{a_min.value_or(-INFINITY), a_max.value_or(INFINITY)};
@@ -17,14 +18,14 @@ namespace {
 
 using kernel::Unary;
 
-struct ScalarParam : dmlc::Parameter<ScalarParam> {
-  double scalar;
+struct AroundParam : dmlc::Parameter<AroundParam> {
+  int decimals;
 
-  DMLC_DECLARE_PARAMETER(ScalarParam) {
-    DMLC_DECLARE_FIELD(scalar).set_default(1).describe("The constant.");
+  DMLC_DECLARE_PARAMETER(AroundParam) {
+    DMLC_DECLARE_FIELD(decimals).set_default(0).set_range(-30, 30).describe("The places to keep.");
   }
 };
-REQUANT_REGISTER_PARAMETER(ScalarParam);
+REQUANT_REGISTER_PARAMETER(AroundParam);
 
 struct HardSigmoidParam : dmlc::Parameter<HardSigmoidParam> {
   float alpha;
@@ -55,62 +56,101 @@ void MapsFloats(Op& op) {
       .set_attr<FInPlace>(FirstInput);
 }
 
-/// A function with a pole or with unbounded growth is of no use on 256 values.
+/// A function with a pole, a jump or unbounded growth is of no use on 256 values.
 enum class InInt8 { kNo, kYes };
 
 struct Row {
-  const char* op;
-  Names aliases;
-  const char* function;
+  Names names;  ///< The first is also the function's.
   const char* description;
-  InInt8 in_int8;
+  InInt8 in_int8 = InInt8::kNo;
 };
 
-Op& Register(const Row& row, const FUnary::Type& unary) {
-  Op& op = Op::Register(row.op).alias(row.aliases).describe(row.description).family(UnaryOp(unary));
-  return row.in_int8 == InInt8::kYes ? op.family(QuantizedByTable) : op;
+[[maybe_unused]] const bool kPlainFunctions = [] {
+  for (const Row& row : std::initializer_list<Row>{
+           {{"abs", "_npi_abs", "_npi_absolute"}, "|x|", InInt8::kYes},
+           {{"erf", "_npx_erf"}, "The error function.", InInt8::kYes},
+           {{"negative", "_npi_negative"}, "-x", InInt8::kYes},
+           {{"relu", "_npx_relu"}, "max(x, 0)", InInt8::kYes},
+           {{"sigmoid", "_npx_sigmoid"}, "1 / (1 + e^-x)", InInt8::kYes},
+           {{"log_sigmoid", "_npx_log_sigmoid"}, "ln(sigmoid(x))", InInt8::kYes},
+           {{"mish", "_npx_mish"}, "x * tanh(ln(1 + e^x))", InInt8::kYes},
+           {{"softsign"}, "x / (1 + |x|)", InInt8::kYes},
+           {{"square", "_npi_square"}, "x^2", InInt8::kYes},
+           {{"tanh", "_npi_tanh"}, "The hyperbolic tangent.", InInt8::kYes},
+           {{"exp", "_npi_exp"}, "e^x"},
+           {{"expm1", "_npi_expm1"}, "e^x - 1"},
+           {{"log", "_npi_log"}, "The natural logarithm."},
+           {{"log1p", "_npi_log1p"}, "ln(1 + x)"},
+           {{"log2", "_npi_log2"}, "The logarithm to base 2."},
+           {{"log10", "_npi_log10"}, "The logarithm to base 10."},
+           {{"sqrt", "_npi_sqrt"}, "The square root."},
+           {{"rsqrt", "_npx_rsqrt"}, "1 / sqrt(x)"},
+           {{"cbrt", "_npi_cbrt"}, "The cube root."},
+           {{"rcbrt", "_npx_rcbrt"}, "1 / cbrt(x)"},
+           {{"reciprocal", "_npi_reciprocal"}, "1 / x"},
+           {{"sign", "_npi_sign"}, "-1, 0 or 1."},
+           {{"floor", "_npi_floor"}, "Rounds down."},
+           {{"ceil", "_npi_ceil"}, "Rounds up."},
+           {{"trunc", "fix", "_npi_trunc", "_npi_fix"}, "Rounds towards 0."},
+           {{"round"}, "Rounds to nearest, ties away from 0."},
+           {{"rint", "_npi_rint"}, "Rounds to nearest, ties down."},
+           {{"sin", "_npi_sin"}, "The sine."},
+           {{"cos", "_npi_cos"}, "The cosine."},
+           {{"tan", "_npi_tan"}, "The tangent."},
+           {{"sinh", "_npi_sinh"}, "The hyperbolic sine."},
+           {{"cosh", "_npi_cosh"}, "The hyperbolic cosine."},
+           {{"arcsin", "_npi_arcsin"}, "The inverse of sin."},
+           {{"arccos", "_npi_arccos"}, "The inverse of cos."},
+           {{"arctan", "_npi_arctan"}, "The inverse of tan."},
+           {{"arcsinh", "_npi_arcsinh"}, "The inverse of sinh."},
+           {{"arccosh", "_npi_arccosh"}, "The inverse of cosh."},
+           {{"arctanh", "_npi_arctanh"}, "The inverse of tanh."},
+           {{"degrees", "_npi_degrees"}, "From radians to degrees."},
+           {{"radians", "_npi_radians"}, "From degrees to radians."},
+       }) {
+    Op& op = RegisterAs(row.names)
+                 .describe(row.description)
+                 .family(UnaryOp([unary = Unary(row.names[0])](const Node&) { return unary; }));
+    if (kernel::FindIntegerLoop(row.names[0]) != nullptr) op.set_attr<FInferType>(SameTypes);
+    if (row.in_int8 == InInt8::kYes) op.family(QuantizedByTable);
+  }
+  return true;
+}();
+
+[[maybe_unused]] const bool kTests = [] {
+  for (const auto& [function, description] :
+       {std::pair{"logical_not", "x == 0"},
+        {"isnan", "Whether x is NaN"},
+        {"isinf", "Whether x is infinite"},
+        {"isposinf", "x == inf"},
+        {"isneginf", "x == -inf"},
+        {"isfinite", "Whether x is neither infinite nor NaN"}}) {
+    Op::Register(Format("_npi_{}", function))
+        .describe(Format("{}, as bool.", description))
+        .family(MapsFloats)
+        .set_attr<FInferType>([](const Node&, const DTypes&) { return DTypes{DType::kBool}; })
+        .set_attr<FCompute>([unary = Unary(function)](const OpCall& call) {
+          unary.Apply(call.in[0], call.out[0]);
+        });
+  }
+  return true;
+}();
+
+void Clip(const OpCall& call) {
+  static const kernel::Binary kMaximum("maximum");
+  static const kernel::Binary kMinimum("minimum");
+  const Unary clip = ClipFunction(call.node);
+  if (IsFloating(call.in[0].dtype())) return clip.Apply(call.in[0], call.out[0]);
+  kMaximum.Apply(call.in[0], ScalarTensor(clip.alpha(), false).View(), call.out[0]);
+  if (clip.beta() == INFINITY) return;
+  kMinimum.Apply(call.out[0], ScalarTensor(clip.beta(), false).View(), call.out[0]);
 }
 
-[[maybe_unused]] const bool kPlainFunctions = [] {
-  for (const Row& row :
-       std::initializer_list<Row>{{"abs", {}, "abs", "|x|", InInt8::kYes},
-                                  {"erf", {}, "erf", "The error function.", InInt8::kYes},
-                                  {"exp", {}, "exp", "e^x", InInt8::kNo},
-                                  {"log", {}, "log", "The natural logarithm.", InInt8::kNo},
-                                  {"negative", {}, "negative", "-x", InInt8::kYes},
-                                  {"relu", {}, "relu", "max(x, 0)", InInt8::kYes},
-                                  {"rsqrt", {}, "rsqrt", "1 / sqrt(x)", InInt8::kNo},
-                                  {"sigmoid", {}, "sigmoid", "1 / (1 + e^-x)", InInt8::kYes},
-                                  {"softsign", {}, "softsign", "x / (1 + |x|)", InInt8::kYes},
-                                  {"sqrt", {}, "sqrt", "The square root.", InInt8::kNo},
-                                  {"square", {}, "square", "x^2", InInt8::kYes},
-                                  {"tanh", {}, "tanh", "The hyperbolic tangent.", InInt8::kYes}}) {
-    Register(row, [name = row.function](const Node&) { return Unary(name); });
-  }
-  return true;
-}();
-
-[[maybe_unused]] const bool kScalarFunctions = [] {
-  for (const Row& row : std::initializer_list<Row>{
-           {"_plus_scalar", {"_PlusScalar"}, "add", "x + scalar", InInt8::kYes},
-           {"_minus_scalar", {"_MinusScalar"}, "sub", "x - scalar", InInt8::kYes},
-           {"_rminus_scalar", {"_RMinusScalar"}, "rsub", "scalar - x", InInt8::kYes},
-           {"_mul_scalar", {"_MulScalar"}, "mul", "x * scalar", InInt8::kYes},
-           {"_div_scalar", {"_DivScalar"}, "div", "x / scalar", InInt8::kYes},
-           {"_rdiv_scalar", {"_RDivScalar"}, "rdiv", "scalar / x", InInt8::kNo},
-           {"_power_scalar", {"_PowerScalar"}, "power", "x^scalar", InInt8::kNo},
-           {"_rpower_scalar", {"_RPowerScalar"}, "rpower", "scalar^x", InInt8::kNo},
-           {"_maximum_scalar", {"_MaximumScalar"}, "maximum", "max(x, scalar)", InInt8::kYes},
-           {"_minimum_scalar", {"_MinimumScalar"}, "minimum", "min(x, scalar)", InInt8::kYes}}) {
-    Register(row,
-             [name = row.function](const Node& node) {
-               return Unary(name, static_cast<float>(node.param<ScalarParam>().scalar));
-             })
-        .params<ScalarParam>()
-        .ignore_attrs({"is_int"});
-  }
-  return true;
-}();
+void Invert(const OpCall& call) {
+  const Tensor& in = call.in[0];
+  if (in.dtype() == DType::kBool) return Unary("logical_not").Apply(in, call.out[0]);
+  kernel::ApplyToIntegers(kernel::FindIntegerLoop("bitwise_not"), in, in, call.out[0]);
+}
 
 void ApplyFunction(const kernel::Function& function, const OpCall& call) {
   const float* in = call.in[0].data<float>();
@@ -173,9 +213,44 @@ void QuantizedByTable(Op& op) {
 
 REQUANT_REGISTER_OP(clip)
     .describe("min(max(x, a_min), a_max)")
+    .alias({"_npi_clip"})
     .params<ClipParam>()
     .family(UnaryOp(ClipFunction))
+    .set_attr<FInferType>(SameTypes)
+    .set_attr<FCompute>(Clip)
     .family(QuantizedByTable);
+
+REQUANT_REGISTER_OP(logical_not)
+    .describe("1 where x is 0, and 0 elsewhere.")
+    .family(UnaryOp([](const Node&) { return Unary("logical_not"); }))
+    .set_attr<FInferType>(SameTypes);
+
+REQUANT_REGISTER_OP(_npi_bitwise_not)
+    .describe("Inverts each bit.")
+    .family(MapsFloats)
+    .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+      RequireIntegers(node, in);
+      return in;
+    })
+    .set_attr<FCompute>(Invert);
+
+REQUANT_REGISTER_OP(_npi_around)
+    .describe("Rounds to nearest, ties to even.")
+    .params<AroundParam>()
+    .family(UnaryOp([](const Node& node) {
+      return Unary("around", static_cast<float>(std::pow(10, node.param<AroundParam>().decimals)));
+    }))
+    .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+      return node.param<AroundParam>().decimals < 0 ? FloatTypes(node, in) : in;
+    });
+
+REQUANT_REGISTER_OP(smooth_l1)
+    .describe("(scalar * x)^2 / 2 where |x| < 1 / scalar^2, and |x| - 0.5 / scalar^2 elsewhere.")
+    .alias({"_npx_smooth_l1"})
+    .params<ScalarParam>()
+    .family(UnaryOp([](const Node& node) {
+      return Unary("smooth_l1", static_cast<float>(node.param<ScalarParam>().scalar));
+    }));
 
 REQUANT_REGISTER_OP(hard_sigmoid)
     .describe("alpha * x + beta, clipped to [0, 1].")
