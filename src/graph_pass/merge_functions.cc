@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/inference.h"
+#include "graph/edge_map.h"
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
@@ -81,27 +81,41 @@ std::string FunctionText(const Graph& graph, const Group& group) {
   return function.ToString();
 }
 
-/// Nothing if the graph only makes sense with the types that a run gives to its inputs.
-std::optional<EdgeMap<DType>> KnownTypes(const Graph& graph) {
-  try {
-    return InferTypes(graph);
-  } catch (const Error&) {
-    return std::nullopt;
+/// The types, if each untyped input is given as `untyped`. A node that refuses that counts as
+/// giving float32, to which a run then converts the inputs.
+EdgeMap<DType> TypesGiven(const Graph& graph, DType untyped) {
+  EdgeMap<DType> types(graph);
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    DTypes out(node.num_outputs, node.dtype.value_or(node.is_input() ? untyped : DType::kFloat32));
+    try {
+      if (const auto* infer = AttrOf<FInferType>(node)) {
+        out = (*infer)(node, types.Gather(node.inputs));
+      }
+    } catch (const Error&) {
+      continue;
+    }
+    for (int index = 0; index < node.num_outputs; ++index) types[{id, index}] = out.at(index);
   }
+  return types;
 }
 
 }  // namespace
 
 Graph MergeFunctions(const Graph& graph, const std::function<bool(const Node&)>& stays_apart) {
-  const std::optional<EdgeMap<DType>> types = KnownTypes(graph);
-  if (!types) return graph;
+  // A function computes in float, but its pieces may also take integers.
+  const std::array types{TypesGiven(graph, DType::kFloat32), TypesGiven(graph, DType::kInt32),
+                         TypesGiven(graph, DType::kInt64)};
   const GroupFinder finder(graph, stays_apart);
   std::map<int, Group> groups;
   std::vector<bool> merged(graph.size());
   for (int id = graph.size() - 1; id >= 0; --id) {
     if (merged[id]) continue;
     const Group group = finder.EndingAt(id);
-    if (group.members.size() < 2 || (*types)[group.source] != DType::kFloat32) continue;
+    const auto is_float = [&](const EdgeMap<DType>& some) {
+      return IsFloating(some[group.source]);
+    };
+    if (group.members.size() < 2 || !std::all_of(types.begin(), types.end(), is_float)) continue;
     for (const int member : group.members) merged[member] = true;
     groups[id] = group;
   }

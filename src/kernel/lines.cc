@@ -23,10 +23,10 @@ struct Line {
     for (int64_t i = 0; i < length; ++i) sum += term((*this)[i]);
     return static_cast<float>(sum);
   }
-  float Max(float sign = 1) const {
+  float Max() const {
     float most = -INFINITY;
-    for (int64_t i = 0; i < length; ++i) most = std::max(most, sign * (*this)[i]);
-    return sign * most;
+    for (int64_t i = 0; i < length; ++i) most = std::max(most, (*this)[i]);
+    return most;
   }
   template <class Map>
   void Write(const Map& map) const {
@@ -104,17 +104,6 @@ void NormalizeLocally(const Lines& lines, const LocalResponse& response, const f
     for (int64_t i = 0; i < line.length; ++i) {
       float& result = line.out[i * line.stride];
       result = line[i] * Exp(-response.beta * Log(result));
-    }
-  });
-}
-
-void Reduce(const Lines& lines, Reduction reduction, const float* in, float* out) {
-  ForEachLine(lines, in, nullptr, [&](const Line& line, int64_t index) {
-    if (reduction == Reduction::kMax || reduction == Reduction::kMin) {
-      out[index] = line.Max(reduction == Reduction::kMax ? 1 : -1);
-    } else {
-      out[index] =
-          line.Sum(Same) / static_cast<float>(reduction == Reduction::kMean ? line.length : 1);
     }
   });
 }

@@ -41,9 +41,4 @@ struct LocalResponse {
 void NormalizeLocally(const Lines& lines, const LocalResponse& response, const float* in,
                       float* out);
 
-enum class Reduction { kSum, kMean, kMax, kMin };
-
-/// Writes one value for each line.
-void Reduce(const Lines& lines, Reduction reduction, const float* in, float* out);
-
 }  // namespace requant::kernel

@@ -69,13 +69,14 @@ TEST(MergeFunctions, MakesOneNodeOfHardSwishAndKeepsEveryBit) {
 
 TEST(MergeFunctions, StopsAtAPieceThatOthersReadAndAtASecondSource) {
   Network net;
-  const Edge gate = HardSigmoid(net, net.data);
-  const Edge gated = net.Op("elemwise_mul", {net.data, gate});
+  const Edge x = net.Relu(net.data);
+  const Edge gate = HardSigmoid(net, x);
+  const Edge gated = net.Op("elemwise_mul", {x, gate});
   const Edge other =
       net.Op("elemwise_add", {net.Op("tanh", {gated}), net.Op("Flatten", {net.data})});
-  EXPECT_THAT(
-      OpsOf(MergeFunctions(net.Done({other, gate}).graph())),
-      testing::UnorderedElementsAre("function", "elemwise_mul", "tanh", "Flatten", "elemwise_add"));
+  EXPECT_THAT(OpsOf(MergeFunctions(net.Done({other, gate}).graph())),
+              testing::UnorderedElementsAre("Activation", "function", "elemwise_mul", "tanh",
+                                            "Flatten", "elemwise_add"));
 }
 
 }  // namespace

@@ -1,9 +1,8 @@
-// Reductions over any set of axes.
+// Reductions over any set of axes: what all share, and MXNet's older operators.
 
-#include <bitset>
+#include "operator/tensor/reduce.h"
 
-#include "kernel/lines.h"
-#include "operator/common.h"
+#include "operator/tensor/elementwise.h"
 
 namespace requant {
 namespace {
@@ -23,68 +22,151 @@ struct ReduceParam : dmlc::Parameter<ReduceParam> {
 };
 REQUANT_REGISTER_PARAMETER(ReduceParam);
 
-std::bitset<Shape::kMaxRank> ReducedAxes(const Node& node, const Shape& data) {
+struct NormParam : dmlc::Parameter<NormParam> {
+  int ord;
+  std::string out_dtype;
+
+  DMLC_DECLARE_PARAMETER(NormParam) {
+    DMLC_DECLARE_FIELD(ord).set_default(2).set_range(1, 2).describe("The order: 1 or 2.");
+    DMLC_DECLARE_FIELD(out_dtype).set_default("None").describe("Default: the data's type.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(NormParam);
+
+struct MomentsParam : dmlc::Parameter<MomentsParam> {
+  Shape axes;
+  bool keepdims;
+
+  DMLC_DECLARE_PARAMETER(MomentsParam) {
+    DMLC_DECLARE_FIELD(axes).set_default({}).describe("The axes to reduce. Default: all.");
+    DMLC_DECLARE_FIELD(keepdims).set_default(false).describe("Keeps them, with extent 1.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(MomentsParam);
+
+Reducing Older(Reduction reduction, const Shape& axes, bool keepdims, bool exclude = false) {
+  if (axes.rank() == 0) return {reduction, std::nullopt, keepdims, false, true};
+  return {reduction, axes, keepdims, exclude, true};
+}
+
+Reducing Older(Reduction reduction, const Node& node) {
   const auto& param = node.param<ReduceParam>();
-  std::bitset<Shape::kMaxRank> named;
-  for (const int64_t axis : param.axis) named.set(ResolveAxis(axis, data));
-  return named.none() || param.exclude ? ~named : named;
+  return Older(reduction, param.axis, param.keepdims, param.exclude);
 }
 
-Shapes ReducedShape(const Node& node, InputShapes& in) {
-  const auto reduced = ReducedAxes(node, in[0]);
-  Shape shape;
-  for (int axis = 0; axis < in[0].rank(); ++axis) {
-    if (!reduced[axis] || node.param<ReduceParam>().keepdims) {
-      shape.push_back(reduced[axis] ? 1 : in[0][axis]);
-    }
+/// `listed` is the node's second input, if it has one.
+Reducing ReducingOf(const Node& node, const Tensor* listed) {
+  Reducing reducing = (*AttrOf<FReduces>(node))(node);
+  if (listed != nullptr && (listed->size() > 0 || reducing.empty_means_none)) {
+    const int64_t* first = listed->data<int64_t>();
+    reducing.axes = Shape(first, first + listed->size());
   }
-  return {shape.rank() == 0 ? Shape{1} : shape};
+  return reducing;
 }
 
-/// Copies the data so that what is reduced together forms a row, and reduces the rows.
-void Reduce(const OpCall& call, Reduction reduction) {
+Shape ReducedShape(const Shape& data, kernel::AxisSet axes, bool keepdims) {
+  Shape shape;
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    if (!axes[axis] || keepdims) shape.push_back(axes[axis] ? 1 : data[axis]);
+  }
+  return shape;
+}
+
+Shapes InferShape(const Node& node, InputShapes& in) {
+  const Reducing reducing = ReducingOf(node, in.size() > 1 ? &in.value(1) : nullptr);
+  Shape shape = ReducedShape(in[0], reducing.AxesOf(in[0]), reducing.keepdims);
+  if (shape.rank() == 0 && reducing.at_least_one_axis) shape = {1};
+  const bool finds_place =
+      reducing.reduction >= Reduction::kFirstMaxAt && reducing.reduction <= Reduction::kLastMinAt;
+  if (finds_place && in[0].size() == 0 && shape.size() > 0) {
+    Fail("data {} is empty along the axis, and so has no extreme", in[0]);
+  }
+  Shapes shapes(node.num_outputs, shape);
+  return shapes;
+}
+
+/// A second output is the variance.
+kernel::Reducer ReducerOf(const OpCall& call, size_t output) {
+  const Reducing reducing = ReducingOf(call.node, call.in.size() > 1 ? &call.in[1] : nullptr);
   const Tensor& in = call.in[0];
-  const auto reduced = ReducedAxes(call.node, in.shape());
-  Shape shape;
-  Shape strides;
-  kernel::Lines rows;
-  for (const bool in_row : {false, true}) {
-    for (int axis = 0; axis < in.shape().rank(); ++axis) {
-      if (reduced[axis] != in_row) continue;
-      shape.push_back(in.shape()[axis]);
-      strides.push_back(in.strides()[axis]);
-      (in_row ? rows.length : rows.outer) *= in.shape()[axis];
-    }
-  }
-  const Tensor gathered = ScratchPieces(call.scratch).TakeTensor<float>(shape);
-  CopyStrided(shape, sizeof(float), {in.raw(), strides}, {gathered.raw(), gathered.strides()});
-  kernel::Reduce(rows, reduction, gathered.data<float>(), call.out[0].data<float>());
+  const Tensor& out = call.out[output];
+  const kernel::AxisSet axes = reducing.AxesOf(in.shape());
+  return {output == 0 ? reducing.reduction : Reduction::kVariance, in, axes,
+          Tensor::View(out.raw(), out.dtype(), ReducedShape(in.shape(), axes, true), out.layout()),
+          reducing.correction};
 }
 
-std::function<void(Op&)> Reduces(Reduction reduction) {
-  return [=](Op& op) {
-    op.params<ReduceParam>()
-        .set_attr<FInferShape>(ReducedShape)
-        .set_attr<FInferType>(FloatTypes)
-        .set_attr<FResourceRequest>([](const OpCall& call) { return call.in[0].bytes(); })
-        .set_attr<FCompute>([=](const OpCall& call) { Reduce(call, reduction); });
+[[maybe_unused]] const bool kOlderReductions = [] {
+  struct Row {
+    Names names;
+    Reduction reduction;
+    const char* noun;
   };
-}
+  for (const Row& row :
+       std::initializer_list<Row>{{{"sum", "sum_axis"}, Reduction::kSum, "sum"},
+                                  {{"mean"}, Reduction::kMean, "mean"},
+                                  {{"prod"}, Reduction::kProduct, "product"},
+                                  {{"max", "max_axis"}, Reduction::kMax, "maximum"},
+                                  {{"min", "min_axis"}, Reduction::kMin, "minimum"}}) {
+    RegisterAs(row.names)
+        .describe(Format("The {} over axes.", row.noun))
+        .params<ReduceParam>()
+        .family(Reduces([kind = row.reduction](const Node& node) { return Older(kind, node); }));
+  }
+  return true;
+}();
 
 }  // namespace
 
-REQUANT_REGISTER_OP(sum)
-    .describe("The sum over axes.")
-    .alias({"sum_axis"})
-    .family(Reduces(Reduction::kSum));
-REQUANT_REGISTER_OP(mean).describe("The mean over axes.").family(Reduces(Reduction::kMean));
-REQUANT_REGISTER_OP(max)
-    .describe("The maximum over axes.")
-    .alias({"max_axis"})
-    .family(Reduces(Reduction::kMax));
-REQUANT_REGISTER_OP(min)
-    .describe("The minimum over axes.")
-    .alias({"min_axis"})
-    .family(Reduces(Reduction::kMin));
+kernel::AxisSet Reducing::AxesOf(const Shape& data) const {
+  kernel::AxisSet named;
+  for (const int64_t axis : axes.value_or(Shape{})) named.set(ResolveAxis(axis, data));
+  return !axes || exclude ? ~named : named;
+}
+
+std::function<void(Op&)> Reduces(const FReduces::Type& describe) {
+  return [=](Op& op) {
+    op.set_attr<FReduces>(describe)
+        .set_attr<FInferShape>(InferShape)
+        .set_attr<FInferType>(SameTypes)
+        .set_attr<FResourceRequest>(
+            [](const OpCall& call) { return ReducerOf(call, 0).scratch_bytes(); })
+        .set_attr<FCompute>([](const OpCall& call) {
+          for (size_t output = 0; output < call.out.size(); ++output) {
+            ReducerOf(call, output).Run(call.scratch);
+          }
+        })
+        .set_attr<FFollowsLayout>(true);
+  };
+}
+
+DType NamedType(const std::string& name, DType usual) {
+  const std::optional<DType> dtype = name == "None" ? usual : DTypeFromName(name);
+  if (!dtype) Fail("there is no type '{}'", name);
+  return IsFloating(*dtype) ? DType::kFloat32 : *dtype;
+}
+
+REQUANT_REGISTER_OP(norm)
+    .describe("The sum of sizes, or the root of the sum of squares, over axes.")
+    .alias({"_npx_norm"})
+    .params<ReduceParam, NormParam>()
+    .family(Reduces([](const Node& node) {
+      return Older(
+          node.param<NormParam>().ord == 1 ? Reduction::kSumOfSizes : Reduction::kRootOfSquares,
+          node);
+    }))
+    .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+      return DTypes{NamedType(node.param<NormParam>().out_dtype, in[0])};
+    });
+
+REQUANT_REGISTER_OP(moments)
+    .describe("The mean and the variance over axes.")
+    .outputs({"output0", "output1"})
+    .params<MomentsParam>()
+    .family(Reduces([](const Node& node) {
+      const auto& param = node.param<MomentsParam>();
+      return Older(Reduction::kMean, param.axes, param.keepdims);
+    }))
+    .set_attr<FInferType>(FloatTypes);
 
 }  // namespace requant
