@@ -17,7 +17,14 @@ using ProgressCallback = std::function<void(int64_t done, std::optional<int64_t>
 struct CompareOptions {
   int threads = 0;  ///< As in SessionOptions.
   ProgressCallback on_progress;
+  bool measure_speed = false;  ///< Also times both models, on the first batch.
 };
+
+/// What an output is taken for, which decides how it is judged. See docs/checking.md.
+enum class OutputKind { kValues, kClasses, kEmbedding };
+
+/// "values", "classes" or "embedding".
+std::string ToString(OutputKind kind);
 
 /// How far one output of a model is from the reference's.
 struct OutputError {
@@ -27,18 +34,44 @@ struct OutputError {
   double max_abs_error = 0;
   /// For an output with one score a class: the share of samples with the same best class.
   std::optional<double> agreement;
+  OutputKind kind = OutputKind::kValues;
+  /// For an embedding: the cosine between each vector and the reference's.
+  std::optional<double> mean_cosine = {};
+  std::optional<double> worst_cosine = {};
+};
+
+/// The least time that a run of each model took.
+struct Speed {
+  double reference_milliseconds = 0;
+  double milliseconds = 0;
+
+  double speedup() const { return reference_milliseconds / milliseconds; }
+  /// A gain of less than 5% may be noise, and does not count.
+  bool is_faster() const { return speedup() >= 1.05; }
 };
 
 struct Comparison {
   int64_t samples = 0;
+  /// In place of outputs that follow NMS, top-k or their like, it has the tensors ahead of those.
   std::vector<OutputError> outputs;
   /// With labels: the share of samples that the first output of class scores gets right.
   std::optional<double> reference_accuracy;
   std::optional<double> accuracy;
+  /// One sentence for each sign that the model is damaged. None if it is sound.
+  std::vector<std::string> damage = {};
+  std::optional<Speed> speed = {};
 };
 
 /// Runs both models on `data`, and measures `model` against `reference`.
 Comparison Compare(const Model& reference, const Model& model, DataSource& data,
                    const CompareOptions& options = {});
+
+/// Times both models on one input, in turns: for a fifth of a second, and at least three runs each.
+Speed CompareSpeed(const Model& reference, const Model& model, const Feed& feed, int threads = 0);
+
+/// As in "SQNR 31.4 dB, largest error 0.12, same best class 98.00%".
+std::string ToString(const OutputError& error);
+/// As in "2.31 times as fast as float: 20.1 ms against 46.4 ms".
+std::string ToString(const Speed& speed);
 
 }  // namespace requant

@@ -1,7 +1,7 @@
 """Quantizes MXNet models to int8, and runs them."""
 
 from requant import _core, ops, sym
-from requant._compare import Comparison, OutputError, compare
+from requant._compare import Comparison, OutputError, Speed, compare
 from requant._core import Error, QTensor
 from requant._model import Model, ModelSummary, TensorInfo, load, load_plugin
 from requant._quantize import quantize
@@ -17,6 +17,7 @@ __all__ = [
     "OutputError",
     "QTensor",
     "Session",
+    "Speed",
     "TensorInfo",
     "compare",
     "load",

@@ -1,7 +1,7 @@
 """Measuring one model against another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from requant import _core
 from requant._data import Data, Labels, Pictures, Size, open_data
@@ -18,15 +18,34 @@ class OutputError:
     max_abs_error: float
     agreement: float | None
     """For an output with one score a class: the share of samples with the same best class."""
+    kind: str = "values"
+    """What the output is taken for: classes, embedding or values."""
+    mean_cosine: float | None = None
+    worst_cosine: float | None = None
+    """For an embedding: the cosine between each vector and the reference's."""
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The least time that a run of each model took, on the first batch."""
+
+    reference_milliseconds: float
+    milliseconds: float
+    is_faster: bool
+    """A gain of less than 5% may be noise, and does not count."""
 
 
 @dataclass(frozen=True)
 class Comparison:
     samples: int
     outputs: list[OutputError]
+    """In place of outputs that follow NMS, top-k or their like, it has the tensors ahead."""
     reference_accuracy: float | None
     accuracy: float | None
     """With labels: the share of samples that the first output of class scores gets right."""
+    damage: list[str] = field(default_factory=list)
+    """One sentence for each sign that the model is damaged. None if it is sound."""
+    speed: Speed | None = field(default=None, compare=False)
 
 
 def compare(
@@ -55,7 +74,8 @@ def compare(
         preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
     )
     source = open_data(data, reference, batch_size, limit, pictures, labels)
-    samples, rows, reference_accuracy, accuracy = _core.compare(
+    samples, rows, reference_accuracy, accuracy, damage, speed = _core.compare(
         native_of(reference), native_of(model), source, threads
     )
-    return Comparison(samples, [OutputError(*row) for row in rows], reference_accuracy, accuracy)
+    outputs = [OutputError(*row) for row in rows]
+    return Comparison(samples, outputs, reference_accuracy, accuracy, damage, Speed(*speed))

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 _Path: TypeAlias = str | PathLike[str]
 _Edge: TypeAlias = tuple[int, int]
 _TensorRow: TypeAlias = tuple[str, str | None, list[int] | None]
-_ErrorRow: TypeAlias = tuple[str, float, float, float | None]
+_ErrorRow: TypeAlias = tuple[str, float, float, float | None, str, float | None, float | None]
+_SpeedRow: TypeAlias = tuple[float, float, bool]
 _Floats: TypeAlias = NDArray[np.float32]
 _Scale: TypeAlias = float | np.floating[Any]
 _ZeroPoint: TypeAlias = int | np.integer[Any]
@@ -108,7 +109,7 @@ def quantize_model(
 ) -> tuple[Model, list[str]]: ...
 def compare(
     reference: Model, model: Model, data: DataSource, threads: int, /
-) -> tuple[int, list[_ErrorRow], float | None, float | None]: ...
+) -> tuple[int, list[_ErrorRow], float | None, float | None, list[str], _SpeedRow]: ...
 
 # Eager functions
 

@@ -51,13 +51,17 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string&
 }
 
 nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads) {
-  const CompareOptions options{threads, SignalCheck()};
+  const CompareOptions options{threads, SignalCheck(), /*measure_speed=*/true};
   const Comparison result = Released([&] { return Compare(reference, model, data, options); });
   nb::list outputs;
   for (const OutputError& error : result.outputs) {
-    outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement));
+    outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement,
+                                  ToString(error.kind), error.mean_cosine, error.worst_cosine));
   }
-  return nb::make_tuple(result.samples, outputs, result.reference_accuracy, result.accuracy);
+  const Speed speed = result.speed.value_or(Speed{});
+  return nb::make_tuple(
+      result.samples, outputs, result.reference_accuracy, result.accuracy, result.damage,
+      nb::make_tuple(speed.reference_milliseconds, speed.milliseconds, speed.is_faster()));
 }
 
 }  // namespace

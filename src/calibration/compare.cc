@@ -1,64 +1,16 @@
 #include "requant/compare.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "calibration/batches.h"
-#include "requant/plugin/graph.h"
+#include "calibration/output_tally.h"
+#include "calibration/smooth_outputs.h"
+#include "graph/inference.h"
 #include "requant/session.h"
 
 namespace requant {
 namespace {
-
-/// The best class of each sample, for an output of the shape (samples, classes, 1, ...).
-std::optional<std::vector<int64_t>> BestClasses(const Shape& shape,
-                                                const std::vector<double>& scores) {
-  if (shape.rank() < 2 || shape[1] < 2 || shape.size(2, shape.rank()) != 1) return std::nullopt;
-  std::vector<int64_t> best;
-  for (auto row = scores.begin(); row != scores.end(); row += shape[1]) {
-    best.push_back(std::max_element(row, row + shape[1]) - row);
-  }
-  return best;
-}
-
-/// How often two lists of classes are the same.
-struct Matches {
-  void Add(const std::vector<int64_t>& a, const std::vector<int64_t>& b) {
-    for (size_t i = 0; i < a.size(); ++i) same += a[i] == b[i] ? 1 : 0;
-    total += static_cast<double>(a.size());
-  }
-  std::optional<double> share() const {
-    return total > 0 ? std::optional(same / total) : std::nullopt;
-  }
-
-  double same = 0;
-  double total = 0;
-};
-
-struct OutputTally {
-  void Add(const std::vector<double>& expected, const std::vector<double>& actual) {
-    for (size_t i = 0; i < expected.size(); ++i) {
-      // Equal infinities, as in a mask, are no error and would swamp the signal.
-      if (std::isinf(expected[i]) && expected[i] == actual[i]) continue;
-      const double error = std::abs(actual[i] - expected[i]);
-      signal += expected[i] * expected[i];
-      noise += error * error;
-      if (!(error <= largest) && !std::isnan(largest)) largest = error;
-    }
-  }
-
-  OutputError Result() const {
-    return {name, noise == 0 ? HUGE_VAL : 10 * std::log10(signal / noise), largest,
-            agreement.share()};
-  }
-
-  std::string name;
-  double signal = 0;
-  double noise = 0;
-  double largest = 0;
-  Matches agreement;
-};
 
 void CheckLabels(const std::vector<int64_t>& labels, const NamedTensor& scores) {
   const Shape& shape = scores.tensor.shape();
@@ -76,49 +28,146 @@ void CheckLabels(const std::vector<int64_t>& labels, const NamedTensor& scores) 
   }
 }
 
+class AccuracyTally {
+ public:
+  void Add(const std::vector<int64_t>& labels, const NamedTensor& expected, const Tensor& actual) {
+    CheckLabels(labels, expected);
+    const std::vector<int64_t> wanted = BestClasses(expected.tensor);
+    const std::vector<int64_t> found = BestClasses(actual);
+    for (size_t row = 0; row < labels.size(); ++row) {
+      const bool was_right = wanted[row] == labels[row];
+      const bool is_right = found[row] == labels[row];
+      reference_right_ += was_right ? 1 : 0;
+      right_ += is_right ? 1 : 0;
+      changed_ += was_right != is_right ? 1 : 0;
+      ++total_;
+    }
+  }
+
+  void WriteTo(Comparison& comparison) const {
+    constexpr double kMostDrop = 0.01;
+    if (total_ == 0) return;
+    comparison.reference_accuracy = reference_right_ / total_;
+    comparison.accuracy = right_ / total_;
+    if (ClearlyExceeds(reference_right_ - right_, kMostDrop * total_, changed_)) {
+      comparison.damage.push_back(Format("accuracy falls by over a point, from {:.2f}% to {:.2f}%",
+                                         100 * reference_right_ / total_, 100 * right_ / total_));
+    }
+  }
+
+ private:
+  double total_ = 0;
+  double reference_right_ = 0;
+  double right_ = 0;
+  double changed_ = 0;
+};
+
+/// The output that labels are for: the first of class scores, or else the first of their shape.
+std::optional<size_t> LabelledOutput(const std::vector<OutputKind>& kinds,
+                                     const std::vector<NamedTensor>& values) {
+  const auto classes = std::find(kinds.begin(), kinds.end(), OutputKind::kClasses);
+  if (classes != kinds.end()) return classes - kinds.begin();
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (HasScoresBySample(values[index].tensor.shape())) return index;
+  }
+  return std::nullopt;
+}
+
 class Tally {
  public:
+  explicit Tally(const Graph& reference) : reference_(reference) {}
+
   void Add(const Batch& batch, const std::vector<NamedTensor>& expected,
            const std::vector<NamedTensor>& actual) {
+    if (outputs_.empty()) Start(batch, expected);
     samples_ += SampleCount(batch);
-    outputs_.resize(expected.size());
-    bool has_labels = !batch.labels.empty();
     for (size_t index = 0; index < expected.size(); ++index) {
       const Shape& shape = expected[index].tensor.shape();
-      if (actual[index].tensor.shape() != shape) {
+      const Tensor& found = actual[index].tensor;
+      if (found.shape() != shape && !ShapeDependsOnData(index, batch.feed)) {
         Fail(
             "the output '{}' is {} in one model and {} in the other. Compare a model with its own "
             "quantized form",
-            expected[index].name, shape, actual[index].tensor.shape());
+            expected[index].name, shape, found.shape());
       }
-      const std::vector<double> wanted = expected[index].tensor.ToVector<double>();
-      const std::vector<double> found = actual[index].tensor.ToVector<double>();
-      outputs_[index].name = expected[index].name;
-      outputs_[index].Add(wanted, found);
-      const auto wanted_classes = BestClasses(shape, wanted);
-      const auto found_classes = BestClasses(shape, found);
-      if (!wanted_classes || !found_classes) continue;
-      outputs_[index].agreement.Add(*wanted_classes, *found_classes);
-      if (std::exchange(has_labels, false)) {
-        CheckLabels(batch.labels, expected[index]);
-        reference_right_.Add(batch.labels, *wanted_classes);
-        right_.Add(batch.labels, *found_classes);
+      outputs_[index].Add(expected[index].tensor, found);
+      if (index == labelled_ && !batch.labels.empty() && found.shape() == shape &&
+          HasScoresBySample(shape)) {
+        accuracy_.Add(batch.labels, expected[index], found);
       }
     }
   }
 
   Comparison Result() const {
-    Comparison comparison{samples_, {}, reference_right_.share(), right_.share()};
-    for (const OutputTally& output : outputs_) comparison.outputs.push_back(output.Result());
+    Comparison comparison;
+    comparison.samples = samples_;
+    accuracy_.WriteTo(comparison);
+    for (const OutputTally& output : outputs_) {
+      comparison.outputs.push_back(output.Result());
+      output.Judge(comparison.damage);
+    }
     return comparison;
   }
 
  private:
+  void Start(const Batch& batch, const std::vector<NamedTensor>& expected) {
+    std::vector<OutputKind> kinds = KindsOfOutputs(reference_, expected);
+    labelled_ = LabelledOutput(kinds, expected);
+    if (labelled_ && !batch.labels.empty()) kinds[*labelled_] = OutputKind::kClasses;
+    for (size_t index = 0; index < kinds.size(); ++index) {
+      outputs_.emplace_back(expected[index].name, kinds[index]);
+    }
+  }
+
+  bool ShapeDependsOnData(size_t output, const Feed& feed) const {
+    std::map<std::string, Shape> shapes;
+    for (const auto& [name, tensor] : feed) shapes[name] = tensor.shape();
+    return !InferShapes(reference_, shapes)[reference_.outputs[output].edge].has_value();
+  }
+
+  const Graph& reference_;
   int64_t samples_ = 0;
   std::vector<OutputTally> outputs_;
-  Matches reference_right_;
-  Matches right_;
+  std::optional<size_t> labelled_;
+  AccuracyTally accuracy_;
 };
+
+/// Both models, cut ahead of their selections. Another tool's int8 file may have been cut at other
+/// places, of which only those that both have are kept.
+std::pair<Model, Model> MeasurableForms(const Model& reference, const Model& model) {
+  Graph first = WithSmoothOutputs(reference.graph());
+  Graph second = WithSmoothOutputs(model.graph());
+  if (first.outputs.size() != second.outputs.size()) {
+    const std::vector<Output> ours = std::exchange(first.outputs, {});
+    const std::vector<Output> theirs = std::exchange(second.outputs, {});
+    for (const Output& output : ours) {
+      const auto match = std::find_if(theirs.begin(), theirs.end(), [&](const Output& other) {
+        return other.name == output.name;
+      });
+      if (match == theirs.end()) continue;
+      first.outputs.push_back(output);
+      second.outputs.push_back(*match);
+    }
+    if (first.outputs.empty()) return {reference, model};
+  }
+  return {Model(std::move(first)), Model(std::move(second))};
+}
+
+Comparison MeasureError(const Model& reference, const Model& model, DataSource& data,
+                        const CompareOptions& options, Feed& first_feed) {
+  const Session reference_session(reference, {options.threads});
+  const Session session(model, {options.threads});
+  Tally tally(reference.graph());
+  ForEachBatch(data, options.on_progress, [&](const Batch& batch) {
+    const std::vector<NamedTensor> expected = reference_session.Run(batch.feed);
+    tally.Add(batch, expected, session.Run(batch.feed));
+    if (options.measure_speed && first_feed.empty()) {
+      // A source may reuse its memory for the next batch.
+      for (const auto& [name, tensor] : batch.feed) first_feed[name] = tensor.Clone();
+    }
+  });
+  return tally.Result();
+}
 
 }  // namespace
 
@@ -128,14 +177,13 @@ Comparison Compare(const Model& reference, const Model& model, DataSource& data,
     Fail("one model has {} output(s) and the other {}. Compare a model with its own quantized form",
          reference.graph().outputs.size(), model.graph().outputs.size());
   }
-  const Session reference_session(reference, {options.threads});
-  const Session session(model, {options.threads});
-  Tally tally;
-  ForEachBatch(data, options.on_progress, [&](const Batch& batch) {
-    const std::vector<NamedTensor> expected = reference_session.Run(batch.feed);
-    tally.Add(batch, expected, session.Run(batch.feed));
-  });
-  return tally.Result();
+  const auto [smooth_reference, smooth_model] = MeasurableForms(reference, model);
+  Feed first_feed;
+  Comparison comparison = MeasureError(smooth_reference, smooth_model, data, options, first_feed);
+  if (options.measure_speed) {
+    comparison.speed = CompareSpeed(reference, model, first_feed, options.threads);
+  }
+  return comparison;
 }
 
 }  // namespace requant

@@ -13,8 +13,8 @@ Report CompareCommand(const Arguments& args) {
   const Model model = LoadModel(args.int8_model, args.shapes);
   const auto data = OpenData(args.data_path, reference, args.data);
   Progress progress("comparing");
-  const Comparison comparison =
-      Compare(reference, model, *data, {args.session.threads, progress.callback()});
+  const Comparison comparison = Compare(
+      reference, model, *data, {args.session.threads, progress.callback(), /*measure_speed=*/true});
 
   Rows rows = {{"samples", std::to_string(comparison.samples)}};
   for (const std::string& line : OutputErrorLines(comparison)) rows.push_back({"output", line});
@@ -23,6 +23,7 @@ Report CompareCommand(const Arguments& args) {
         {"accuracy", fmt::format("{} in float, {} in int8", Percent(*comparison.reference_accuracy),
                                  Percent(*comparison.accuracy))});
   }
+  for (const auto& row : VerdictRows(comparison)) rows.push_back(row);
   return {Table(rows, "<<"), ComparisonJson(comparison)};
 }
 

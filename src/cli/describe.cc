@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <limits>
-
 namespace requant::cli {
 namespace {
 
@@ -15,12 +13,10 @@ Json ShapeJson(const Shape& shape) {
   return extents;
 }
 
-std::string OutputErrorText(const OutputError& error) {
-  if (error.sqnr_db == std::numeric_limits<double>::infinity()) return "identical";
-  std::string text =
-      fmt::format("SQNR {:.1f} dB, largest error {:.3g}", error.sqnr_db, error.max_abs_error);
-  if (error.agreement) text += ", same best class " + Percent(*error.agreement);
-  return text;
+Json SpeedJson(const Speed& speed) {
+  return Json::Object({{"float_ms", speed.reference_milliseconds},
+                       {"int8_ms", speed.milliseconds},
+                       {"faster", speed.is_faster()}});
 }
 
 }  // namespace
@@ -59,9 +55,17 @@ std::vector<std::string> OutputErrorLines(const Comparison& comparison) {
   std::vector<std::string> lines;
   lines.reserve(comparison.outputs.size());
   for (const OutputError& error : comparison.outputs) {
-    lines.push_back(error.name + ": " + OutputErrorText(error));
+    lines.push_back(error.name + ": " + ToString(error));
   }
   return lines;
+}
+
+Rows VerdictRows(const Comparison& comparison) {
+  Rows rows;
+  if (comparison.speed) rows.push_back({"speed", ToString(*comparison.speed)});
+  rows.push_back({"verdict", comparison.damage.empty() ? "close to float" : "DAMAGED"});
+  for (const std::string& sign : comparison.damage) rows.push_back({"", sign});
+  return rows;
 }
 
 Json ComparisonJson(const Comparison& comparison) {
@@ -71,12 +75,17 @@ Json ComparisonJson(const Comparison& comparison) {
     outputs.push_back(Json::Object({{"name", error.name},
                                     {"sqnr_db", error.sqnr_db},
                                     {"max_abs_error", error.max_abs_error},
-                                    {"agreement", error.agreement}}));
+                                    {"agreement", error.agreement},
+                                    {"kind", ToString(error.kind)},
+                                    {"mean_cosine", error.mean_cosine},
+                                    {"worst_cosine", error.worst_cosine}}));
   }
   return Json::Object({{"samples", comparison.samples},
                        {"outputs", outputs},
                        {"float_accuracy", comparison.reference_accuracy},
-                       {"int8_accuracy", comparison.accuracy}});
+                       {"int8_accuracy", comparison.accuracy},
+                       {"damage", comparison.damage},
+                       {"speed", comparison.speed ? SpeedJson(*comparison.speed) : Json()}});
 }
 
 }  // namespace requant::cli

@@ -22,6 +22,8 @@ std::string LayersText(const ModelSummary& summary);
 
 /// One line an output.
 std::vector<std::string> OutputErrorLines(const Comparison& comparison);
+/// The speed, and whether the model is damaged.
+Rows VerdictRows(const Comparison& comparison);
 Json ComparisonJson(const Comparison& comparison);
 
 }  // namespace requant::cli

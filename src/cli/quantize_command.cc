@@ -26,6 +26,7 @@ Rows ErrorRows(const std::optional<Comparison>& check) {
   if (!check) return {{"error", "not measured, for lack of data. `requant compare` measures it"}};
   Rows rows = {{"error", "against float, on " + Counted(check->samples, "calibration sample")}};
   for (const std::string& line : OutputErrorLines(*check)) rows.push_back({"", line});
+  for (const auto& row : VerdictRows(*check)) rows.push_back(row);
   return rows;
 }
 
