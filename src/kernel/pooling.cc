@@ -30,14 +30,19 @@ Cell CellAt(const Pooling& pooling, const Pixel& pixel, int64_t channels) {
     const int64_t position = positions[index];
     const int64_t begin =
         pooling.adaptive ? position * axis.in / axis.out : axis.InputAt(position, 0);
-    const int64_t end = pooling.adaptive ? CeilDiv((position + 1) * axis.in, axis.out)
-                                         : std::min(begin + axis.kernel, axis.in + axis.pad);
-    const int64_t first = std::clamp<int64_t>(begin, 0, axis.in);
-    const int64_t count = std::max<int64_t>(std::min(end, axis.in) - first, 0);
-    cell.footprint.offset += first * stride;
+    const int64_t taps =
+        pooling.adaptive ? CeilDiv((position + 1) * axis.in, axis.out) - begin : axis.kernel;
+    const auto taps_before = [&](int64_t place) {
+      const int64_t distance = std::max<int64_t>(place - begin, 0);
+      return std::min(axis.dilation == 1 ? distance : CeilDiv(distance, axis.dilation), taps);
+    };
+    const int64_t skipped = taps_before(0);
+    const int64_t count = taps_before(axis.in) - skipped;
+    if (count > 0) cell.footprint.offset += (begin + skipped * axis.dilation) * stride;
     cell.footprint.counts[index] = count;
-    cell.footprint.strides[index] = stride;
-    cell.divisor *= std::max<int64_t>(pooling.count_padding ? end - begin : count, 1);
+    cell.footprint.strides[index] = stride * axis.dilation;
+    const int64_t padded = taps_before(axis.in + pooling.pad_end[index]);
+    cell.divisor *= std::max<int64_t>(pooling.count_padding ? padded : count, 1);
     stride *= axis.in;
   }
   cell.footprint.offset += pixel.image * stride;

@@ -12,11 +12,12 @@ enum class PoolKind { kMax, kAverage, kSum, kLp };
 struct Pooling {
   Window window;
   PoolKind kind = PoolKind::kMax;
-  /// Whether an average divides by the padding too, as much of it at the end as at the start.
+  /// Whether an average divides by the padding too.
   bool count_padding = true;
   /// Ignores the window's kernel, and shares the input out among the outputs.
   bool adaptive = false;
-  int power = 2;  ///< For kLp.
+  int power = 2;                        ///< For kLp.
+  std::array<int64_t, 3> pad_end = {};  ///< After the last input of each axis.
 };
 
 /// Both tensors are channels-last.

@@ -4,6 +4,7 @@
 
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
+#include "operator/nn/window_attrs.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"
 #include "requant/plugin/parameter.h"
@@ -44,6 +45,7 @@ SymbolNode ExportVariable(const Node& node) {
 bool NeedsStamp(const Graph& graph) {
   const auto is_renamed = [&](const Output& out) { return out.name != graph.TensorName(out.edge); };
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), IsQuantizedOrOurs) ||
+         std::any_of(graph.nodes.begin(), graph.nodes.end(), HasOwnWindowAttrs) ||
          std::any_of(graph.outputs.begin(), graph.outputs.end(), is_renamed);
 }
 

@@ -120,11 +120,11 @@ Ranks::Outputs Ranks::Infer(const Node& node, const Trial& trial) {
   return AreSmall(out) ? Evaluate(node, in) : out;
 }
 
-std::optional<int> Ranks::Of(Edge edge) {
+std::vector<Shape> Ranks::TrialShapes(Edge edge) {
   if (const Node& node = draft_.node(edge.node); node.op == nullptr && node.shape) {
-    return node.shape->rank();
+    return {*node.shape};
   }
-  std::set<int> found;
+  std::vector<Shape> shapes;
   for (Trial& trial : trials_) {
     for (int id = static_cast<int>(trial.nodes.size()); id <= edge.node; ++id) {
       Outputs outputs;
@@ -138,8 +138,23 @@ std::optional<int> Ranks::Of(Edge edge) {
       trial.nodes.push_back(std::move(outputs));
     }
     const Outputs& outputs = trial.nodes[edge.node];
-    if (!outputs.empty()) found.insert(outputs[edge.index].shape().rank());
+    if (!outputs.empty()) shapes.push_back(outputs[edge.index].shape());
   }
+  return shapes;
+}
+
+std::optional<Shape> Ranks::FixedShape(Edge edge) {
+  const std::vector<Shape> shapes = TrialShapes(edge);
+  const auto differs = [&](const Shape& shape) {
+    return shape != shapes[0] || shape.has_open_extent();
+  };
+  if (shapes.empty() || std::any_of(shapes.begin(), shapes.end(), differs)) return std::nullopt;
+  return shapes[0];
+}
+
+std::optional<int> Ranks::Of(Edge edge) {
+  std::set<int> found;
+  for (const Shape& shape : TrialShapes(edge)) found.insert(shape.rank());
   if (found.size() == 1) return *found.begin();
   const auto declared = declared_.find(edge);
   if (!found.empty() || declared == declared_.end()) return std::nullopt;

@@ -27,6 +27,9 @@ class Draft {
   /// Counts how often translations are yet to ask for a tensor. Once none will, a parameter that
   /// no node reads is freed: so a weight that is rearranged is not in memory twice.
   void ExpectReads(Edge edge, int64_t change);
+  bool HasOneReadLeft(Edge edge) const {
+    return entries_[edge.node].reads_to_come == 1 && !entries_[edge.node].has_reader;
+  }
 
   Graph Finish(std::vector<Output> outputs) &&;
 
@@ -48,6 +51,8 @@ class Ranks {
   explicit Ranks(const Draft& draft);
 
   std::optional<int> Of(Edge edge);
+  /// The shape, if all trials that tell agree on it.
+  std::optional<Shape> FixedShape(Edge edge);
   /// What the file says, for where the trials do not tell.
   void Declare(Edge edge, int rank) { declared_[edge] = rank; }
 
@@ -61,6 +66,8 @@ class Ranks {
   };
 
   static Outputs Infer(const Node& node, const Trial& trial);
+  /// One for each trial that tells.
+  std::vector<Shape> TrialShapes(Edge edge);
 
   const Draft& draft_;
   std::vector<Trial> trials_;

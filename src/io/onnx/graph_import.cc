@@ -1,6 +1,7 @@
 #include "io/onnx/graph_import.h"
 
 #include "core/dtype.h"
+#include "graph/forward.h"
 #include "io/input_file.h"
 #include "io/onnx/needed_nodes.h"
 #include "requant/plugin/op_attrs.h"
@@ -102,8 +103,17 @@ void GraphImport::AddNode(const NodeProto& proto) {
     node.inputs_.push_back(name.empty() ? std::nullopt : std::optional(Find(name)));
   }
   const int first = draft.size();
-  node.Translate();
-  NameNodes(proto, first, node);
+  std::optional<Edge> layer;
+  if (QualifiedName(proto) == "Add" && node.num_inputs() == 2) {
+    layer = AddAsBias(node.input(0), node.input(1));
+    if (!layer) layer = AddAsBias(node.input(1), node.input(0));
+  }
+  if (layer) {
+    node.SetOutput(0, *layer);
+  } else {
+    node.Translate();
+    NameNodes(proto, first, node);
+  }
   for (int index = 0; index < node.num_outputs(); ++index) {
     if (!node.needs_output(index)) continue;
     const auto value = node.outputs_.find(index);
@@ -115,6 +125,38 @@ void GraphImport::AddNode(const NodeProto& proto) {
   for (const std::optional<Value>& input : node.inputs_) {
     if (input) ExpectReads(*input, -1);
   }
+}
+
+std::optional<Edge> GraphImport::AddAsBias(Edge sums, Edge addend) {
+  const auto* weights = AttrOf<FWeights>(draft.node(sums.node));
+  if (weights == nullptr || !draft.HasOneReadLeft(sums) || !draft.is_constant(addend) ||
+      draft.dtype(addend) != DType::kFloat32) {
+    return std::nullopt;
+  }
+  Node layer = draft.node(sums.node);
+  const WeightInfo info = (*weights)(layer);
+  const std::optional<Shape> weight = ranks.FixedShape(layer.inputs[1]);
+  const std::optional<Shape> shape = ranks.FixedShape(addend);
+  if (!weight || !shape || (info.has_bias && !draft.is_constant(layer.inputs[2])))
+    return std::nullopt;
+  const int64_t channels = info.transposed ? (*weight)[1] * info.groups : (*weight)[0];
+  const int axis = shape->rank() - (info.result_rank ? *info.result_rank - 1 : 1);
+  // The addend must not give the result more axes.
+  const int rank = info.result_rank    ? *info.result_rank
+                   : shape->rank() > 1 ? ranks.Of(sums).value_or(1)
+                                       : 1;
+  if (axis < 0 || shape->rank() > rank || shape->size() != channels || (*shape)[axis] != channels) {
+    return std::nullopt;
+  }
+  Tensor bias = draft.Compute(addend).Reshaped({channels});
+  if (info.has_bias) {
+    bias = Evaluate(Node::Call("elemwise_add", layer.name, {}),
+                    {bias, draft.Compute(layer.inputs[2])})[0];
+  }
+  layer.inputs.resize(2);
+  layer.inputs.push_back(draft.Add(Node::Parameter(draft.node(addend.node).name, bias))[0]);
+  layer.attrs["no_bias"] = "False";
+  return draft.Add(Node::Call(layer.op->name, layer.name, layer.attrs, layer.inputs))[0];
 }
 
 void GraphImport::NameNodes(const NodeProto& proto, int first, const NodeImport& node) {

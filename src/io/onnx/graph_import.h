@@ -29,12 +29,15 @@ class GraphImport {
 
   Draft draft;
   Ranks ranks{draft};
+  std::map<Edge, Edge> transposes;
 
  private:
   /// Counts the reads of each name, and collects the operators without a translation.
   void Survey(const GraphProto& graph, std::set<std::string>& missing);
   Edges AddNodes(const GraphProto& graph);
   void AddNode(const NodeProto& proto);
+  /// An Add of a constant for each channel becomes the bias of the layer that feeds only it.
+  std::optional<Edge> AddAsBias(Edge sums, Edge addend);
   void NameNodes(const NodeProto& proto, int first, const NodeImport& node);
   void Bind(const std::string& name, const Value& value);
   const Value& Find(const std::string& name) const;

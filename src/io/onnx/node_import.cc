@@ -1,6 +1,7 @@
 #include "io/onnx/node_import.h"
 
 #include "core/dtype.h"
+#include "graph/forward.h"
 #include "io/onnx/graph_import.h"
 #include "requant/onnx.h"
 
@@ -71,6 +72,10 @@ int NodeImport::RequireRank(Edge edge) const {
          producer(edge).name);
   }
   return *known;
+}
+
+std::optional<Shape> NodeImport::usual_shape(Edge edge) const {
+  return graph_.ranks.FixedShape(edge);
 }
 
 bool NodeImport::is_constant(Edge edge) const { return graph_.draft.is_constant(edge); }
@@ -157,6 +162,24 @@ Edge NodeImport::EmitOnnx(const std::string& op_type, const Edges& inputs,
   }
   other.Translate();
   return std::get<Edge>(other.outputs_.at(0));
+}
+
+Edge NodeImport::Delegate(const std::string& op_type, const Edges& inputs) {
+  std::map<std::string, Attribute> rest;
+  for (const auto& attribute : proto_.attributes) {
+    if (read_.insert(attribute.first).second) rest.insert(attribute);
+  }
+  return EmitOnnx(op_type, inputs, std::move(rest));
+}
+
+Edge NodeImport::TransposedConstant(Edge matrix) {
+  const auto [entry, is_new] = graph_.transposes.emplace(matrix, Edge());
+  if (is_new) {
+    const Tensor value =
+        Evaluate(Node::Call("transpose", "", {}), {graph_.draft.Compute(matrix)})[0];
+    entry->second = graph_.draft.Add(Node::Parameter(producer(matrix).name, value))[0];
+  }
+  return entry->second;
 }
 
 bool NodeImport::needs_output(int index) const {

@@ -89,6 +89,9 @@ class NodeImport {
   /// Nothing where the model does not tell. Extents are never known: a run may bring others.
   std::optional<int> rank(Edge edge) const;
   int RequireRank(Edge edge) const;
+  /// The shape for inputs as they are declared, if it has no open extent. A run may bring others,
+  /// so use it only where a node checks it again, as for the shape of a weight.
+  std::optional<Shape> usual_shape(Edge edge) const;
   /// Whether it follows from the model's parameters alone. Computes nothing.
   bool is_constant(Edge edge) const;
   /// Its elements, if so.
@@ -144,6 +147,10 @@ class NodeImport {
   /// An input Edge{} is left out.
   Edge EmitOnnx(const std::string& op_type, const Edges& inputs,
                 std::map<std::string, Attribute> attributes = {});
+  /// The same, handing on all attributes that have not been read.
+  Edge Delegate(const std::string& op_type, const Edges& inputs);
+  /// The transpose of a constant matrix, as a parameter that all who ask for it share.
+  Edge TransposedConstant(Edge matrix);
 
   // ---- Outputs ----
 

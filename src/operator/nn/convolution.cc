@@ -25,6 +25,7 @@ struct ConvolutionParam : dmlc::Parameter<ConvolutionParam<kTransposed>>, Window
     DMLC_DECLARE_FIELD(num_group).set_default(1).set_lower_bound(1).describe("Groups of channels.");
     DMLC_DECLARE_FIELD(no_bias).set_default(kTransposed).describe("Takes no bias.");
     DMLC_DECLARE_FIELD(layout).set_default("None").describe("Channels must be on axis 1.");
+    REQUANT_DECLARE_UNEVEN_PADDING();
     if constexpr (kTransposed) {
       DMLC_DECLARE_FIELD(adj).set_default({}).describe("Extra outputs at the end of each axis.");
       DMLC_DECLARE_FIELD(target_shape)
@@ -47,9 +48,8 @@ WeightInfo Info(const Node& node) {
   return {!param.no_bias, param.num_group, kTransposed, param.kernel.rank() + 2};
 }
 
-void SetOutput(const PlainParam& /*param*/, int /*index*/, const Shape& data,
-               kernel::WindowAxis& axis) {
-  axis.out = Travel(axis, data) / axis.stride + 1;
+void SetOutput(const PlainParam& param, int index, const Shape& data, kernel::WindowAxis& axis) {
+  axis.out = Travel(axis, param.PadEnd(axis, index), data) / axis.stride + 1;
 }
 
 void SetOutput(const TransposedParam& param, int index, const Shape& data,
@@ -64,13 +64,18 @@ void SetOutput(const TransposedParam& param, int index, const Shape& data,
   const int64_t whole = (axis.in - 1) * axis.stride + axis.span();
   // Old files have (0, 0) for no target.
   const bool has_target = param.target_shape != Shape::Filled(param.target_shape.rank(), 0);
-  if (has_target) {
+  const bool pads_as_onnx = param.auto_pad != WindowAttrs::kAsGiven;
+  if (pads_as_onnx) {
+    if (!has_target) Fail("auto_pad needs a target_shape");
+    axis.out = element("target_shape", param.target_shape);
+    axis.pad = param.PadStart(std::max<int64_t>(whole + element("adj", param.adj) - axis.out, 0));
+  } else if (has_target) {
     axis.out = element("target_shape", param.target_shape);
     axis.pad = (whole - axis.out + 1) / 2;
   } else {
-    axis.out = whole - 2 * axis.pad + element("adj", param.adj);
+    axis.out = whole - axis.pad - param.PadEnd(axis, index) + element("adj", param.adj);
   }
-  if (axis.out < 1 || (has_target && axis.out > whole)) {
+  if (axis.out < 1 || (has_target && axis.out >= whole + (pads_as_onnx ? axis.stride : 1))) {
     Fail("data is {}, too small for this padding or target shape. Give the model a larger input",
          data);
   }

@@ -11,7 +11,7 @@ namespace {
 using kernel::PoolKind;
 
 struct PoolingParam : dmlc::Parameter<PoolingParam>, WindowAttrs {
-  enum Convention { kValid, kFull, kSame };
+  enum Convention { kValid, kFull, kSame, kCeil };
   int pool_type;
   int pooling_convention;
   bool global_pool;
@@ -23,6 +23,8 @@ struct PoolingParam : dmlc::Parameter<PoolingParam>, WindowAttrs {
         "The window's extents, on one to three axes.");
     DMLC_DECLARE_FIELD(stride).set_default({}).describe("Default: 1 on each axis.");
     DMLC_DECLARE_FIELD(pad).set_default({}).describe("At both ends of each axis. Default: 0.");
+    REQUANT_DECLARE_UNEVEN_PADDING();
+    DMLC_DECLARE_FIELD(dilate).set_default({}).describe("Default: 1 on each axis. Not in MXNet.");
     DMLC_DECLARE_FIELD(pool_type)
         .add_enum("max", static_cast<int>(PoolKind::kMax))
         .add_enum("avg", static_cast<int>(PoolKind::kAverage))
@@ -34,8 +36,11 @@ struct PoolingParam : dmlc::Parameter<PoolingParam>, WindowAttrs {
         .add_enum("valid", kValid)
         .add_enum("full", kFull)
         .add_enum("same", kSame)
+        .add_enum("ceil", kCeil)
         .set_default(kValid)
-        .describe("Whether a last window that sticks out is dropped (valid) or kept.");
+        .describe(
+            "Whether a last window that sticks out is dropped (valid) or kept. ceil, which MXNet "
+            "lacks, keeps it unless it starts past the input.");
     DMLC_DECLARE_FIELD(global_pool)
         .set_default(false)
         .describe("One window covers all of the input.");
@@ -71,6 +76,18 @@ kernel::Pooling AdaptivePooling(const AdaptiveParam& param, const Shape& data) {
   return pooling;
 }
 
+int64_t OutputExtent(int convention, const kernel::WindowAxis& axis, int64_t pad_end,
+                     const Shape& data) {
+  if (convention == PoolingParam::kValid) return Travel(axis, pad_end, data) / axis.stride + 1;
+  if (convention == PoolingParam::kSame) return CeilDiv(axis.in + axis.pad + pad_end, axis.stride);
+  if (convention == PoolingParam::kFull) {
+    return CeilDiv(Travel(axis, pad_end, data), axis.stride) + 1;
+  }
+  // Here even the first window may stick out.
+  const int64_t last = Travel(axis, pad_end + axis.stride - 1, data) / axis.stride;
+  return axis.InputAt(last, 0) < axis.in ? last + 1 : last;
+}
+
 kernel::Pooling PoolingOf(const Node& node, const Shape& data) {
   if (const auto* adaptive = node.find_param<AdaptiveParam>()) {
     return AdaptivePooling(*adaptive, data);
@@ -78,20 +95,17 @@ kernel::Pooling PoolingOf(const Node& node, const Shape& data) {
   const auto& param = node.param<PoolingParam>();
   if (data.rank() < 3) Fail("data is {}, but needs a batch axis, a channel axis and more", data);
   const WindowAttrs whole{Shape(data.begin() + 2, data.end()), {}, {}, {}, param.layout};
-  kernel::Pooling pooling{(param.global_pool ? whole : param).Over(data),
-                          static_cast<PoolKind>(param.pool_type),
+  const WindowAttrs& attrs = param.global_pool ? whole : param;
+  kernel::Pooling pooling{attrs.Over(data), static_cast<PoolKind>(param.pool_type),
                           param.count_include_pad.value_or(true), false, param.p_value.value_or(0)};
   if (pooling.kind == PoolKind::kLp && pooling.power < 1) {
     Fail("lp pooling needs a p_value of at least 1");
   }
-  for (kernel::WindowAxis* axis : pooling.window.axes()) {
-    if (param.global_pool || param.pooling_convention == PoolingParam::kValid) {
-      axis->out = Travel(*axis, data) / axis->stride + 1;
-    } else if (param.pooling_convention == PoolingParam::kFull) {
-      axis->out = CeilDiv(Travel(*axis, data), axis->stride) + 1;
-    } else {
-      axis->out = CeilDiv(axis->in + 2 * axis->pad, axis->stride);
-    }
+  const int count = attrs.kernel.rank();
+  for (int index = 0; index < count; ++index) {
+    kernel::WindowAxis& axis = AxisOf(pooling.window, index, count);
+    const int64_t pad_end = pooling.pad_end[3 - count + index] = attrs.PadEnd(axis, index);
+    axis.out = param.global_pool ? 1 : OutputExtent(param.pooling_convention, axis, pad_end, data);
   }
   return pooling;
 }

@@ -11,7 +11,12 @@ int64_t Element(const char* name, const Shape& tuple, int index, int count, int6
       !std::all_of(tuple.begin() + count, tuple.end(), is_default)) {
     Fail("{} is {}, but needs {} value(s) of at least {}", name, tuple, count, least);
   }
+  if (tuple[index] > INT32_MAX) Fail("{} is {}, which is too large", name, tuple);
   return tuple[index];
+}
+
+int64_t SamePadding(const kernel::WindowAxis& axis) {
+  return std::max<int64_t>((axis.in - 1) / axis.stride * axis.stride + axis.span() - axis.in, 0);
 }
 
 }  // namespace
@@ -47,9 +52,24 @@ kernel::Window WindowAttrs::Over(const Shape& data) const {
   for (int index = 0; index < count; ++index) {
     const int64_t extent = data[index + 2];
     if (extent < 1 || extent > INT32_MAX) Fail("data is {}, which is empty or too large", data);
-    AxisOf(window, index, count).in = extent;
+    kernel::WindowAxis& axis = AxisOf(window, index, count);
+    axis.in = extent;
+    if (auto_pad != kAsGiven) axis.pad = PadStart(SamePadding(axis));
   }
   return window;
+}
+
+int64_t WindowAttrs::PadEnd(const kernel::WindowAxis& axis, int index) const {
+  if (auto_pad != kAsGiven) return SamePadding(axis) - axis.pad;
+  return pad_end.rank() == 0 ? axis.pad : Element("pad_end", pad_end, index, kernel.rank(), 0);
+}
+
+bool HasOwnWindowAttrs(const Node& node) {
+  const auto convention = node.attrs.find("pooling_convention");
+  const bool is_pooling = node.Is("Pooling") || node.Is("_contrib_quantized_pooling");
+  return node.attrs.count("pad_end") != 0 || node.attrs.count("auto_pad") != 0 ||
+         (is_pooling && node.attrs.count("dilate") != 0) ||
+         (convention != node.attrs.end() && convention->second == "ceil");
 }
 
 Shape OutputShape(kernel::Window window, int64_t channels, int count) {
@@ -58,8 +78,8 @@ Shape OutputShape(kernel::Window window, int64_t channels, int count) {
   return shape;
 }
 
-int64_t Travel(const kernel::WindowAxis& axis, const Shape& data) {
-  const int64_t travel = axis.in + 2 * axis.pad - axis.span();
+int64_t Travel(const kernel::WindowAxis& axis, int64_t pad_end, const Shape& data) {
+  const int64_t travel = axis.in + axis.pad + pad_end - axis.span();
   if (travel < 0) {
     Fail("data is {}, too small for a window of {} with padding {}. Give the model a larger input",
          data, axis.span(), axis.pad);
