@@ -5,6 +5,7 @@
 #include "graph/inference.h"
 #include "graph/node_error.h"
 #include "operator/tensor/elementwise.h"
+#include "operator/tensor/moves.h"
 
 namespace requant {
 namespace {
@@ -28,7 +29,9 @@ void MarkSources(const Graph& graph, const Twins& twins, std::vector<bool>& mark
     const Node& node = graph.nodes[id];
     if (AttrOf<FWeights>(node) != nullptr || (twins[id] && GivesSums(*twins[id])))
       marked[id] = false;
-    for (const Edge input : node.inputs) marked[input.node] = marked[input.node] || marked[id];
+    for (int input = 0; marked[id] && input < static_cast<int>(node.inputs.size()); ++input) {
+      if (!Holds<FReadsOnlyShape>(node, input)) marked[node.inputs[input].node] = true;
+    }
   }
 }
 
@@ -55,6 +58,9 @@ void DropAroundIndicesAndMasks(const Graph& graph, Twins& twins) {
   std::vector<bool> in_float = FindMaskedLogits(graph, twins);
   for (const Node& node : graph.nodes) {
     if (Holds<FReadsWholeNumbers>(node)) in_float[node.inputs[0].node] = true;
+    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
+      if (Holds<FReadsIndices>(node, input)) in_float[node.inputs[input].node] = true;
+    }
   }
   MarkSources(graph, twins, in_float);
   for (int id = 0; id < graph.size(); ++id) {

@@ -1,6 +1,14 @@
 #include "operator/quantization/ranges.h"
 
 namespace requant {
+namespace {
+
+template <class... Attr>
+void Inherit(const Op& base, Op& op) {
+  ((base.attr<Attr>() != nullptr ? op.set_attr<Attr>(*base.attr<Attr>()) : op), ...);
+}
+
+}  // namespace
 
 int32_t Quantized::zero_point() const {
   if (data.dtype() != DType::kUint8 || min.size() == 0) return 0;
@@ -79,6 +87,10 @@ bool PassRange(const OpCall& call) {
 std::function<void(Op&)> MovesCodesLike(const std::string& float_op) {
   return [=](Op& op) {
     Op& base = Op::Register(float_op).family(QuantizedAs(op.name));
+    const auto with_range = [](Names names) {
+      names.insert(names.end(), {"min_data", "max_data"});
+      return names;
+    };
     const auto outputs = [&base](const Node& node) {
       Names names = base.OutputNames(node);
       names.insert(names.end(), {"min_output", "max_output"});
@@ -86,16 +98,17 @@ std::function<void(Op&)> MovesCodesLike(const std::string& float_op) {
     };
     op.describe(float_op + " of quantized data. The range is handed on.")
         .params_of(base)
-        .family(OneQuantizedInput)
+        .inputs(with_range(base.Info().inputs),
+                [&base, with_range](const Node& node) { return with_range(base.InputNames(node)); })
         .outputs({"output", "min_output", "max_output"}, outputs)
         .set_attr<FInferShape>([&base](const Node& node, InputShapes& in) {
           Shapes shapes = (*base.attr<FInferShape>())(node, in);
-          ExpectOneRange(in, 1);
+          ExpectOneRange(in, in.size() - 2);
           shapes.insert(shapes.end(), 2, Shape{1});
           return shapes;
         })
         .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-          RequireQuantized(node, in, 0, 1, kCodeTypes);
+          RequireQuantized(node, in, 0, static_cast<int>(in.size()) - 2, kCodeTypes);
           DTypes types(node.num_outputs - 2, in[0]);
           types.insert(types.end(), 2, DType::kFloat32);
           return types;
@@ -105,9 +118,9 @@ std::function<void(Op&)> MovesCodesLike(const std::string& float_op) {
           compute(call);
         })
         .set_attr<FInferRange>(PassRange)
+        .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input > 0; })
         .set_attr<FSharesRangeWithInputs>([](const Node& node) { return node.num_outputs == 3; });
-    if (const auto* follows = base.attr<FFollowsLayout>()) op.set_attr<FFollowsLayout>(*follows);
-    if (const auto* in_place = base.attr<FInPlace>()) op.set_attr<FInPlace>(*in_place);
+    Inherit<FFollowsLayout, FInPlace, FReadsOnlyShape, FResourceRequest>(base, op);
   };
 }
 

@@ -71,8 +71,8 @@ void OneQuantizedOutput(Op& op);
 /// For FInferRange: hands on the range in the last two inputs.
 bool PassRange(const OpCall& call);
 
-/// For Op::family: the twin of an operator that only moves the elements of its one input. The
-/// operator must be registered already.
+/// For Op::family: the twin of an operator that only moves the elements of its first input. Any
+/// others stay as they are. The operator must be registered already.
 std::function<void(Op&)> MovesCodesLike(const std::string& float_op);
 
 }  // namespace requant

@@ -1,118 +1,271 @@
-// Pad, float and quantized.
+// Operators that add borders, float and quantized. A negative width cuts off instead.
 
-#include "operator/quantization/ranges.h"
+#include <cstring>
+
+#include "operator/tensor/moves.h"
 
 namespace requant {
 namespace {
 
-struct PadParam : dmlc::Parameter<PadParam> {
-  enum Mode { kConstant, kEdge, kReflect };
-  int mode;
-  OptionalInts pad_width;
-  double constant_value;
+/// Before and after each axis in turn. NumPy mode writes them in pairs.
+struct PadWidths {
+  OptionalInts values;
+};
 
-  DMLC_DECLARE_PARAMETER(PadParam) {
+bool ParseField(std::string text, PadWidths& widths) {
+  const auto is_bracket = [](char letter) { return std::strchr("()[]", letter) != nullptr; };
+  text.erase(std::remove_if(text.begin(), text.end(), is_bracket), text.end());
+  return requant::ParseField(text, widths.values);
+}
+
+std::string FieldText(const PadWidths& widths) { return requant::FieldText(widths.values); }
+
+}  // namespace
+}  // namespace requant
+
+REQUANT_DECLARE_FIELD_TYPE(requant::PadWidths, "tuple of int");
+
+namespace requant {
+namespace {
+
+struct BorderParam : dmlc::Parameter<BorderParam> {
+  enum Mode { kConstant, kEdge, kReflect, kSymmetric, kWrap };
+  int mode;
+  double constant_value;
+  int reflect_type;
+
+  DMLC_DECLARE_PARAMETER(BorderParam) {
     DMLC_DECLARE_FIELD(mode)
         .add_enum("constant", kConstant)
         .add_enum("edge", kEdge)
         .add_enum("reflect", kReflect)
-        .describe("What the border holds.");
-    DMLC_DECLARE_FIELD(pad_width).describe("For each axis, the width before and the width after.");
+        .add_enum("symmetric", kSymmetric)
+        .add_enum("wrap", kWrap)
+        .set_default(kConstant)
+        .describe("What the border holds, as in NumPy.");
     DMLC_DECLARE_FIELD(constant_value).set_default(0).describe("For the mode constant.");
+    DMLC_DECLARE_ALIAS(constant_value, constant_values);
+    DMLC_DECLARE_FIELD(reflect_type).add_enum("even", 0).set_default(0).describe("NumPy's.");
   }
-
-  int64_t before(int axis) const { return pad_width[2 * static_cast<size_t>(axis)].value_or(0); }
-  int64_t after(int axis) const { return pad_width[2 * static_cast<size_t>(axis) + 1].value_or(0); }
 };
-REQUANT_REGISTER_PARAMETER(PadParam);
+REQUANT_REGISTER_PARAMETER(BorderParam);
 
-Shapes PadShape(const Node& node, InputShapes& in) {
-  const auto& param = node.param<PadParam>();
-  Shape shape = in[0];
-  if (static_cast<int>(param.pad_width.size()) != 2 * shape.rank()) {
-    Fail("pad_width has {} values, but data {} needs two for each axis", param.pad_width.size(),
-         shape);
+struct WidthsParam : dmlc::Parameter<WidthsParam> {
+  PadWidths pad_width;
+
+  DMLC_DECLARE_PARAMETER(WidthsParam) {
+    DMLC_DECLARE_FIELD(pad_width).describe("For each axis, the width before and the width after.");
   }
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const auto [narrower, wider] = std::minmax({param.before(axis), param.after(axis)});
-    const int64_t most = param.mode == PadParam::kReflect ? std::max<int64_t>(shape[axis] - 1, 0)
-                         : param.mode == PadParam::kEdge && shape[axis] == 0 ? 0
-                                                                             : INT32_MAX;
-    if (narrower < 0 || wider > most) {
-      Fail("axis {} of data {} takes a border of 0 to {}", axis, in[0], most);
+};
+REQUANT_REGISTER_PARAMETER(WidthsParam);
+
+struct ValueInputParam : dmlc::Parameter<ValueInputParam> {
+  bool use_value;
+
+  DMLC_DECLARE_PARAMETER(ValueInputParam) {
+    DMLC_DECLARE_FIELD(use_value).set_default(false).describe("An input replaces constant_value.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(ValueInputParam);
+
+constexpr int kValueInput = 3;
+
+bool HasValueInput(const Node& node) {
+  const auto* param = node.find_param<ValueInputParam>();
+  return param != nullptr && param->use_value;
+}
+
+struct Borders {
+  explicit Borders(const Shape& data) : before(Shape::Filled(data.rank(), 0)), after(before) {}
+
+  void Set(int64_t axis, int64_t first, int64_t second) {
+    if (std::min(first, second) < INT32_MIN || std::max(first, second) > INT32_MAX) {
+      Fail("axis {} gets the absurd widths {} and {}", axis, first, second);
     }
-    shape[axis] += narrower + wider;
+    before[static_cast<int>(axis)] = first;
+    after[static_cast<int>(axis)] = second;
   }
-  return {shape};
+  /// What is left of an extent when negative widths are cut off.
+  int64_t Kept(int axis, int64_t extent) const {
+    return extent + std::min<int64_t>(before[axis], 0) + std::min<int64_t>(after[axis], 0);
+  }
+
+  Shape before;
+  Shape after;
+};
+
+using BordersRule = Borders (*)(const Node&, const Operands&);
+
+Borders GivenBorders(const Node& node, const Operands& in) {
+  const OptionalInts& widths = node.param<WidthsParam>().pad_width.values;
+  const Shape& data = in.shape(0);
+  if (static_cast<int>(widths.size()) != 2 * data.rank()) {
+    Fail("pad_width has {} values, but data {} needs two for each axis", widths.size(), data);
+  }
+  Borders borders(data);
+  for (size_t i = 0; i < widths.size(); i += 2) {
+    borders.Set(static_cast<int64_t>(i / 2), widths[i].value_or(0), widths[i + 1].value_or(0));
+  }
+  return borders;
+}
+
+/// The axes in the third input. None stands for all.
+Shape ListedAxes(const Operands& in) {
+  return in.shape(2).size() == 0 ? AxesOf(in.shape(0)) : ResolveAxes(in.list(2), in.shape(0));
+}
+
+Borders ListedBorders(const Node& /*node*/, const Operands& in) {
+  const Shape axes = ListedAxes(in);
+  if (in.shape(1) != Shape{2 * int64_t{axes.rank()}}) {
+    Fail("pads is {}, but must hold two values for each of {} axes", in.shape(1), axes.rank());
+  }
+  const int64_t* widths = in.value(1).data<int64_t>();
+  Borders borders(in.shape(0));
+  for (int i = 0; i < axes.rank(); ++i) borders.Set(axes[i], widths[i], widths[axes.rank() + i]);
+  return borders;
+}
+
+Borders CenteringBorders(const Node& /*node*/, const Operands& in) {
+  const Shape axes = ListedAxes(in);
+  const Shape extents = in.list(1);
+  if (extents.rank() != axes.rank() || extents.has_open_extent()) {
+    Fail("shape is {}, but must hold an extent for each of {} axes", extents, axes.rank());
+  }
+  Borders borders(in.shape(0));
+  for (int i = 0; i < axes.rank(); ++i) {
+    const int64_t growth = extents[i] - in.shape(0)[static_cast<int>(axes[i])];
+    borders.Set(axes[i], growth / 2, growth - growth / 2);
+  }
+  return borders;
+}
+
+Shape PaddedShape(const Node& node, const Shape& data, const Borders& borders) {
+  const bool needs_data = node.param<BorderParam>().mode != BorderParam::kConstant;
+  Shape shape = data;
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    shape[axis] += borders.before[axis] + borders.after[axis];
+    const int64_t kept = borders.Kept(axis, data[axis]);
+    if (kept < 0 || (kept == 0 && needs_data && shape[axis] > 0)) {
+      Fail("axis {} of data {} is too short for the widths {} and {}", axis, data,
+           borders.before[axis], borders.after[axis]);
+    }
+  }
+  return shape;
+}
+
+/// Writes `width` slices across `axis` of the block `filled`, outwards from the slice at `edge`.
+/// `outwards` is a stride with a sign.
+void Grow(const Tensor& out, Shape filled, int axis, int64_t edge, int64_t outwards, int64_t width,
+          int mode, void* constant) {
+  const int64_t extent = filled[axis];
+  if (mode == BorderParam::kReflect && extent == 1) mode = BorderParam::kEdge;
+  // Mirrors and copies repeat after so many slices, each time from those written last.
+  const int64_t period = mode == BorderParam::kReflect  ? extent - 1
+                         : mode > BorderParam::kReflect ? extent
+                                                        : width;
+  for (; width > 0; width -= period, edge += period * outwards) {
+    StridedData from{ElementAt(out, edge), out.strides()};
+    StridedData to{ElementAt(out, edge + outwards), out.strides()};
+    to.strides[axis] = outwards;
+    from.strides[axis] = mode == BorderParam::kEdge   ? 0
+                         : mode == BorderParam::kWrap ? outwards
+                                                      : -outwards;
+    if (mode == BorderParam::kReflect) from.data = ElementAt(out, edge - outwards);
+    if (mode == BorderParam::kWrap) from.data = ElementAt(out, edge - (extent - 1) * outwards);
+    if (mode == BorderParam::kConstant) from = {constant, Shape::Filled(filled.rank(), 0)};
+    filled[axis] = std::min(width, period);
+    CopyStrided(filled, SizeOf(out.dtype()), from, to);
+  }
 }
 
 /// Copies the data into the middle, and then grows it by its two borders, axis after axis.
-void PadWith(const OpCall& call, double constant) {
-  const auto& param = call.node.param<PadParam>();
+void Pad(const OpCall& call, const Borders& borders) {
+  const auto& param = call.node.param<BorderParam>();
   const Tensor& in = call.in[0];
   const Tensor& out = call.out[0];
-  const auto bytes = static_cast<int64_t>(SizeOf(in.dtype()));
-  const Shape strides = out.strides();
+  if (out.size() == 0) return;
   uint64_t element = 0;
-  ConvertElements(&constant, DType::kFloat64, &element, in.dtype(), 1);
+  Fill(Tensor::View(&element, in.dtype(), {}),
+       IsQuantized(call.node) ? Quantized::Out(call).encoding().zero_point : param.constant_value);
+  void* constant = HasValueInput(call.node) ? call.in[kValueInput].raw() : &element;
 
+  const Shape strides = out.strides();
+  const Shape in_strides = in.strides();
   Shape filled = in.shape();
-  auto* corner = static_cast<std::byte*>(out.raw());
+  int64_t corner = 0;
+  int64_t first_kept = 0;
   for (int axis = 0; axis < filled.rank(); ++axis) {
-    corner += param.before(axis) * strides[axis] * bytes;
+    filled[axis] = borders.Kept(axis, filled[axis]);
+    corner += std::max<int64_t>(borders.before[axis], 0) * strides[axis];
+    first_kept += std::max<int64_t>(-borders.before[axis], 0) * in_strides[axis];
   }
-  CopyStrided(filled, bytes, {in.raw(), in.strides()}, {corner, strides});
-
+  CopyStrided(filled, SizeOf(in.dtype()), {ElementAt(in, first_kept), in_strides},
+              {ElementAt(out, corner), strides});
   for (int axis = 0; axis < filled.rank(); ++axis) {
-    // Writes `width` slices outwards from the slice `edge`.
-    const auto grow = [&](int64_t edge, int64_t direction, int64_t width) {
-      if (width == 0) return;
-      const int64_t outwards = direction * strides[axis];
-      std::byte* start = corner + edge * strides[axis] * bytes;
-      StridedData from{start, strides};
-      StridedData to{start + outwards * bytes, strides};
-      to.strides[axis] = outwards;
-      from.strides[axis] = param.mode == PadParam::kReflect ? -outwards : 0;
-      if (param.mode == PadParam::kReflect) from.data = start - outwards * bytes;
-      if (param.mode == PadParam::kConstant) from = {&element, Shape::Filled(filled.rank(), 0)};
-      Shape border = filled;
-      border[axis] = width;
-      CopyStrided(border, bytes, from, to);
-    };
-    grow(0, -1, param.before(axis));
-    grow(filled[axis] - 1, 1, param.after(axis));
-    corner -= param.before(axis) * strides[axis] * bytes;
+    const int64_t last = corner + (filled[axis] - 1) * strides[axis];
+    Grow(out, filled, axis, corner, -strides[axis], borders.before[axis], param.mode, constant);
+    Grow(out, filled, axis, last, strides[axis], borders.after[axis], param.mode, constant);
+    corner -= std::max<int64_t>(borders.before[axis], 0) * strides[axis];
     filled[axis] = out.shape()[axis];
   }
 }
 
-double ConstantOf(const Node& node) { return node.param<PadParam>().constant_value; }
+/// Only zero is sure to lie in the data's range.
+bool KeepsRange(const Node& node) {
+  const auto& param = node.param<BorderParam>();
+  return param.mode != BorderParam::kConstant ||
+         (param.constant_value == 0 && !HasValueInput(node));
+}
 
-void QuantizedPad(const OpCall& call) {
-  PassRange(call);
-  PadWith(call, QuantizeValue(static_cast<float>(ConstantOf(call.node)),
-                              Quantized::Out(call).encoding()));
+std::function<void(Op&)> Pads(BordersRule rule, const std::string& twin) {
+  return [=](Op& op) {
+    op.params<BorderParam>()
+        .set_attr<FInferShape>([rule](const Node& node, InputShapes& in) {
+          if (IsQuantized(node) && !KeepsRange(node)) Fail("codes can only be padded with zero");
+          if (HasValueInput(node) && in[kValueInput].size() != 1) in.Expect(kValueInput, {});
+          return Shapes{PaddedShape(node, in[0], rule(node, Operands(in)))};
+        })
+        .set_attr<FInferType>([](const Node& node, const DTypes& in) {
+          if (HasValueInput(node)) RequireType(node, in, kValueInput, {in[0]});
+          return DTypes{in[0]};
+        })
+        .set_attr<FCompute>(
+            [rule](const OpCall& call) { Pad(call, rule(call.node, Operands(call))); })
+        .set_attr<FFollowsLayout>(true);
+    Op::Register(twin).family(MovesCodesLike(op.name));
+    op.set_attr<FQuantizedOp>([twin](const Node& node) {
+      const bool fits = KeepsRange(node) && !HasValueInput(node);
+      return fits ? std::optional(TwinOf(node, twin)) : std::nullopt;
+    });
+  };
 }
 
 }  // namespace
 
 REQUANT_REGISTER_OP(Pad)
-    .describe("Adds a border: a constant, the edge, or a reflection.")
+    .describe("Adds a border: a constant, the edge, a reflection, or the other end.")
     .alias({"pad"})
-    .params<PadParam>()
-    .set_attr<FInferShape>(PadShape)
-    .set_attr<FInferType>(SameTypes)
-    .set_attr<FCompute>([](const OpCall& call) { PadWith(call, ConstantOf(call.node)); })
-    .set_attr<FFollowsLayout>(true);
+    .params<WidthsParam>()
+    .family(Pads(GivenBorders, "_requant_quantized_pad"));
 
-REQUANT_REGISTER_OP(_requant_quantized_pad)
-    .family(MovesCodesLike("Pad"))
-    .set_attr<FCompute>(QuantizedPad);
+REQUANT_REGISTER_OP(_npi_pad)
+    .describe("NumPy's pad.")
+    .params<WidthsParam>()
+    .family(Pads(GivenBorders, "_requant_quantized_npi_pad"));
 
-// Only zero is sure to lie in the data's range.
-REQUANT_EXTEND_OP(Pad).set_attr<FQuantizedOp>([](const Node& node) {
-  const bool fits = node.param<PadParam>().mode != PadParam::kConstant || ConstantOf(node) == 0;
-  return fits ? std::optional(TwinOf(node, "_requant_quantized_pad")) : std::nullopt;
-});
+REQUANT_REGISTER_OP(_requant_dynamic_pad)
+    .describe("Pad, with a tensor of all widths before and then all after. Empty axes are all.")
+    .params<ValueInputParam>()
+    .inputs({"data", "pads", "axes"},
+            [](const Node& node) {
+              return HasValueInput(node) ? Names{"data", "pads", "axes", "value"}
+                                         : Names{"data", "pads", "axes"};
+            })
+    .family(Pads(ListedBorders, "_requant_quantized_dynamic_pad"));
+
+REQUANT_REGISTER_OP(_requant_center_crop_pad)
+    .describe("Cuts or pads axes evenly at both ends, to given extents. Empty axes are all.")
+    .inputs({"data", "shape", "axes"})
+    .family(Pads(CenteringBorders, "_requant_quantized_center_crop_pad"));
 
 }  // namespace requant

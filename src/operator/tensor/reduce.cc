@@ -140,12 +140,6 @@ std::function<void(Op&)> Reduces(const FReduces::Type& describe) {
   };
 }
 
-DType NamedType(const std::string& name, DType usual) {
-  const std::optional<DType> dtype = name == "None" ? usual : DTypeFromName(name);
-  if (!dtype) Fail("there is no type '{}'", name);
-  return IsFloating(*dtype) ? DType::kFloat32 : *dtype;
-}
-
 REQUANT_REGISTER_OP(norm)
     .describe("The sum of sizes, or the root of the sum of squares, over axes.")
     .alias({"_npx_norm"})

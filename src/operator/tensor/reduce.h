@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernel/reduce.h"
-#include "operator/common.h"
+#include "operator/tensor/moves.h"
 
 namespace requant {
 
@@ -27,8 +27,5 @@ struct FReduces {
 
 /// For Op::family. The result has the data's type, unless FInferType is set afterwards.
 std::function<void(Op&)> Reduces(const FReduces::Type& describe);
-
-/// The type that an attribute names, where every float type is float32. `usual` if it is None.
-DType NamedType(const std::string& name, DType usual);
 
 }  // namespace requant

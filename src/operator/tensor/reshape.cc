@@ -1,6 +1,7 @@
 // Operators that change a shape and keep the order of the elements.
 
-#include "operator/quantization/ranges.h"
+#include "operator/tensor/moves.h"
+#include "operator/tensor/reshape_codes.h"
 
 namespace requant {
 namespace {
@@ -27,14 +28,55 @@ struct ReshapeParam : dmlc::Parameter<ReshapeParam> {
 };
 REQUANT_REGISTER_PARAMETER(ReshapeParam);
 
-struct ExpandDimsParam : dmlc::Parameter<ExpandDimsParam> {
-  int axis;
+struct NumpyReshapeParam : dmlc::Parameter<NumpyReshapeParam> {
+  enum Order { kRowMajor };
+  Shape newshape;
+  bool reverse;
+  int order;
 
-  DMLC_DECLARE_PARAMETER(ExpandDimsParam) {
-    DMLC_DECLARE_FIELD(axis).describe("The place of the new axis.");
+  DMLC_DECLARE_PARAMETER(NumpyReshapeParam) {
+    DMLC_DECLARE_FIELD(newshape).describe(
+        "The new extents. -1 is inferred, -2 copies one, -3 drops a 1, -4 copies the rest, -5 "
+        "merges two, and -6 splits one into the next two values.");
+    DMLC_DECLARE_FIELD(reverse).set_default(false).describe(
+        "Applies the codes from the last axis on.");
+    DMLC_DECLARE_FIELD(order).add_enum("C", kRowMajor).set_default(kRowMajor).describe("NumPy's.");
   }
 };
-REQUANT_REGISTER_PARAMETER(ExpandDimsParam);
+REQUANT_REGISTER_PARAMETER(NumpyReshapeParam);
+
+struct AllowZeroParam : dmlc::Parameter<AllowZeroParam> {
+  bool allowzero;
+
+  DMLC_DECLARE_PARAMETER(AllowZeroParam) {
+    DMLC_DECLARE_FIELD(allowzero).set_default(false).describe("0 is an extent, and copies none.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(AllowZeroParam);
+
+struct ReshapeLikeParam : dmlc::Parameter<ReshapeLikeParam> {
+  std::optional<int> lhs_begin;
+  std::optional<int> lhs_end;
+  std::optional<int> rhs_begin;
+  std::optional<int> rhs_end;
+
+  DMLC_DECLARE_PARAMETER(ReshapeLikeParam) {
+    DMLC_DECLARE_FIELD(lhs_begin).set_default({}).describe("The first axis that is replaced.");
+    DMLC_DECLARE_FIELD(lhs_end).set_default({}).describe("The one past the last.");
+    DMLC_DECLARE_FIELD(rhs_begin).set_default({}).describe("The first axis that replaces them.");
+    DMLC_DECLARE_FIELD(rhs_end).set_default({}).describe("The one past the last.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(ReshapeLikeParam);
+
+struct PlaceParam : dmlc::Parameter<PlaceParam> {
+  int axis;
+
+  DMLC_DECLARE_PARAMETER(PlaceParam) {
+    DMLC_DECLARE_FIELD(axis).describe("The place among the axes.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(PlaceParam);
 
 struct SqueezeParam : dmlc::Parameter<SqueezeParam> {
   std::optional<Shape> axis;
@@ -46,94 +88,68 @@ struct SqueezeParam : dmlc::Parameter<SqueezeParam> {
 };
 REQUANT_REGISTER_PARAMETER(SqueezeParam);
 
-enum Code { kCopy = 0, kInfer = -1, kCopyRest = -2, kMerge = -3, kSplit = -4 };
-
-/// Applies all codes but kInfer. Nothing if they do not fit the data.
-std::optional<Shape> ApplyCodes(const Shape& codes, const Shape& data) {
-  Shape result;
-  int axis = 0;
-  for (int i = 0; i < codes.rank(); ++i) {
-    const int64_t code = codes[i];
-    if (code > 0 || code == kInfer) {
-      result.push_back(code);
-      ++axis;
-    } else if (code == kCopyRest) {
-      while (axis < data.rank()) result.push_back(data[axis++]);
-    } else if (code == kCopy && axis < data.rank()) {
-      result.push_back(data[axis++]);
-    } else if (code == kMerge && axis + 1 < data.rank()) {
-      result.push_back(data[axis] * data[axis + 1]);
-      axis += 2;
-    } else if (code == kSplit && axis < data.rank() && i + 2 < codes.rank()) {
-      int64_t first = codes[++i];
-      int64_t second = codes[++i];
-      if (first == kInfer && second > 0) first = data[axis] / second;
-      if (second == kInfer && first > 0) second = data[axis] / first;
-      if (first < 0 || second < 0 || first * second != data[axis++]) return std::nullopt;
-      result.push_back(first);
-      result.push_back(second);
-    } else {
-      return std::nullopt;
-    }
-  }
-  return result;
-}
-
-int64_t SizeIfNotEmpty(Shape shape) {
-  std::replace(shape.begin(), shape.end(), 0, 1);
-  return shape.size();
-}
-
-/// Fills in one extent of kInfer, and returns whether the shape then has as many elements as
-/// `data`.
-bool InferExtent(Shape& shape, const Shape& data) {
-  int64_t* open = std::find(shape.begin(), shape.end(), kInfer);
-  if (open != shape.end()) {
-    *open = 1;
-    if (shape.has_open_extent()) return false;
-    // In an empty batch, it is what it would be for one sample.
-    *open = shape.size() == 0 ? SizeIfNotEmpty(data) / SizeIfNotEmpty(shape)
-                              : data.size() / shape.size();
-  }
-  return !shape.has_open_extent() && shape.size() == data.size();
-}
-
-Shape Reversed(Shape shape) {
-  std::reverse(shape.begin(), shape.end());
-  return shape;
-}
-
 Shapes ReshapeShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<ReshapeParam>();
   Shape codes = param.shape;
   if (codes.rank() == 0) {
     codes = param.target_shape;
-    std::replace(codes.begin(), codes.end(), int64_t{0}, int64_t{kInfer});
-    if (param.keep_highest && codes.rank() > 0) codes[0] = kCopy;
+    std::replace(codes.begin(), codes.end(), int64_t{0}, kInferredExtent);
+    if (param.keep_highest && codes.rank() > 0) codes[0] = kClassicCodes.copy;
   }
-  std::optional<Shape> result =
-      param.reverse ? ApplyCodes(Reversed(codes), Reversed(in[0])) : ApplyCodes(codes, in[0]);
-  if (!result || !InferExtent(*result, in[0])) {
-    Fail("data {} cannot be reshaped to {}. The model may take only one input size", in[0],
-         FieldText(codes));
-  }
-  return {param.reverse ? Reversed(*result) : *result};
+  return {Reshaped(in[0], codes, kClassicCodes, param.reverse)};
 }
 
-Shapes FlattenShape(const Node& /*node*/, InputShapes& in) {
-  return {{in[0][ResolveAxis(0, in[0])], in[0].size(1, in[0].rank())}};
+Shapes NumpyReshapeShape(const Node& node, InputShapes& in) {
+  const auto& param = node.param<NumpyReshapeParam>();
+  return {Reshaped(in[0], param.newshape, kNumpyCodes, param.reverse)};
+}
+
+Shapes DynamicReshapeShape(const Node& node, InputShapes& in) {
+  ReshapeCodes codes;
+  if (!node.param<AllowZeroParam>().allowzero) codes.copy = 0;
+  return {Reshaped(in[0], Operands(in).list(1), codes, false)};
+}
+
+/// A border between axes, from 0 to the rank.
+int ResolvePlace(int place, const Shape& shape) {
+  return place == shape.rank() ? place : ResolveAxis(place, shape);
+}
+
+Shapes ReshapeLikeShape(const Node& node, InputShapes& in) {
+  const auto& param = node.param<ReshapeLikeParam>();
+  const int begin = ResolvePlace(param.lhs_begin.value_or(0), in[0]);
+  const int end = ResolvePlace(param.lhs_end.value_or(in[0].rank()), in[0]);
+  const int like_begin = ResolvePlace(param.rhs_begin.value_or(0), in[1]);
+  const int like_end = ResolvePlace(param.rhs_end.value_or(in[1].rank()), in[1]);
+  if (begin > end || like_begin > like_end ||
+      in[0].size(begin, end) != in[1].size(like_begin, like_end)) {
+    Fail("axes {} to {} of lhs {} cannot be reshaped to axes {} to {} of rhs {}", begin, end, in[0],
+         like_begin, like_end, in[1]);
+  }
+  return {Spliced(in[0], begin, end, Part(in[1], like_begin, like_end))};
+}
+
+Shapes FlattenShape(const Node& node, InputShapes& in) {
+  const auto* param = node.find_param<PlaceParam>();
+  const int place = ResolvePlace(param != nullptr ? param->axis : 1, in[0]);
+  return {{in[0].size(0, place), in[0].size(place, in[0].rank())}};
 }
 
 Shapes ExpandDimsShape(const Node& node, InputShapes& in) {
+  const auto* param = node.find_param<PlaceParam>();
+  Shape axes = param != nullptr ? Shape{param->axis} : Operands(in).list(1);
+  axes = ResolveAxes(axes, Shape::Filled(in[0].rank() + axes.rank(), 1));
+  std::sort(axes.begin(), axes.end());
   Shape shape = in[0];
-  shape.push_back(1);
-  const int axis = ResolveAxis(node.param<ExpandDimsParam>().axis, shape);
-  std::rotate(shape.begin() + axis, shape.end() - 1, shape.end());
+  for (const int64_t axis : axes) {
+    shape = Spliced(shape, static_cast<int>(axis), static_cast<int>(axis), {1});
+  }
   return {shape};
 }
 
 Shapes SqueezeShape(const Node& node, InputShapes& in) {
-  const std::optional<Shape>& axes = node.param<SqueezeParam>().axis;
+  const auto* param = node.find_param<SqueezeParam>();
+  const std::optional<Shape> axes = param != nullptr ? param->axis : Operands(in).list(1);
   Shape marked = in[0];
   if (!axes) std::replace(marked.begin(), marked.end(), int64_t{1}, Shape::kOpen);
   for (const int64_t axis : axes.value_or(Shape{})) {
@@ -141,12 +157,11 @@ Shapes SqueezeShape(const Node& node, InputShapes& in) {
     if (extent != 1) Fail("axis {} of data {} is not of extent 1", axis, in[0]);
     extent = Shape::kOpen;
   }
-  const Shape shape(marked.begin(), std::remove(marked.begin(), marked.end(), Shape::kOpen));
-  return {shape.rank() == 0 ? Shape{1} : shape};
+  return {Shape(marked.begin(), std::remove(marked.begin(), marked.end(), Shape::kOpen))};
 }
 
 void KeepsOrder(Op& op) {
-  op.set_attr<FInferType>(SameTypes)
+  op.set_attr<FInferType>(FirstType)
       .set_attr<FInPlace>(FirstInput)
       .set_attr<FCompute>(
           [](const OpCall& call) { Copy(call.in[0].Reshaped(call.out[0].shape()), call.out[0]); });
@@ -163,22 +178,81 @@ REQUANT_REGISTER_OP(Reshape)
 
 REQUANT_REGISTER_OP(Flatten)
     .describe("Merges all axes after the first.")
-    .alias({"flatten"})
+    .alias({"flatten", "_npx_batch_flatten"})
     .family(KeepsOrder)
     .set_attr<FInferShape>(FlattenShape);
 
 REQUANT_REGISTER_OP(expand_dims)
     .describe("Adds an axis of extent 1.")
-    .params<ExpandDimsParam>()
+    .alias({"_npi_expand_dims"})
+    .params<PlaceParam>()
     .family(KeepsOrder)
     .set_attr<FInferShape>(ExpandDimsShape);
 
 REQUANT_REGISTER_OP(squeeze)
-    .describe("Removes axes of extent 1.")
+    .describe("Removes axes of extent 1, but leaves one if there is no other.")
     .params<SqueezeParam>()
     .family(KeepsOrder)
-    .set_attr<FInferShape>(SqueezeShape);
+    .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
+      const Shapes shapes = SqueezeShape(node, in);
+      return shapes[0].rank() == 0 ? Shapes{Shape{1}} : shapes;
+    });
 
+REQUANT_REGISTER_OP(_np_squeeze)
+    .describe("Removes axes of extent 1.")
+    .alias({"_npi_squeeze"})
+    .params<SqueezeParam>()
+    .family(KeepsOrder)
+    .set_attr<FInferShape>(SqueezeShape)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_npx_reshape)
+    .describe("Reshape, with the codes of NumPy mode.")
+    .alias({"_np_reshape", "_npi_reshape"})
+    .params<NumpyReshapeParam>()
+    .family(KeepsOrder)
+    .set_attr<FInferShape>(NumpyReshapeShape);
+
+REQUANT_REGISTER_OP(reshape_like)
+    .describe("Gives the elements the second input's shape, or a part of it.")
+    .alias({"_npx_reshape_like"})
+    .inputs({"lhs", "rhs"})
+    .params<ReshapeLikeParam>()
+    .family(KeepsOrder)
+    .set_attr<FInferShape>(ReshapeLikeShape)
+    .set_attr<FReadsOnlyShape>(SecondInput)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_requant_flatten_at)
+    .describe("Makes a matrix whose columns are the axes from one on.")
+    .params<PlaceParam>()
+    .family(KeepsOrder)
+    .set_attr<FInferShape>(FlattenShape)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_requant_dynamic_reshape)
+    .describe("Reshape to a shape that is a tensor. -1 is inferred, and 0 copies an extent.")
+    .inputs({"data", "shape"})
+    .params<AllowZeroParam>()
+    .family(KeepsOrder)
+    .set_attr<FInferShape>(DynamicReshapeShape)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_requant_dynamic_expand_dims)
+    .describe("Adds axes of extent 1, at places of the result that a tensor lists.")
+    .inputs({"data", "axes"})
+    .family(KeepsOrder)
+    .set_attr<FInferShape>(ExpandDimsShape)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_requant_dynamic_squeeze)
+    .describe("Removes the axes of extent 1 that a tensor lists.")
+    .inputs({"data", "axes"})
+    .family(KeepsOrder)
+    .set_attr<FInferShape>(SqueezeShape)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_npx_quantized_reshape).family(MovesCodesLike("_npx_reshape"));
 REQUANT_REGISTER_OP(_contrib_quantized_reshape).family(MovesCodesLike("Reshape"));
 REQUANT_REGISTER_OP(_contrib_quantized_flatten).family(MovesCodesLike("Flatten"));
 REQUANT_REGISTER_OP(_requant_quantized_expand_dims).family(MovesCodesLike("expand_dims"));

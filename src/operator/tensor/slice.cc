@@ -1,6 +1,6 @@
 // Operators that take parts of a tensor.
 
-#include "operator/quantization/ranges.h"
+#include "operator/tensor/moves.h"
 
 namespace requant {
 namespace {
@@ -31,20 +31,29 @@ struct SliceAxisParam : dmlc::Parameter<SliceAxisParam> {
 };
 REQUANT_REGISTER_PARAMETER(SliceAxisParam);
 
-struct SplitParam : dmlc::Parameter<SplitParam> {
-  int num_outputs;
-  int axis;
-  bool squeeze_axis;
+struct SliceLikeParam : dmlc::Parameter<SliceLikeParam> {
+  Shape axes;
 
-  DMLC_DECLARE_PARAMETER(SplitParam) {
-    DMLC_DECLARE_FIELD(num_outputs).set_lower_bound(1).describe("The number of equal parts.");
-    DMLC_DECLARE_FIELD(axis).set_default(1).describe("The axis to cut.");
-    DMLC_DECLARE_FIELD(squeeze_axis)
-        .set_default(false)
-        .describe("Removes that axis, whose parts have extent 1.");
+  DMLC_DECLARE_PARAMETER(SliceLikeParam) {
+    DMLC_DECLARE_FIELD(axes).set_default({}).describe("The axes to cut. Default: all.");
   }
 };
-REQUANT_REGISTER_PARAMETER(SplitParam);
+REQUANT_REGISTER_PARAMETER(SliceLikeParam);
+
+struct CropParam : dmlc::Parameter<CropParam> {
+  int num_args;
+  Shape offset;
+  Shape h_w;
+  bool center_crop;
+
+  DMLC_DECLARE_PARAMETER(CropParam) {
+    DMLC_DECLARE_FIELD(num_args).set_range(1, 2).describe("With 2, the second gives the size.");
+    DMLC_DECLARE_FIELD(offset).set_default({0, 0}).describe("The first row and column.");
+    DMLC_DECLARE_FIELD(h_w).set_default({0, 0}).describe("The result's height and width.");
+    DMLC_DECLARE_FIELD(center_crop).set_default(false).describe("Takes the middle instead.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(CropParam);
 
 /// The elements that a slice takes.
 struct Selection {
@@ -68,114 +77,139 @@ struct Selection {
                           std::abs(by));
   }
 
+  /// Takes `count` elements from `begin` on, which must all be there.
+  void Keep(int axis, int64_t begin, int64_t count) {
+    if (begin < 0 || count < 0 || begin + count > shape[axis]) {
+      Fail("axis {} has extent {}, and so lacks {} elements from index {} on", axis, shape[axis],
+           count, begin);
+    }
+    Cut(axis, begin, begin + count, 1);
+  }
+
+  View Of(const Operands& in) const {
+    const Shape strides = in.strides();
+    View view;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      view.Axis().Loop(shape[axis], step[axis] * strides[axis]);
+      view.offset += first[axis] * strides[axis];
+    }
+    return view;
+  }
+
   Shape shape;
   Shape first;
   Shape step;
 };
 
-Selection SelectionOf(const Node& node, const Shape& data) {
-  Selection selection(data);
-  if (const auto* param = node.find_param<SliceAxisParam>()) {
-    selection.Cut(ResolveAxis(param->axis, data), param->begin, param->end, 1);
-    return selection;
-  }
+View Slice(const Node& node, const Operands& in) {
   const auto& param = node.param<SliceParam>();
   if (param.end.size() != param.begin.size() || param.step.size() > param.begin.size()) {
     Fail("begin, end and step differ in length");
   }
+  Selection selection(in.shape(0));
   for (size_t axis = 0; axis < param.begin.size(); ++axis) {
-    selection.Cut(ResolveAxis(static_cast<int64_t>(axis), data), param.begin[axis], param.end[axis],
-                  axis < param.step.size() ? param.step[axis].value_or(1) : 1);
+    selection.Cut(ResolveAxis(static_cast<int64_t>(axis), in.shape(0)), param.begin[axis],
+                  param.end[axis], axis < param.step.size() ? param.step[axis].value_or(1) : 1);
   }
-  return selection;
+  return selection.Of(in);
 }
 
-void Slice(const OpCall& call) {
-  const Tensor& in = call.in[0];
-  const Tensor& out = call.out[0];
-  if (out.size() == 0) return;
-  const Selection selection = SelectionOf(call.node, in.shape());
-  const auto element_bytes = static_cast<int64_t>(SizeOf(in.dtype()));
-  auto* first = static_cast<std::byte*>(in.raw());
-  Shape strides = in.strides();
-  for (int axis = 0; axis < strides.rank(); ++axis) {
-    first += selection.first[axis] * strides[axis] * element_bytes;
-    strides[axis] *= selection.step[axis];
-  }
-  CopyStrided(out.shape(), element_bytes, {first, strides}, {out.raw(), out.strides()});
+View SliceAxis(const Node& node, const Operands& in) {
+  const auto& param = node.param<SliceAxisParam>();
+  Selection selection(in.shape(0));
+  selection.Cut(ResolveAxis(param.axis, in.shape(0)), param.begin, param.end, 1);
+  return selection.Of(in);
 }
 
-void Slices(Op& op) {
-  op.set_attr<FInferShape>(
-        [](const Node& node, InputShapes& in) { return Shapes{SelectionOf(node, in[0]).shape}; })
-      .set_attr<FInferType>(SameTypes)
-      .set_attr<FCompute>(Slice)
-      .set_attr<FFollowsLayout>(true);
+View DynamicSlice(const Node& /*node*/, const Operands& in) {
+  const Shape& data = in.shape(0);
+  const Shape begin = in.list(1);
+  const Shape end = in.list(2);
+  Shape axes = ResolveAxes(in.list(3), data);
+  Shape step = in.list(4);
+  if (axes.rank() == 0) axes = ResolveAxes(AxesOf(begin), data);
+  if (step.rank() == 0) step = Shape::Filled(begin.rank(), 1);
+  if (end.rank() != begin.rank() || axes.rank() != begin.rank() || step.rank() != begin.rank()) {
+    Fail("begin, end, axes and step differ in length");
+  }
+  Selection selection(data);
+  for (int i = 0; i < begin.rank(); ++i) {
+    const auto axis = static_cast<int>(axes[i]);
+    // Unlike Python's, a backward slice from before the start takes the first element.
+    selection.Cut(axis, std::max(begin[i], -data[axis]), end[i], step[i]);
+  }
+  return selection.Of(in);
 }
 
-Shape Without(const Shape& values, int axis) {
-  Shape rest;
-  for (int index = 0; index < values.rank(); ++index) {
-    if (index != axis) rest.push_back(values[index]);
+View SliceLike(const Node& node, const Operands& in) {
+  const Shape& data = in.shape(0);
+  const Shape& axes = node.param<SliceLikeParam>().axes;
+  if (axes.rank() == 0 && data.rank() != in.shape(1).rank()) {
+    Fail("data {} and shape_like {} differ in rank, so axes must be given", data, in.shape(1));
   }
-  return rest;
+  Selection selection(data);
+  for (const int64_t axis : ResolveAxes(axes.rank() > 0 ? axes : AxesOf(data), data)) {
+    selection.Keep(static_cast<int>(axis), 0, in.shape(1)[ResolveAxis(axis, in.shape(1))]);
+  }
+  return selection.Of(in);
 }
 
-Shapes SplitShape(const Node& node, InputShapes& in) {
-  const auto& param = node.param<SplitParam>();
-  Shape part = in[0];
-  const int axis = ResolveAxis(param.axis, part);
-  if (part[axis] % param.num_outputs != 0 ||
-      (param.squeeze_axis && part[axis] != param.num_outputs)) {
-    Fail("axis {} of data {} does not split into {} parts{}", axis, part, param.num_outputs,
-         param.squeeze_axis ? " of extent 1" : "");
+View Crop(const Node& node, const Operands& in) {
+  const auto& param = node.param<CropParam>();
+  const Shape& data = in.shape(0);
+  const Shape like = param.num_args == 2 ? in.shape(1) : Spliced(param.h_w, 0, 0, {1, 1});
+  if (data.rank() != 4 || like.rank() != 4 || param.offset.rank() != 2) {
+    Fail("its inputs must have 4 axes, and offset and h_w two values each");
   }
-  part[axis] /= param.num_outputs;
-  Shapes parts(param.num_outputs,
-               param.squeeze_axis && part.rank() > 1 ? Without(part, axis) : part);
-  return parts;
-}
-
-void Split(const OpCall& call) {
-  const auto& param = call.node.param<SplitParam>();
-  const Tensor& in = call.in[0];
-  const int axis = ResolveAxis(param.axis, in.shape());
-  for (int part = 0; part < param.num_outputs; ++part) {
-    const Tensor& out = call.out[part];
-    StridedData from = StartingAt(in, axis, in.shape()[axis] / param.num_outputs * part);
-    if (out.shape().rank() < in.shape().rank()) from.strides = Without(from.strides, axis);
-    CopyStrided(out.shape(), SizeOf(in.dtype()), from, {out.raw(), out.strides()});
+  Selection selection(data);
+  for (const int axis : {2, 3}) {
+    selection.Keep(axis, param.center_crop ? (data[axis] - like[axis]) / 2 : param.offset[axis - 2],
+                   like[axis]);
   }
+  return selection.Of(in);
 }
 
 }  // namespace
 
 REQUANT_REGISTER_OP(slice)
     .describe("Slices as Python does.")
-    .alias({"crop"})
+    .alias({"crop", "_npi_slice", "_npx_slice"})
     .params<SliceParam>()
-    .family(Slices);
+    .family(CopiesView(Slice));
 
 REQUANT_REGISTER_OP(slice_axis)
     .describe("Slices one axis.")
     .params<SliceAxisParam>()
-    .family(Slices);
+    .family(CopiesView(SliceAxis));
 
-REQUANT_REGISTER_OP(SliceChannel)
-    .describe("Splits an axis into equal parts.")
-    .alias({"split"})
-    .params<SplitParam>()
-    .outputs({"output0", "output1"},
-             [](const Node& node) {
-               return NumberedNames("output", node.param<SplitParam>().num_outputs);
-             })
-    .set_attr<FInferShape>(SplitShape)
-    .set_attr<FInferType>(SameTypes)
-    .set_attr<FCompute>(Split)
-    .set_attr<FFollowsLayout>(true);
+REQUANT_REGISTER_OP(slice_like)
+    .describe("Keeps the start of each axis, as long as the second input's.")
+    .alias({"_npx_slice_like"})
+    .inputs({"data", "shape_like"})
+    .params<SliceLikeParam>()
+    .family(CopiesView(SliceLike))
+    .set_attr<FReadsOnlyShape>(SecondInput)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(Crop)
+    .describe("Cuts a rectangle out of pictures.")
+    .params<CropParam>()
+    .inputs(
+        {"data", "crop_like"},
+        [](const Node& node) {
+          return node.param<CropParam>().num_args == 2 ? Names{"data", "crop_like"} : Names{"data"};
+        })
+    .family(CopiesView(Crop))
+    .set_attr<FReadsOnlyShape>(SecondInput)
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_requant_dynamic_slice)
+    .describe("slice, with tensors for its lists. Empty axes are the first, and empty steps 1.")
+    .inputs({"data", "begin", "end", "axes", "step"})
+    .family(CopiesView(DynamicSlice))
+    .family(AlsoMovesCodes);
 
 REQUANT_REGISTER_OP(_requant_quantized_slice).family(MovesCodesLike("slice"));
 REQUANT_REGISTER_OP(_requant_quantized_slice_axis).family(MovesCodesLike("slice_axis"));
-REQUANT_REGISTER_OP(_requant_quantized_split).family(MovesCodesLike("SliceChannel"));
 
 }  // namespace requant

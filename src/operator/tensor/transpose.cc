@@ -1,8 +1,6 @@
 // Operators that reorder axes.
 
-#include <numeric>
-
-#include "operator/quantization/ranges.h"
+#include "operator/tensor/moves.h"
 
 namespace requant {
 namespace {
@@ -28,59 +26,70 @@ struct SwapAxisParam : dmlc::Parameter<SwapAxisParam> {
 };
 REQUANT_REGISTER_PARAMETER(SwapAxisParam);
 
-Shape NewOrder(const Node& node, const Shape& data) {
-  Shape natural = data;
-  std::iota(natural.begin(), natural.end(), 0);
-  if (const auto* swap = node.find_param<SwapAxisParam>()) {
-    std::swap(natural[ResolveAxis(swap->dim1, data)], natural[ResolveAxis(swap->dim2, data)]);
-    return natural;
+struct MoveAxisParam : dmlc::Parameter<MoveAxisParam> {
+  Shape source;
+  Shape destination;
+
+  DMLC_DECLARE_PARAMETER(MoveAxisParam) {
+    DMLC_DECLARE_FIELD(source).describe("The axes to move.");
+    DMLC_DECLARE_FIELD(destination).describe("Their places in the result.");
   }
-  Shape order = node.param<TransposeParam>().axes;
-  if (order.rank() == 0) {
-    std::reverse(natural.begin(), natural.end());
-    return natural;
-  }
-  for (int64_t& axis : order) axis = ResolveAxis(axis, data);
-  if (!std::is_permutation(order.begin(), order.end(), natural.begin(), natural.end())) {
+};
+REQUANT_REGISTER_PARAMETER(MoveAxisParam);
+
+View Reordered(const Operands& in, const Shape& order) {
+  const Shape& data = in.shape(0);
+  if (order.rank() != data.rank()) {
     Fail("axes is {}, but must name each axis of data {} once", order, data);
   }
-  return order;
+  const Shape strides = in.strides();
+  View view;
+  for (const int64_t axis : ResolveAxes(order, data)) {
+    view.Axis().Loop(data[static_cast<int>(axis)], strides[static_cast<int>(axis)]);
+  }
+  return view;
 }
 
-Shape Reordered(const Shape& values, Shape order) {
-  for (int64_t& axis : order) axis = values[static_cast<int>(axis)];
-  return order;
+View Transposed(const Node& node, const Operands& in) {
+  const Shape& given = node.param<TransposeParam>().axes;
+  Shape reversed = AxesOf(in.shape(0));
+  std::reverse(reversed.begin(), reversed.end());
+  return Reordered(in, given.rank() > 0 ? given : reversed);
 }
 
-void Transpose(const OpCall& call) {
-  const Tensor& in = call.in[0];
-  const Tensor& out = call.out[0];
-  CopyStrided(out.shape(), SizeOf(in.dtype()),
-              {in.raw(), Reordered(in.strides(), NewOrder(call.node, in.shape()))},
-              {out.raw(), out.strides()});
+View Swapped(const Node& node, const Operands& in) {
+  const auto& param = node.param<SwapAxisParam>();
+  const Shape& data = in.shape(0);
+  Shape order = AxesOf(data);
+  std::swap(order[ResolveAxis(param.dim1, data)], order[ResolveAxis(param.dim2, data)]);
+  return Reordered(in, order);
 }
 
-void ReordersAxes(Op& op) {
-  op.set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      return Shapes{Reordered(in[0], NewOrder(node, in[0]))};
-    })
-      .set_attr<FInferType>(SameTypes)
-      .set_attr<FCompute>(Transpose)
-      .set_attr<FFollowsLayout>(true);
+View Moved(const Node& node, const Operands& in) {
+  const auto& param = node.param<MoveAxisParam>();
+  return Reordered(in, OrderAfterMoving(in.shape(0), param.source, param.destination));
 }
 
 }  // namespace
 
 REQUANT_REGISTER_OP(transpose)
     .describe("Reorders the axes.")
+    .alias({"_np_transpose", "_npi_transpose"})
     .params<TransposeParam>()
-    .family(ReordersAxes);
+    .family(CopiesView(Transposed));
 
 REQUANT_REGISTER_OP(SwapAxis)
     .describe("Exchanges two axes.")
-    .alias({"swapaxes"})
+    .alias({"swapaxes", "_npi_swapaxes"})
     .params<SwapAxisParam>()
-    .family(ReordersAxes);
+    .family(CopiesView(Swapped));
+
+REQUANT_REGISTER_OP(_np_moveaxis)
+    .describe("Moves some axes. The others keep their order.")
+    .alias({"_npi_moveaxis"})
+    .params<MoveAxisParam>()
+    .family(CopiesView(Moved))
+    .family(AlsoMovesCodes);
 
 REQUANT_REGISTER_OP(_contrib_quantized_transpose).family(MovesCodesLike("transpose"));
 REQUANT_REGISTER_OP(_requant_quantized_swapaxes).family(MovesCodesLike("SwapAxis"));

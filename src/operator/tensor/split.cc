@@ -1,0 +1,155 @@
+// Operators that cut an axis into several outputs.
+
+#include "operator/tensor/moves.h"
+
+namespace requant {
+namespace {
+
+struct SplitAxisParam : dmlc::Parameter<SplitAxisParam> {
+  int axis;
+  bool squeeze_axis;
+
+  DMLC_DECLARE_PARAMETER(SplitAxisParam) {
+    DMLC_DECLARE_FIELD(axis).set_default(1).describe("The axis to cut.");
+    DMLC_DECLARE_FIELD(squeeze_axis)
+        .set_default(false)
+        .describe("Removes that axis, whose parts have extent 1.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(SplitAxisParam);
+
+struct OutputCountParam : dmlc::Parameter<OutputCountParam> {
+  int num_outputs;
+
+  DMLC_DECLARE_PARAMETER(OutputCountParam) {
+    DMLC_DECLARE_FIELD(num_outputs).set_lower_bound(1).describe("The number of parts.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(OutputCountParam);
+
+struct BordersParam : dmlc::Parameter<BordersParam> {
+  OptionalInts indices;
+  int sections;
+
+  DMLC_DECLARE_PARAMETER(BordersParam) {
+    DMLC_DECLARE_FIELD(indices).describe("Where each part begins.");
+    DMLC_DECLARE_FIELD(sections).set_default(0).set_lower_bound(0).describe(
+        "If not 0, the number of parts. The first may be one longer than the others.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(BordersParam);
+
+int PartCount(const Node& node) {
+  const auto* param = node.find_param<BordersParam>();
+  if (param == nullptr) return node.param<OutputCountParam>().num_outputs;
+  return param->sections > 0 ? param->sections : static_cast<int>(param->indices.size());
+}
+
+/// Where a part begins on an axis of this extent. Part PartCount is the end.
+using Border = int64_t (*)(const Node&, const Operands&, int64_t extent, int part);
+
+int64_t EqualBorder(const Node& node, const Operands& /*in*/, int64_t extent, int part) {
+  if (extent % PartCount(node) != 0) {
+    Fail("an axis of extent {} does not split into {} equal parts", extent, PartCount(node));
+  }
+  return extent / PartCount(node) * part;
+}
+
+int64_t GivenBorder(const Node& node, const Operands& /*in*/, int64_t extent, int part) {
+  const auto& param = node.param<BordersParam>();
+  if (part == PartCount(node)) return extent;
+  if (param.sections == 0) return param.indices[part].value_or(0);
+  return extent / param.sections * part + std::min<int64_t>(part, extent % param.sections);
+}
+
+int64_t ListedBorder(const Node& node, const Operands& in, int64_t extent, int part) {
+  const int64_t count = PartCount(node);
+  if (in.shape(1).size() == 0) return std::min(CeilDiv(extent, count) * part, extent);
+  if (in.shape(1) != Shape{count}) Fail("sizes is {}, but there are {} parts", in.shape(1), count);
+  const int64_t* sizes = in.value(1).data<int64_t>();
+  int64_t border = 0;
+  for (int i = 0; i < part; ++i) border += std::clamp<int64_t>(sizes[i], -1, extent + 1);
+  if (part == count && border != extent) Fail("the sizes do not add up to the extent {}", extent);
+  return border;
+}
+
+int AxisOf(const Node& node, const Shape& data) {
+  const bool is_horizontal = node.Is("_npi_hsplit");
+  return ResolveAxis(
+      is_horizontal ? std::min(data.rank() - 1, 1) : node.param<SplitAxisParam>().axis, data);
+}
+
+View PartOf(const Node& node, const Operands& in, Border border, int part) {
+  const Shape& data = in.shape(0);
+  const int cut = AxisOf(node, data);
+  const int64_t begin = border(node, in, data[cut], part);
+  const int64_t end = border(node, in, data[cut], part + 1);
+  const bool squeezes = node.param<SplitAxisParam>().squeeze_axis;
+  if (begin < 0 || end < begin || end > data[cut] || (squeezes && end != begin + 1)) {
+    Fail("axis {} of data {} has no part from {} to {}{}", cut, data, begin, end,
+         squeezes ? " of extent 1" : "");
+  }
+  const Shape strides = in.strides();
+  View view;
+  view.offset = begin * strides[cut];
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    if (axis == cut && squeezes && data.rank() > 1) continue;
+    view.Axis().Loop(axis == cut ? end - begin : data[axis], strides[axis]);
+  }
+  return view;
+}
+
+std::function<void(Op&)> SplitsAt(Border border) {
+  return [border](Op& op) {
+    op.params<SplitAxisParam>()
+        .outputs({"output0", "output1"},
+                 [](const Node& node) { return NumberedNames("output", PartCount(node)); })
+        .set_attr<FInferShape>([border](const Node& node, InputShapes& in) {
+          Shapes parts(PartCount(node));
+          for (int part = 0; part < PartCount(node); ++part) {
+            parts[part] = PartOf(node, Operands(in), border, part).shape();
+          }
+          return parts;
+        })
+        .set_attr<FInferType>(FirstType)
+        .set_attr<FCompute>([border](const OpCall& call) {
+          for (int part = 0; part < PartCount(call.node); ++part) {
+            PartOf(call.node, Operands(call), border, part).Copy(call.in[0], call.out[part]);
+          }
+        })
+        .set_attr<FFollowsLayout>(true);
+  };
+}
+
+}  // namespace
+
+REQUANT_REGISTER_OP(SliceChannel)
+    .describe("Splits an axis into equal parts.")
+    .alias({"split", "_npx_slice_channel"})
+    .params<OutputCountParam>()
+    .family(SplitsAt(EqualBorder));
+
+REQUANT_REGISTER_OP(_split_v2)
+    .describe("Splits an axis at given indices, or into a number of parts.")
+    .alias({"_npi_split", "_npi_array_split", "_npi_dsplit"})
+    .params<BordersParam>()
+    .family(SplitsAt(GivenBorder))
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_npi_hsplit)
+    .describe("_split_v2 of axis 1, or of a vector.")
+    .params<BordersParam>()
+    .family(SplitsAt(GivenBorder));
+
+REQUANT_REGISTER_OP(_requant_dynamic_split)
+    .describe(
+        "Splits an axis into parts whose sizes are a tensor. If it is empty, only the last "
+        "part may be shorter.")
+    .inputs({"data", "sizes"})
+    .params<OutputCountParam>()
+    .family(SplitsAt(ListedBorder))
+    .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_requant_quantized_split).family(MovesCodesLike("SliceChannel"));
+
+}  // namespace requant
