@@ -8,7 +8,9 @@
 #include "calibration/round_weights.h"
 #include "core/threads.h"
 #include "graph/inference.h"
+#include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
+#include "graph_pass/recurrent.h"
 #include "io/target_mark.h"
 #include "kernel/isa.h"
 
@@ -44,7 +46,7 @@ class CheckSamples {
 
 void RequireFloatModel(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (IsQuantized(node)) {
+    if (ComputesInIntegers(node)) {
       Fail("the model is quantized already: node '{}' is a {}. Quantize the float model instead",
            node.name, node.op->name);
     }
@@ -143,13 +145,17 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
     return is_excluded(node) || (calibrates && statistics.nodes_that_ran.count(node.name) == 0);
   });
   const Recipe recipe = ChooseRecipe(graph, twins, statistics, options.method, target, warnings);
-  if (recipe.int8_nodes.empty()) {
+  const Graph rewritten = SetCalibrationTable(QuantizeGraph(graph, recipe), recipe);
+  Graph rounded =
+      FoldConstants(RoundWeights(rewritten, DataOfLayers(graph, recipe, statistics), target));
+  // Only our own kernels are both exact and fast on a recurrence.
+  if (options.target == Target::kRequant) {
+    rounded = QuantizeRecurrent(rounded, std::not_fn(is_excluded), /*pair_bounded=*/true);
+  }
+  if (std::none_of(rounded.nodes.begin(), rounded.nodes.end(), ComputesInIntegers)) {
     warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
   }
-
-  const Graph rewritten = SetCalibrationTable(QuantizeGraph(graph, recipe), recipe);
-  const Model quantized(
-      FoldConstants(RoundWeights(rewritten, DataOfLayers(graph, recipe, statistics), target)));
+  const Model quantized(std::move(rounded));
   return {quantized, samples.Check(Model(std::move(graph)), quantized, threads), warnings};
 }
 

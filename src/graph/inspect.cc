@@ -1,16 +1,21 @@
 #include "requant/inspect.h"
 
 #include "graph/inference.h"
+#include "graph/recurrent_layers.h"
 #include "requant/plugin/op.h"
 
 namespace requant {
 namespace {
 
+bool RoundsItsData(const Node& node) {
+  return HasFlag<FIsQuantizer>(node) || (ComputesInIntegers(node) && !IsQuantized(node));
+}
+
 /// For each node, whether a quantizer reads its result, however indirectly.
 std::vector<bool> FeedsQuantizer(const Graph& graph) {
   std::vector<bool> feeds(graph.size());
   for (int id = graph.size() - 1; id >= 0; --id) {
-    if (!feeds[id] && !HasFlag<FIsQuantizer>(graph.nodes[id])) continue;
+    if (!feeds[id] && !RoundsItsData(graph.nodes[id])) continue;
     for (const Edge input : graph.nodes[id].inputs) feeds[input.node] = true;
   }
   return feeds;
@@ -35,8 +40,8 @@ ModelSummary Inspect(const Model& model) {
     }
     if (node.op == nullptr) continue;
     ++summary.operators[node.op->name];
-    if (AttrOf<FWeights>(node) != nullptr) {
-      (IsQuantized(node) ? summary.int8_layers : summary.float_layers).push_back(node.name);
+    if (HasWeights(node)) {
+      (ComputesInIntegers(node) ? summary.int8_layers : summary.float_layers).push_back(node.name);
     }
     if (feeds_quantizer[id] && Holds<FDependsOnCpu>(node)) {
       summary.cpu_dependent_nodes.push_back(node.name);

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "kernel/combine.h"
 #include "kernel/isa.h"
 #include "requant/plugin/parallel.h"
 
@@ -38,6 +39,15 @@ Range Extremes(const Tensor& in) {
   });
   // Adding zero turns -0 into 0, so that it does not matter which of the two came first.
   return all.min <= all.max ? Range{all.min + 0.0F, all.max + 0.0F} : Range{};
+}
+
+Range QuantizeRow(const float* values, int64_t count, DType dtype, void* codes) {
+  const Range extremes = Bytes().extremes(values, count);
+  const Range range = extremes.min <= extremes.max ? extremes : Range{};
+  const Encoding encoding = EncodingOf(range, dtype);
+  const Operand data{values, DType::kFloat32, count, 0, &encoding.scale};
+  CombineBlock({Formula::kQuantize, 1, count, data, {}, {codes, dtype, count, encoding}});
+  return range;
 }
 
 }  // namespace requant::kernel

@@ -57,6 +57,9 @@ void LookUp(const Tensor& in, const ByteTable& table, const Tensor& out);
 /// The extremes of the finite values of a float32 tensor, or [0, 0] if it has none.
 Range Extremes(const Tensor& in);
 
+/// On the calling thread, rounds values to 8 bits in the range of their extremes, and returns that.
+Range QuantizeRow(const float* values, int64_t count, DType dtype, void* codes);
+
 namespace reference {
 extern const ByteKernels kByteKernels;
 }

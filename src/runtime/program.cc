@@ -5,13 +5,14 @@
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
+#include "graph_pass/recurrent.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 
 namespace requant {
 
 Graph Compile(const Graph& graph, bool fuse) {
-  Graph simple = Simplify(graph);
+  Graph simple = SplitRnns(Simplify(graph));
   return fuse ? MergeFunctions(FuseRelu(Fuse(simple))) : simple;
 }
 

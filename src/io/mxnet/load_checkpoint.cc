@@ -10,6 +10,7 @@
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
 #include "io/mxnet/params.h"
+#include "io/mxnet/recurrent.h"
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
 #include "requant/plugin/op.h"
@@ -117,12 +118,15 @@ void ReportMissing(const Names& missing, const std::string& symbol_path, const N
 Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
            const LoadOptions& options) {
   std::optional<Stamp> stamp;
+  bool numpy_shapes = false;
   ImportedSymbol imported;
   {
     const std::string text = bytes != nullptr ? std::string(bytes->symbol) : ReadText(symbol_path);
     InFile(symbol_path, [&] {
       Symbol symbol = ParseSymbol(text);
       stamp = symbol.stamp;
+      numpy_shapes = symbol.numpy_shapes;
+      MarkQuantizedRnns(symbol);
       imported = ImportSymbol(std::move(symbol), options.outputs);
     });
   }
@@ -151,7 +155,8 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
   Graph graph = InFile(symbol_path, [&] {
     GraphBuilder builder;
     for (Node& node : imported.nodes) builder.Add(std::move(node));
-    return std::move(builder).Finish(std::move(imported.outputs));
+    Graph built = std::move(builder).Finish(std::move(imported.outputs));
+    return QuantizeMarkedRnns(SettleFirstStates(std::move(built), numpy_shapes));
   });
   InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path,
          [&] { SettleInputShapes(graph, options.shapes); });

@@ -2,6 +2,7 @@
 
 #include "core/dtype.h"
 #include "graph/forward.h"
+#include "graph/recurrent_layers.h"
 #include "io/input_file.h"
 #include "io/onnx/needed_nodes.h"
 #include "requant/plugin/op_attrs.h"
@@ -168,7 +169,7 @@ void GraphImport::NameNodes(const NodeProto& proto, int first, const NodeImport&
     if (main < first || !draft.node(main).Is("_requant_if")) return;
   } else {
     for (int id = first; id < draft.size(); ++id) {
-      if (AttrOf<FWeights>(draft.node(id)) != nullptr) main = id;
+      if (HasWeights(draft.node(id))) main = id;
     }
   }
   if (main >= first) draft.Rename(main, NodeName(proto));

@@ -34,16 +34,8 @@ void QuantizeRows(const OpCall& call) {
   ParallelFor(rows, GrainFor(cols), [&](int64_t begin, int64_t end, int) {
     for (int64_t row = begin; row < end; ++row) {
       const float* values = call.in[0].data<float>() + row * cols;
-      const Range extremes = kernel::Bytes().extremes(values, cols);
-      out.SetRange(extremes.min <= extremes.max ? extremes : Range{}, row);
-      const Encoding encoding = out.encoding(row);
       void* codes = static_cast<std::byte*>(out.data.raw()) + row * cols;
-      kernel::CombineBlock({kernel::Formula::kQuantize,
-                            1,
-                            cols,
-                            {values, DType::kFloat32, cols, 0, &encoding.scale},
-                            {},
-                            {codes, out.data.dtype(), cols, encoding}});
+      out.SetRange(kernel::QuantizeRow(values, cols, out.data.dtype(), codes), row);
     }
   });
 }

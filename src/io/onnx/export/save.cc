@@ -3,6 +3,7 @@
 #include <set>
 
 #include "graph_pass/passes.h"
+#include "graph_pass/recurrent.h"
 #include "io/input_file.h"
 #include "io/onnx/export/exporter.h"
 #include "io/onnx/writer.h"
@@ -37,7 +38,8 @@ void RequireTranslations(const Graph& graph) {
 
 ModelProto ExportModel(const Graph& graph) {
   RequireParameters(graph);
-  const Graph plain = WithImpliedInputShapes(FoldConstants(SpellOut(DropIdentities(graph))));
+  const Graph plain =
+      WithImpliedInputShapes(SplitRnns(FoldConstants(SpellOut(DropIdentities(graph)))));
   RequireTranslations(plain);
   return {Exporter(plain).Run(), {{"", kWrittenOpset}}, {}};
 }
