@@ -43,3 +43,4 @@ target_link_libraries(requant PRIVATE ${layers})
 target_include_directories(requant PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 add_subdirectory(cli)
+add_subdirectory(predict)
