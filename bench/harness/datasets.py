@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from harness.checkpoint import Array
+from harness.array import Array
 from harness.locations import shared_data
 
 Split = Literal["calibration", "evaluation"]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from harness.checkpoint import Array
+from harness.array import Array
 
 
 def sqnr_db(reference: Array, actual: Array) -> float:

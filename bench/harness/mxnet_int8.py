@@ -19,24 +19,27 @@ GRANULARITIES = ("tensor-wise", "channel-wise")
 
 def quantize_with_mxnet(
     model: Checkpoint,
-    calibration: Array,
+    calibration: Array | dict[str, Array],
     method: str,
     granularity: str = "tensor-wise",
     mode: str = "smart",
 ) -> Checkpoint:
     """`quantize_model_mkldnn`, calibrated on all of `calibration` by `method`: naive or entropy."""
+    feed = calibration if isinstance(calibration, dict) else {"data": calibration}
+    count = len(feed["data"])
     # MXNet would pad a last, smaller batch with samples that it has already counted.
-    batch_size = max(size for size in range(1, 17) if len(calibration) % size == 0)
+    batch_size = max(size for size in range(1, 17) if count % size == 0)
     arguments = model.arguments()
-    labels = [name for name in model.symbol.list_arguments() if name not in {"data", *arguments}]
+    labels = [name for name in model.symbol.list_arguments() if name not in {*feed, *arguments}]
     batches = mx.io.NDArrayIter(
-        calibration, {name: mx.nd.zeros(len(calibration)) for name in labels} or None, batch_size
+        feed, {name: mx.nd.zeros(count) for name in labels} or None, batch_size
     )
     symbol, arguments, states = quantize_model_mkldnn(
         model.symbol,
         # Copies, since its int8 FullyConnected may rewrite weights in place.
         {name: array.copy() for name, array in arguments.items()},
         model.states(),
+        data_names=sorted(feed),
         label_names=labels,
         calib_mode=method,
         calib_data=batches,

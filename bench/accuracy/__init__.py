@@ -1,0 +1,1 @@
+"""The parts of accuracy_vs_peers.py."""
