@@ -41,6 +41,18 @@ def prepare(source: Path, target: Path) -> None:
     onnx.save(model, target)
     quant_pre_process(target, target, skip_symbolic_shape=True)
 
+    # ONNX Runtime's quantizer fails on a bias of the shape (1, N).
+    model = onnx.load(target)
+    biases = {
+        name for node in model.graph.node if node.op_type == "Gemm" for name in node.input[2:]
+    }
+    for tensor in model.graph.initializer:
+        if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
+            del tensor.dims[0]
+    for value in [value for value in model.graph.value_info if value.name in biases]:
+        model.graph.value_info.remove(value)
+    onnx.save(model, target)
+
 
 class Reader:
     """Hands ONNX Runtime one sample at a time, or it would keep every activation of them all."""
