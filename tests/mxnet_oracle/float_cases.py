@@ -21,10 +21,10 @@ class Case:
     values: str = "normal"  # or "positive", "large" or "indices"
 
 
-def find_operator(name):
+def find_operator(name, front=mx.sym):
     if name.startswith("_contrib_"):
-        return getattr(mx.sym.contrib, name.removeprefix("_contrib_"))
-    return getattr(mx.sym._internal if name.startswith("_") else mx.sym, name)
+        return getattr(front.contrib, name.removeprefix("_contrib_"))
+    return getattr(front._internal if name.startswith("_") else front, name)
 
 
 def op(operator, *shapes, values="normal", **attrs):

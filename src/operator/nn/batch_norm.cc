@@ -2,6 +2,7 @@
 
 #include "operator/nn/batch_norm.h"
 
+#include "graph/spelled_out.h"
 #include "operator/quantization/by_channel.h"
 
 namespace requant {
@@ -117,5 +118,17 @@ REQUANT_REGISTER_OP(_contrib_quantized_batch_norm)
 
 // MXNet's float operator has these two attributes as well, and never reads them.
 REQUANT_EXTEND_OP(BatchNorm).ignore_attrs({"min_calib_range", "max_calib_range"});
+
+REQUANT_REGISTER_OP(_contrib_BatchNormWithReLU)
+    .describe("BatchNorm, and then a ReLU.")
+    .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
+    .params_of(Op::Register("BatchNorm"))
+    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FSpelledOut>([](GraphBuilder& graph, const Node& node,
+                              const std::vector<Edge>& inputs) {
+      const Edge normalized = graph.Call("BatchNorm", node.name + "_norm", inputs, node.attrs);
+      return graph.Call("Activation", node.name, {normalized}, {{"act_type", "relu"}});
+    });
 
 }  // namespace requant

@@ -1,0 +1,151 @@
+// The regions that the first stage of a Faster R-CNN proposes. Its corners are pixels of the box.
+
+#include "kernel/boxes.h"
+#include "operator/common.h"
+
+namespace requant {
+namespace {
+
+using kernel::Box;
+using kernel::Detection;
+
+enum Input { kScores, kOffsets, kPictures };
+
+struct ProposalParam : dmlc::Parameter<ProposalParam> {
+  int rpn_pre_nms_top_n;
+  int rpn_post_nms_top_n;
+  float threshold;
+  int rpn_min_size;
+  std::vector<float> scales;
+  std::vector<float> ratios;
+  int feature_stride;
+  bool output_score;
+  bool iou_loss;
+
+  DMLC_DECLARE_PARAMETER(ProposalParam) {
+    DMLC_DECLARE_FIELD(rpn_pre_nms_top_n).set_default(6000).describe("So many of the best count.");
+    DMLC_DECLARE_FIELD(rpn_post_nms_top_n)
+        .set_default(300)
+        .set_lower_bound(1)
+        .describe("Regions for each picture. If fewer are left, they repeat.");
+    DMLC_DECLARE_FIELD(threshold).set_default(0.7F).describe("A larger IoU suppresses.");
+    DMLC_DECLARE_FIELD(rpn_min_size).set_default(16).describe("Narrower regions come last.");
+    DMLC_DECLARE_FIELD(scales).set_default({4, 8, 16, 32}).describe("Anchor sizes, in cells.");
+    DMLC_DECLARE_FIELD(ratios).set_default({0.5F, 1, 2}).describe("Of height to width.");
+    DMLC_DECLARE_FIELD(feature_stride)
+        .set_default(16)
+        .set_lower_bound(1)
+        .describe("Pixels a cell.");
+    DMLC_DECLARE_FIELD(output_score).set_default(false).describe("Also gives the scores.");
+    DMLC_DECLARE_FIELD(iou_loss).set_default(false).describe("Offsets are added to the corners.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(ProposalParam);
+
+Shapes InferShape(const Node& node, InputShapes& in) {
+  const auto& param = node.param<ProposalParam>();
+  const auto anchors = static_cast<int64_t>(param.scales.size() * param.ratios.size());
+  const Shape& scores = in[kScores];
+  if (scores.rank() != 4 || scores[1] != 2 * anchors || scores.size(1, 4) == 0) {
+    Fail("cls_prob is {}, but must be (batch, {}, height, width)", scores, 2 * anchors);
+  }
+  in.Expect(kOffsets, {scores[0], 4 * anchors, scores[2], scores[3]});
+  in.Expect(kPictures, {scores[0], 3});
+  const int64_t regions = scores[0] * param.rpn_post_nms_top_n;
+  Shapes shapes{{regions, 5}, {regions, 1}};
+  shapes.resize(node.num_outputs);
+  return shapes;
+}
+
+Box Region(const ProposalParam& param, int64_t anchor, float row, float column,
+           const std::array<float, 4>& offsets) {
+  const auto stride = static_cast<float>(param.feature_stride);
+  const float ratio = param.ratios[anchor / param.scales.size()];
+  const float scale = param.scales[anchor % param.scales.size()];
+  const float unscaled_width = std::round(std::sqrt(std::floor(stride * stride / ratio)));
+  const float width = unscaled_width * scale;
+  const float height = std::round(unscaled_width * ratio) * scale;
+  const float x = (stride - 1) / 2 + column * stride;
+  const float y = (stride - 1) / 2 + row * stride;
+  const Box box = param.iou_loss ? Box::Around(x, y, width - 1, height - 1)
+                                 : kernel::Decode({x, y, width, height}, offsets);
+  const auto shift = param.iou_loss ? offsets : std::array{0.5F, 0.5F, -0.5F, -0.5F};
+  return {box.left + shift[0], box.top + shift[1], box.right + shift[2], box.bottom + shift[3]};
+}
+
+/// One for each anchor of each cell. Those in the padding or too small get the score -1.
+void FindRegions(const OpCall& call, int64_t picture, Detection* found) {
+  const auto& param = call.node.param<ProposalParam>();
+  const Shape& shape = call.in[kScores].shape();
+  const int64_t anchors = shape[1] / 2;
+  const int64_t cells = shape[2] * shape[3];
+  const float* scores = call.in[kScores].data<float>() + (2 * picture + 1) * anchors * cells;
+  const float* info = call.in[kPictures].data<float>() + 3 * picture;
+  const float height = info[0];
+  const float width = info[1];
+  const float least = static_cast<float>(param.rpn_min_size) * info[2];
+  const auto stride = static_cast<float>(param.feature_stride);
+  for (int64_t index = 0; index < cells * anchors; ++index) {
+    const int64_t anchor = index % anchors;
+    const int64_t cell = index / anchors;
+    const int64_t line = cell / shape[3];
+    const auto row = static_cast<float>(line);
+    const auto column = static_cast<float>(cell % shape[3]);
+    const float* at =
+        call.in[kOffsets].data<float>() + 4 * (picture * anchors + anchor) * cells + cell;
+    Box box = Region(param, anchor, row, column, {at[0], at[cells], at[2 * cells], at[3 * cells]})
+                  .Clipped(width - 1, height - 1);
+    const bool small = box.right - box.left + 1 < least || box.bottom - box.top + 1 < least;
+    const bool padding = row + 1 > height / stride || column + 1 > width / stride;
+    const float grown = small ? least / 2 : 0;
+    box = {box.left - grown, box.top - grown, box.right + grown, box.bottom + grown};
+    const float score = scores[anchor * cells + cell];
+    found[index] = {box, small || padding || std::isnan(score) ? -1 : score, 0, index, true};
+  }
+}
+
+int64_t RegionCount(const OpCall& call) { return call.in[kScores].shape().size(1, 4) / 2; }
+
+void Proposal(const OpCall& call) {
+  const auto& param = call.node.param<ProposalParam>();
+  const int64_t count = RegionCount(call);
+  const int64_t wanted = param.rpn_post_nms_top_n;
+  const kernel::Suppression rule{
+      param.threshold, param.rpn_pre_nms_top_n > 0 ? param.rpn_pre_nms_top_n : count, wanted, 1};
+  auto* found = reinterpret_cast<Detection*>(call.scratch);
+  auto* out = call.out[0].data<float>();
+  for (int64_t picture = 0; picture < call.in[kScores].shape()[0]; ++picture) {
+    FindRegions(call, picture, found);
+    const Detection* end = std::remove_if(found, found + kernel::Suppress(rule, found, count),
+                                          [](const Detection& region) { return !region.kept; });
+    for (int64_t index = 0; index < wanted; ++index) {
+      const Detection& region = found[index % (end - found)];
+      *out++ = static_cast<float>(picture);
+      out = std::copy_n(region.box.Corners().begin(), 4, out);
+      if (param.output_score) call.out[1].data<float>()[picture * wanted + index] = region.score;
+    }
+  }
+}
+
+void Proposes(Op& op) {
+  op.describe("Rows of picture and corners for the best regions. im_info is height, width, scale.")
+      .inputs({"cls_prob", "bbox_pred", "im_info"})
+      .outputs({"output"},
+               [](const Node& node) {
+                 return node.param<ProposalParam>().output_score ? Names{"output", "score"}
+                                                                 : Names{"output"};
+               })
+      .params<ProposalParam>()
+      .set_attr<FInferShape>(InferShape)
+      .set_attr<FInferType>(FloatTypes)
+      .set_attr<FResourceRequest>(
+          [](const OpCall& call) { return ScratchPieces::BytesFor<Detection>(RegionCount(call)); })
+      .set_attr<FCompute>(Proposal);
+}
+
+}  // namespace
+
+REQUANT_REGISTER_OP(_contrib_Proposal).alias({"Proposal"}).family(Proposes);
+REQUANT_REGISTER_OP(_contrib_MultiProposal).alias({"MultiProposal"}).family(Proposes);
+
+}  // namespace requant

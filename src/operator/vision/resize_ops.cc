@@ -1,0 +1,158 @@
+// MXNet's BilinearResize2D, and the general resize of ONNX.
+
+#include "operator/vision/resize_params.h"
+
+namespace requant {
+
+REQUANT_REGISTER_PARAMETER(BilinearResizeParam);
+REQUANT_REGISTER_PARAMETER(ResizeParam);
+
+namespace {
+
+int64_t Scaled(int64_t extent, float scale, float rounding = 0) {
+  const float scaled = scale * static_cast<float>(extent) + rounding;
+  if (!(scale > 0 && scaled < 0x1p31F)) Fail("the extent {} cannot be scaled by {}", extent, scale);
+  return static_cast<int64_t>(scaled);
+}
+
+std::vector<ResizedAxis> UnchangedAxes(const Shape& data) {
+  std::vector<ResizedAxis> axes;
+  axes.reserve(data.rank());
+  for (const int64_t extent : data) axes.push_back({extent, extent});
+  return axes;
+}
+
+// ---- BilinearResize2D ----
+
+int64_t BilinearExtent(const BilinearResizeParam& param, const InputShapes& in, int axis) {
+  const int64_t extent = in[0][axis];
+  const int64_t odd = extent % 2;
+  const auto scale = [&] {
+    if (!param.scale_height || !param.scale_width) Fail("it needs scale_height and scale_width");
+    return axis == 2 ? *param.scale_height : *param.scale_width;
+  };
+  switch (param.mode) {
+    case BilinearResizeParam::kLike:
+      return in[1][axis];
+    case BilinearResizeParam::kOddScale:
+      return Scaled(extent - odd, scale()) + odd;
+    case BilinearResizeParam::kEvenDown:
+      return extent - odd;
+    case BilinearResizeParam::kEvenUp:
+      return extent + odd;
+    case BilinearResizeParam::kOddDown:
+      return extent - 1 + odd;
+    case BilinearResizeParam::kOddUp:
+      return extent + 1 - odd;
+    default:
+      if (param.scale_height) return Scaled(extent, scale());
+      return axis == 2 ? param.height : param.width;
+  }
+}
+
+bool TakesLike(const Node& node) {
+  return node.param<BilinearResizeParam>().mode == BilinearResizeParam::kLike;
+}
+
+std::vector<ResizedAxis> BilinearAxes(const Node& node, const InputShapes& in) {
+  if (in[0].rank() != 4 || (TakesLike(node) && in[1].rank() != 4)) {
+    Fail("its inputs must be (batch, channels, height, width)");
+  }
+  std::vector<ResizedAxis> axes = UnchangedAxes(in[0]);
+  for (const int axis : {2, 3}) {
+    axes[axis] = ResizedAxis::Between(in[0][axis],
+                                      BilinearExtent(node.param<BilinearResizeParam>(), in, axis));
+  }
+  return axes;
+}
+
+Interpolation BilinearInterpolation(const Node& node) {
+  const bool aligns = node.param<BilinearResizeParam>().align_corners;
+  return {Interpolation::kLinear,
+          aligns ? Interpolation::kAlignCorners : Interpolation::kHalfPixel};
+}
+
+void ReadsImages(Op& op) {
+  op.set_attr<FChannelsLast>(DataInput).set_attr<FReadsOnlyShape>(
+      [](const Node& node, int input) { return input == 1 && TakesLike(node); });
+}
+
+// ---- The general one ----
+
+std::vector<double> ValuesOf(const Node& node, const InputShapes& in, int input, size_t count) {
+  if (in[input] != Shape{static_cast<int64_t>(count)}) {
+    Fail("{} is {}, but must hold {} values", node.op->InputNames(node)[input], in[input], count);
+  }
+  return in.value(input).ToVector<double>();
+}
+
+/// Gives the axes one scale: the smallest or the largest of theirs.
+void KeepAspectRatio(const std::vector<ResizedAxis*>& axes, bool smallest) {
+  float scale = axes[0]->scale;
+  for (const ResizedAxis* axis : axes) {
+    scale = smallest ? std::min(scale, axis->scale) : std::max(scale, axis->scale);
+  }
+  for (ResizedAxis* axis : axes) *axis = {axis->in, Scaled(axis->in, scale, 0.5F), scale};
+}
+
+std::vector<ResizedAxis> GeneralAxes(const Node& node, const InputShapes& in) {
+  const auto& param = node.param<ResizeParam>();
+  std::vector<ResizedAxis> axes = UnchangedAxes(in[0]);
+  std::vector<ResizedAxis*> chosen(param.axes.rank() > 0 ? param.axes.rank() : axes.size());
+  if (chosen.empty()) Fail("data is a scalar");
+  const std::vector<double> targets = ValuesOf(node, in, 1, chosen.size());
+  for (int i = 0; i < static_cast<int>(chosen.size()); ++i) {
+    ResizedAxis& axis = axes[param.axes.rank() > 0 ? ResolveAxis(param.axes[i], in[0]) : i];
+    if (std::count(chosen.begin(), chosen.end(), &axis) > 0) Fail("axes names an axis twice");
+    chosen[i] = &axis;
+    if (!(targets[i] >= 0 && targets[i] <= INT32_MAX)) Fail("it cannot resize to {}", targets[i]);
+    const auto scale = static_cast<float>(targets[i]);
+    axis = param.by_sizes ? ResizedAxis::Between(axis.in, static_cast<int64_t>(targets[i]))
+                          : ResizedAxis{axis.in, Scaled(axis.in, scale), scale};
+  }
+  if (param.by_sizes && param.keep_aspect_ratio_policy != ResizeParam::kStretch) {
+    KeepAspectRatio(chosen, param.keep_aspect_ratio_policy == ResizeParam::kNotLarger);
+  }
+  if (param.crops()) {
+    const std::vector<double> roi = ValuesOf(node, in, 2, 2 * chosen.size());
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      chosen[i]->start = static_cast<float>(roi[i]);
+      chosen[i]->end = static_cast<float>(roi[chosen.size() + i]);
+      if (!(std::abs(roi[i]) + std::abs(roi[chosen.size() + i]) < 1e9)) Fail("roi is not finite");
+    }
+  }
+  return axes;
+}
+
+Interpolation GeneralInterpolation(const Node& node) {
+  return static_cast<const Interpolation&>(node.param<ResizeParam>());
+}
+
+void ReadsAnyLayout(Op& op) { op.set_attr<FFollowsLayout>(true); }
+
+}  // namespace
+
+REQUANT_REGISTER_OP(_contrib_BilinearResize2D)
+    .describe("Resizes images by bilinear interpolation.")
+    .params<BilinearResizeParam>()
+    .inputs({"data"},
+            [](const Node& node) {
+              return TakesLike(node) ? Names{"data", "like"} : Names{"data"};
+            })
+    .family(Resizes({BilinearInterpolation, BilinearAxes, ReadsImages},
+                    "_requant_quantized_bilinear_resize"));
+
+REQUANT_REGISTER_OP(_requant_resize)
+    .describe("Resizes any axes by scales or to sizes, as ONNX's Resize does.")
+    .params<ResizeParam>()
+    .inputs({"data", "scales"},
+            [](const Node& node) {
+              const auto& param = node.param<ResizeParam>();
+              Names names{"data", param.by_sizes ? "sizes" : "scales"};
+              if (param.crops()) names.emplace_back("roi");
+              return names;
+            })
+    .family(Resizes({GeneralInterpolation, GeneralAxes, ReadsAnyLayout},
+                    "_requant_quantized_resize"));
+
+}  // namespace requant
