@@ -13,13 +13,15 @@ from onnx import numpy_helper
 
 import requant
 from node_cases import all_cases, claimed_operators, unclaimed
-from onnx_support import assert_same, load, run
+from onnx_support import assert_same, load, run, run_onnxruntime
 
 CLAIMED = claimed_operators()
 CASES = [case for case in all_cases() if case.operators <= CLAIMED]
 UNCLAIMED = list(unclaimed())
 # Expected values of these types were rounded at each step, and requant's are not.
 COARSE = {"float16": 4e-3, "bfloat16": 3e-2}
+# ONNX's expected values count taps past the end of the padding. ONNX Runtime's are taken instead.
+DISPUTED = {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 
 
 def case_id(case):
@@ -37,6 +39,8 @@ def check_case(case, *, constants):
         for name in list(feed)[1:] if constants else []:
             proto.graph.initializer.append(numpy_helper.from_array(feed.pop(name), name))
         feed = {k: x.astype(np.float32) if x.dtype.name in COARSE else x for k, x in feed.items()}
+        if case.name in DISPUTED:
+            outputs = run_onnxruntime(proto, feed).values()
         results = run(load(proto), feed)
         assert list(results) == [value.name for value in proto.graph.output]
         for (name, actual), expected in zip(results.items(), outputs, strict=True):

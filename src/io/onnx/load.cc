@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "graph_pass/lower_linear.h"
 #include "io/declared_shapes.h"
 #include "io/input_file.h"
+#include "io/onnx/dynamic_products.h"
 #include "io/onnx/graph_import.h"
 #include "io/onnx/reader.h"
 #include "io/output_names.h"
@@ -55,7 +57,8 @@ Graph Translate(ModelProto model, const LoadOptions& options) {
   const bool is_cut = !options.outputs.empty();
   if (is_cut) model.graph.outputs = ChosenOutputs(model.graph, options.outputs);
   ApplyShapes(model.graph, options.shapes);
-  return GraphImport(model.opsets).Import(std::move(model.graph), is_cut);
+  RespellDynamicProducts(model.graph);
+  return LowerLinearQuantization(GraphImport(model.opsets).Import(std::move(model.graph), is_cut));
 }
 
 }  // namespace

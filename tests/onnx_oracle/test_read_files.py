@@ -1,0 +1,249 @@
+"""ONNX files as a whole: their data, borders, branches and functions, and what is refused."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+import requant
+from onnx_support import assert_same, check, floats, load, make_model, node, run, run_onnxruntime
+
+X = {"x": np.array([[1, 2, 3, 4]], np.float32)}
+EYE = np.eye(4, dtype=np.float32)
+
+
+def save_with_external_weight(folder, location, offset=0):
+    proto = make_model(node("MatMul", "x w"), X, {"w": EYE})
+    weight = proto.graph.initializer[0]
+    onnx.external_data_helper.set_external_data(weight, str(location), offset, EYE.nbytes)
+    weight.ClearField("raw_data")
+    folder.mkdir(exist_ok=True)
+    (folder / "m.onnx").write_bytes(proto.SerializeToString())
+    return folder / "m.onnx"
+
+
+def test_external_data_past_4_gb(tmp_path, monkeypatch):
+    path = save_with_external_weight(tmp_path / "model", "side.bin", offset=2**32)
+    with pytest.raises(requant.Error, match=r"side\.bin"):
+        requant.load(path)
+    with (path.parent / "side.bin").open("wb") as side:
+        side.seek(2**32)
+        side.write(EYE.tobytes())
+    monkeypatch.chdir(tmp_path)
+    assert_same(run(requant.load("model/m.onnx"), X)["y"], X["x"])
+    monkeypatch.chdir(path.parent)
+    assert_same(run(requant.load("m.onnx"), X)["y"], X["x"])
+    with (path.parent / "side.bin").open("r+b") as side:
+        side.truncate(2**32 + 8)
+    with pytest.raises(requant.Error, match=r"side\.bin: it is cut off"):
+        requant.load(path)
+
+
+@pytest.mark.parametrize("way", ["relative", "absolute", "link"])
+def test_external_data_stays_in_the_models_folder(tmp_path, way):
+    outside = tmp_path / "model.bin"
+    outside.write_bytes(EYE.tobytes())
+    location = {"relative": "../model.bin", "absolute": outside, "link": "link.bin"}[way]
+    path = save_with_external_weight(tmp_path / "model", location)
+    (path.parent / "link.bin").symlink_to(outside)
+    with pytest.raises(requant.Error, match="not in the model's folder"):
+        requant.load(path)
+
+
+def test_model_and_data_may_be_links_into_one_folder(tmp_path):
+    path = save_with_external_weight(tmp_path / "blobs", "w.bin")
+    (path.parent / "1f3a").write_bytes(EYE.tobytes())
+    (tmp_path / "snapshot").mkdir()
+    (tmp_path / "snapshot/m.onnx").symlink_to(path)
+    (tmp_path / "snapshot/w.bin").symlink_to(path.parent / "1f3a")
+    assert_same(run(requant.load(tmp_path / "snapshot/m.onnx"), X)["y"], X["x"])
+
+
+def test_float16_quantizes_as_its_float32_copy(tmp_path):
+    weight = np.array([[1, -0.5], [1e-6, 0]], np.float16)
+    files = []
+    for dtype in (np.float16, np.float32):
+        feed = {"x": np.ones((1, 2), dtype)}
+        proto = make_model(node("Gemm", "x w", transB=1), feed, {"w": weight.astype(dtype)})
+        int8 = requant.quantize(load(proto), [feed])
+        np.testing.assert_allclose(run(int8, feed)["y"], [[0.5, 1e-6]], rtol=0.03)
+        files.append([path.read_bytes() for path in int8.save(tmp_path / "x-symbol.json")])
+    assert files[0] == files[1]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "FLOAT",
+        "FLOAT16",
+        "BFLOAT16",
+        "DOUBLE",
+        "INT8",
+        "UINT16",
+        "INT32",
+        "UINT32",
+        "INT64",
+        "BOOL",
+    ],
+)
+def test_elements_in_typed_fields(name):
+    values = [True, False] if name == "BOOL" else [3, 100] if "U" in name else [-3, 100]
+    value = helper.make_tensor("v", getattr(TensorProto, name), [2], values)
+    assert run(load(make_model(node("Constant", "", value=value), {})), {})["y"].tolist() == values
+
+
+def test_inputs_and_outputs_keep_names_order_and_types():
+    feed = {"z": floats(2, 3), "unread": np.array([True]), "a": np.arange(3), "w": floats(3)}
+    nodes = [node("Identity", "a", "second"), node("Mul", "z w", "first")]
+    options = {"outputs": ["second", "first", "z"], "shapes": {"z": ["batch", None]}}
+    model = load(make_model(nodes, feed, {"w": feed["w"]}, **options))
+    assert [(i.name, i.dtype, i.shape) for i in model.inputs] == [
+        ("z", np.float32, (None, None)),
+        ("unread", np.bool_, (1,)),
+        ("a", np.int64, (3,)),
+    ]
+    weight = feed.pop("w")
+    results = run(model, feed)
+    assert list(results) == options["outputs"]
+    assert_same(results["first"], feed["z"] * weight)
+    assert_same(results["second"], feed["a"])
+
+
+def test_shapes_replace_those_of_the_file():
+    proto = make_model(node("MatMul", "x w"), X, {"w": floats(4, 2)}, shapes={"x": ["n", 4]})
+    assert load(proto).outputs[0].shape == (None, 2)
+    assert load(proto, shapes={"x": (5, 3, 4)}).outputs[0].shape == (5, 3, 2)
+    with pytest.raises(requant.Error, match="'data', which is not an input"):
+        load(proto, shapes={"data": (1, 4)})
+
+
+def test_outputs_cut_off_what_is_not_supported():
+    nodes = [node("Relu", "x", "r", name="act"), node("Decode", "r size", domain="other")]
+    proto = make_model(nodes, {**X, "size": np.array(3)})
+    for name in ("act", "r"):
+        assert_same(run(load(proto, outputs=[name]), {"x": -X["x"]})["r"], 0 * X["x"])
+    with pytest.raises(requant.Error, match="no tensor or node 'head'"):
+        load(proto, outputs=["head"])
+
+
+def test_layers_are_excluded_by_their_names_in_the_file():
+    nodes = [
+        node("MatMul", "x w", "h", name="/fc1/MatMul"),
+        node("Add", "h b", "hb", name="/fc1/Add"),
+        node("Gemm", "hb w", alpha=2.0),
+    ]
+    model = load(make_model(nodes, X, {"w": floats(4, 4), "b": floats(4)}))
+    summary = requant.quantize(model, [X], exclude=["/fc1/MatMul"]).summary()
+    assert (summary.float_layers, summary.int8_layers) == (["/fc1/MatMul"], ["y"])
+
+
+def branch(*nodes):
+    return helper.make_graph(nodes, "branch", [], [onnx.ValueInfoProto(name=nodes[-1].output[0])])
+
+
+def choice(condition, output, then, otherwise):
+    return node("If", condition, output, then_branch=branch(then), else_branch=branch(otherwise))
+
+
+@pytest.mark.parametrize("outer", [False, True])
+@pytest.mark.parametrize("inner", [False, True])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_nested_branches_read_the_names_around_them(outer, inner, is_constant):
+    nested = choice("inner", "t", node("MatMul", "r w", "u"), node("Neg", "x", "u"))
+    nodes = [node("Relu", "x", "r"), choice("outer", "y", nested, node("Identity", "r", "t"))]
+    feed, constants = {"x": floats(2, 4), "inner": np.array(inner)}, {"w": floats(4, 3)}
+    (constants if is_constant else feed)["outer"] = np.array(outer)
+    assert check(nodes, feed, constants)["_requant_if"] == (int(outer) if is_constant else 2)
+
+
+def function(name, *nodes, **fields):
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("local", 1)]
+    return helper.make_function("local", name, ["a"], ["b"], nodes, opsets, **fields)
+
+
+def test_functions_are_inlined():
+    leaky = node("LeakyRelu", "t", "b")
+    leaky.attribute.append(helper.make_attribute_ref("alpha", onnx.AttributeProto.FLOAT))
+    leaky.attribute[0].ref_attr_name = "slope"
+    default = [helper.make_attribute("slope", 0.5)]
+    functions = [
+        function("Act", node("Neg", "a", "t"), leaky, attribute_protos=default),
+        function("Act", node("Abs", "a", "b"), overload="abs"),
+        function(
+            "Block",
+            node("Act", "a", "t", domain="local", slope=0.25),
+            node("Act", "t", "b", domain="local"),
+        ),
+    ]
+    nodes = [
+        node("Block", "x", "t", domain="local"),
+        node("Block", "t", "u", domain="local"),
+        node("Act", "u", domain="local", overload="abs"),
+    ]
+    check(nodes, {"x": floats(3, 4)}, functions=functions, outputs=["u", "y"])
+
+
+def test_nodes_may_be_out_of_order():
+    proto = make_model([node("Neg", "r"), node("Relu", "x", "r")], X, outputs=["y"])
+    assert_same(run(load(proto), X)["y"], run_onnxruntime(proto, X)["y"])
+
+
+def test_every_missing_operator_is_named_at_once():
+    nodes = [
+        node("Det", "x", "d"),
+        node("Unread", "x", "nothing"),
+        choice("c", "y", node("Warp", "d", "t", domain="other"), node("Det2", "d", "t")),
+    ]
+    with pytest.raises(requant.Error, match=r"supported: 'Det', 'Det2'(,| and) 'other\.Warp'\. "):
+        load(make_model(nodes, {**X, "c": np.array(True)}))
+
+
+def damaged(change):
+    proto = make_model(node("MatMul", "x w"), X, {"w": EYE})
+    change(proto.graph.initializer[0])
+    return proto
+
+
+RECURSIVE = [function("F", node("F", "a", "b", domain="local"))]
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (b"", "no ONNX model"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (make_model(node("Relu", "x"), X).SerializeToString()[:-12], "cut off"),
+        (make_model(node("Relu", "x"), X, opset=6), "opset is 6"),
+        (make_model(node("Relu", "z"), X), "no tensor 'z'"),
+        (make_model(node("MatMul", "x"), X), "input 1 is missing"),
+        (make_model([node("Neg", "y", "t"), node("Neg", "t")], X), "cycle"),
+        (make_model([node("Neg", "x"), node("Relu", "x")], X), "two nodes write"),
+        (make_model(node("F", "x", domain="local"), X, functions=RECURSIVE), "calls itself"),
+        (damaged(lambda w: w.dims.append(2**40)), "tensor 'w'"),
+        (damaged(lambda w: w.dims.append(-1)), "tensor 'w'"),
+        (damaged(lambda w: w.ClearField("raw_data")), "has 0 elements"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_file_is_refused(model, words):
+    with pytest.raises(requant.Error, match=rf"model\.onnx: .*{words}"):
+        load(model)
+
+
+def test_damaged_bytes_never_crash():
+    nodes = [
+        node("Conv", "x w", "c", pads=[1, 0, 1, 2], strides=[2, 1]),
+        node("MaxPool", "c", "p", kernel_shape=[2, 2]),
+        node("MatMul", "p m"),
+    ]
+    feed = {"x": floats(1, 1, 5, 3)}
+    constants = {"w": floats(1, 1, 2, 2), "m": floats(3, 1)}
+    data = make_model(nodes, feed, constants).SerializeToString()
+    refused = 0
+    for place in range(len(data)):
+        for byte in (0, 3, 127):
+            try:
+                run(load(data[:place] + bytes([byte]) + data[place + 1 :]), feed)
+            except (requant.Error, UnicodeDecodeError):
+                refused += 1
+    assert len(data) < refused < 3 * len(data)
