@@ -7,6 +7,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 from mxnet.gluon import HybridBlock, nn, rnn
+from mxnet.gluon.data.vision import transforms
 
 from harness.inference import run
 from harness.metrics import sqnr_db
@@ -28,6 +29,9 @@ def sequence_of(*layers):
 
 def pictures():
     net = sequence_of(
+        nn.HybridLambda(lambda f, x: x * 255),
+        transforms.ToTensor(),
+        transforms.Normalize((0.4, 0.5, 0.6), 0.8),
         nn.Conv2D(8, 3, padding=1, activation="relu"),
         nn.BatchNorm(),
         nn.MaxPool2D(),
@@ -41,7 +45,7 @@ def pictures():
         nn.Dense(5),
         nn.HybridLambda(lambda f, x: f.npx.log_softmax(x)),
     )
-    return net, [(2, 3, 8, 8)]
+    return net, [(2, 8, 9, 3)]
 
 
 class Words(HybridBlock):
@@ -122,3 +126,21 @@ def test_export_quantizes(requant, tmp_path, build):
     (output,) = run(requant, int8, feed=feed).values()
     assert requant.json("inspect", int8)["float_layers"] == []
     assert sqnr_db(expected, output) > 25
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_masked_softmax_of_mxnet_2(requant, tmp_path, log):
+    data = np.random.default_rng(0).standard_normal((3, 2, 4), np.float32)
+    mask = np.array([[[1, 1, 0, 1]], [[0, 0, 0, 1]], [[0, 0, 0, 0]]], bool)
+    nodes = [{"op": "null", "name": name, "inputs": []} for name in ("data", "mask")]
+    name = "masked_log_softmax" if log else "_npx_masked_softmax"
+    attrs = {"temperature": "2", "normalize": "True"}
+    nodes.append({"op": name, "name": "s", "attrs": attrs, "inputs": [[0, 0, 0], [1, 0, 0]]})
+    symbol = {"nodes": nodes, "arg_nodes": [0, 1], "heads": [[2, 0, 0]]}
+    (tmp_path / "s-symbol.json").write_text(json.dumps(symbol))
+
+    (output,) = run(requant, tmp_path / "s-symbol.json", feed={"data": data, "mask": mask}).values()
+
+    weights = np.exp(data / 2) * mask
+    expected = weights / np.maximum(weights.sum(-1, keepdims=True), 1e-30)
+    np.testing.assert_allclose(np.exp(output) if log else output, expected, rtol=1e-5)
