@@ -1,5 +1,7 @@
 // Operators that add borders, float and quantized. A negative width cuts off instead.
 
+#include "operator/tensor/pad.h"
+
 #include <cstring>
 
 #include "operator/tensor/moves.h"
@@ -145,7 +147,7 @@ Shape PaddedShape(const Node& node, const Shape& data, const Borders& borders) {
   for (int axis = 0; axis < data.rank(); ++axis) {
     shape[axis] += borders.before[axis] + borders.after[axis];
     const int64_t kept = borders.Kept(axis, data[axis]);
-    if (kept < 0 || (kept == 0 && needs_data && shape[axis] > 0)) {
+    if (shape[axis] < 0 || (kept <= 0 && needs_data && shape[axis] > 0)) {
       Fail("axis {} of data {} is too short for the widths {} and {}", axis, data,
            borders.before[axis], borders.after[axis]);
     }
@@ -196,6 +198,7 @@ void Pad(const OpCall& call, const Borders& borders) {
   int64_t first_kept = 0;
   for (int axis = 0; axis < filled.rank(); ++axis) {
     filled[axis] = borders.Kept(axis, filled[axis]);
+    if (filled[axis] <= 0) return Copy(Tensor::View(constant, in.dtype(), {}), out);
     corner += std::max<int64_t>(borders.before[axis], 0) * strides[axis];
     first_kept += std::max<int64_t>(-borders.before[axis], 0) * in_strides[axis];
   }
@@ -241,6 +244,13 @@ std::function<void(Op&)> Pads(BordersRule rule, const std::string& twin) {
 }
 
 }  // namespace
+
+std::vector<int64_t> PadWidthsOf(const Node& node) {
+  const OptionalInts& given = node.param<WidthsParam>().pad_width.values;
+  std::vector<int64_t> widths(given.size());
+  for (size_t i = 0; i < given.size(); ++i) widths[i] = given[i].value_or(0);
+  return widths;
+}
 
 REQUANT_REGISTER_OP(Pad)
     .describe("Adds a border: a constant, the edge, a reflection, or the other end.")

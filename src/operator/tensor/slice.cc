@@ -200,7 +200,9 @@ REQUANT_REGISTER_OP(Crop)
           return node.param<CropParam>().num_args == 2 ? Names{"data", "crop_like"} : Names{"data"};
         })
     .family(CopiesView(Crop))
-    .set_attr<FReadsOnlyShape>(SecondInput)
+    .set_attr<FReadsOnlyShape>([](const Node& node, int input) {
+      return input == 1 && node.param<CropParam>().num_args == 2;
+    })
     .family(AlsoMovesCodes);
 
 REQUANT_REGISTER_OP(_requant_dynamic_slice)
