@@ -1,17 +1,17 @@
-// MXNet's operators that change a shape or the order of axes.
+// Operators that change a shape or the order of axes.
 
 #include <algorithm>
 #include <numeric>
 
-#include "io/onnx/export/translation.h"
+#include "io/onnx/export/positions.h"
+#include "operator/tensor/moves.h"
+#include "operator/tensor/reshape_codes.h"
 
 namespace requant::onnx {
 namespace {
 
-enum Code { kCopy = 0, kInfer = -1, kCopyRest = -2, kMerge = -3, kSplit = -4 };
-
 /// Spells MXNet's codes out as lists of extents, which are taken from the data at run time.
-Values SpellCodes(Translation& t, Ints codes, bool reverse) {
+Values SpellCodes(Translation& t, Ints codes, const ReshapeCodes& meaning, bool reverse) {
   if (reverse) std::reverse(codes.begin(), codes.end());
   const Value data = t.input(0);
   int64_t axis = 0;
@@ -22,53 +22,82 @@ Values SpellCodes(Translation& t, Ints codes, bool reverse) {
   };
   Values lists;
   for (size_t i = 0; i < codes.size(); ++i) {
-    if (codes[i] == kCopy) {
+    if (codes[i] == meaning.copy) {
       lists.push_back(next_extent());
-    } else if (codes[i] == kCopyRest) {
+    } else if (codes[i] == meaning.copy_rest) {
       lists.push_back(reverse && axis > 0 ? t.Extents(data, 0, -axis) : t.Extents(data, axis));
       axis = Shape::kMaxRank;
-    } else if (codes[i] == kMerge) {
+    } else if (codes[i] == meaning.merge) {
       lists.push_back(t.Emit("Mul", {next_extent(), next_extent()}));
-    } else if (codes[i] == kSplit && i + 2 < codes.size()) {
+    } else if (codes[i] == meaning.split && i + 2 < codes.size()) {
       const Value whole = next_extent();
       for (const auto& [own, other] :
            {std::pair(codes[i + 1], codes[i + 2]), std::pair(codes[i + 2], codes[i + 1])}) {
-        lists.push_back(own == kInfer ? t.Emit("Div", {whole, t.List({other})}) : t.List({own}));
+        lists.push_back(own == kInferredExtent ? t.Emit("Div", {whole, t.List({other})})
+                                               : t.List({own}));
       }
       i += 2;
-    } else if (codes[i] >= kInfer) {
+    } else if (codes[i] == meaning.drop) {
+      ++axis;
+    } else if (codes[i] >= kInferredExtent) {
       lists.push_back(t.List({codes[i]}));
       ++axis;
     } else {
-      Fail("the shape {} is not valid", t.Text("shape"));
+      Fail("the code {} in its shape is not valid", codes[i]);
     }
   }
   if (reverse) std::reverse(lists.begin(), lists.end());
-  return lists;
+  return lists.empty() ? Values{t.List({})} : lists;
 }
 
 Values Reshape(Translation& t) {
   Ints codes = t.Tuple("shape");
   if (codes.empty()) {
     codes = t.Tuple("target_shape");
-    std::replace(codes.begin(), codes.end(), int64_t{0}, int64_t{kInfer});
-    if (t.Flag("keep_highest") && !codes.empty()) codes[0] = kCopy;
+    std::replace(codes.begin(), codes.end(), int64_t{0}, kInferredExtent);
+    if (t.Flag("keep_highest") && !codes.empty()) codes[0] = kClassicCodes.copy;
   }
   const bool reverse = t.Flag("reverse");
   const auto means_the_same = [&](int64_t code) {
-    return code > 0 || code == kInfer || (code == kCopy && !reverse);
+    return code > 0 || code == kInferredExtent || (code == kClassicCodes.copy && !reverse);
   };
   if (std::all_of(codes.begin(), codes.end(), means_the_same))
     return {t.Reshape(t.input(0), codes)};
-  return {t.Emit("Reshape", {t.input(0), t.Join(SpellCodes(t, codes, reverse))})};
+  return {t.Emit("Reshape", {t.input(0), t.Join(SpellCodes(t, codes, kClassicCodes, reverse))})};
 }
+
+Values NumpyReshape(Translation& t) {
+  const Ints codes = t.Tuple("newshape");
+  const Value shape = t.Join(SpellCodes(t, codes, kNumpyCodes, t.Flag("reverse")));
+  const bool infers = std::count(codes.begin(), codes.end(), kInferredExtent) > 0;
+  return {infers ? t.Emit("Reshape", {t.input(0), shape}) : ReshapeTo(t, t.input(0), shape)};
+}
+
+Values DynamicReshape(Translation& t) {
+  return SameAs("Reshape", {{"allowzero", int64_t{t.Flag("allowzero")}}})(t);
+}
+
+Values ReshapeLike(Translation& t) {
+  const auto place = [&](const char* name, int64_t none) {
+    return t.Has(name) ? t.Int(name) : none;
+  };
+  Values lists{t.Extents(t.input(1), place("rhs_begin", 0), place("rhs_end", INT64_MAX))};
+  if (t.Has("lhs_begin")) lists.insert(lists.begin(), t.Extents(t.input(0), 0, t.Int("lhs_begin")));
+  if (t.Has("lhs_end")) lists.push_back(t.Extents(t.input(0), t.Int("lhs_end")));
+  return {ReshapeTo(t, t.input(0), t.Join(lists))};
+}
+
+Values FlattenAt(Translation& t) { return SameAs("Flatten", {{"axis", t.Int("axis")}})(t); }
 
 Values ExpandDims(Translation& t) { return {t.Unsqueeze(t.input(0), {t.Int("axis")})}; }
 
+Values NumpySqueeze(Translation& t) {
+  return {t.Has("axis") ? t.Squeeze(t.input(0), t.Tuple("axis")) : t.Emit("Squeeze", {t.input(0)})};
+}
+
 Values Squeeze(Translation& t) {
   const Ints axes = t.Tuple("axis");
-  const Value squeezed =
-      t.Has("axis") ? t.Squeeze(t.input(0), axes) : t.Emit("Squeeze", {t.input(0)});
+  const Value squeezed = NumpySqueeze(t)[0];
   // MXNet's tensors keep at least one axis.
   const std::optional<Shape>& result = t.known_output_shape();
   const bool may_lose_all =
@@ -90,9 +119,20 @@ Values SwapAxis(Translation& t) {
   return {t.Transpose(t.input(0), order)};
 }
 
+Values MoveAxis(Translation& t) {
+  const Shape order =
+      OrderAfterMoving(t.shape(0), Shape(t.Tuple("source")), Shape(t.Tuple("destination")));
+  return {t.Transpose(t.input(0), Ints(order.begin(), order.end()))};
+}
+
 }  // namespace
 
 REQUANT_EXPORT({"Reshape", Reshape}, {"Flatten", SameAs("Flatten")}, {"expand_dims", ExpandDims},
-               {"squeeze", Squeeze}, {"transpose", Transpose}, {"SwapAxis", SwapAxis});
+               {"squeeze", Squeeze}, {"transpose", Transpose}, {"SwapAxis", SwapAxis},
+               {"_np_moveaxis", MoveAxis}, {"_npx_reshape", NumpyReshape},
+               {"_np_squeeze", NumpySqueeze}, {"reshape_like", ReshapeLike},
+               {"_requant_flatten_at", FlattenAt}, {"_requant_dynamic_reshape", DynamicReshape},
+               {"_requant_dynamic_expand_dims", SameAs("Unsqueeze")},
+               {"_requant_dynamic_squeeze", SameAs("Squeeze")});
 
 }  // namespace requant::onnx
