@@ -1,6 +1,6 @@
 """Quantizes MXNet models to int8, and runs them."""
 
-from requant import _core, ops, sym
+from requant import _core, mxnet, ops, sym
 from requant._compare import Comparison, OutputError, Speed, compare
 from requant._core import Error, QTensor
 from requant._model import Model, ModelSummary, TensorInfo, load, load_plugin
@@ -22,6 +22,7 @@ __all__ = [
     "compare",
     "load",
     "load_plugin",
+    "mxnet",
     "ops",
     "quantize",
     "sym",

@@ -124,7 +124,8 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
 
   Graph graph = Simplify(model.graph());
   const Exclusions is_excluded(options, model.graph(), graph);
-  graph = MergeFunctions(graph, is_excluded);
+  // Stock MXNet has no operator for a merged function.
+  if (options.target != Target::kMxnet) graph = MergeFunctions(graph, is_excluded);
 
   Statistics statistics;
   CheckSamples samples;

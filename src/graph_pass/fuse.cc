@@ -133,13 +133,14 @@ class Chain {
 
 }  // namespace
 
-Graph Fuse(const Graph& graph) {
+Graph Fuse(const Graph& graph, bool float_layers_too) {
   const Readers readers(graph);
   std::vector<bool> taken(graph.size());
   std::map<int, Chain> chains;
   // Of two layers that meet in an add, the later takes it.
   for (int id = graph.size() - 1; id >= 0; --id) {
     if (AttrOf<FFusedOp>(graph.nodes[id]) == nullptr) continue;
+    if (!float_layers_too && !IsQuantized(graph.nodes[id])) continue;
     Chain chain(graph, readers, id);
     if (chain.Grow(taken)) chains.emplace(chain.last(), chain);
   }

@@ -39,7 +39,7 @@ Graph QuantizeGraph(const Graph& graph, const Recipe& recipe);
 Graph SetCalibrationTable(const Graph& graph, const Recipe& recipe);
 
 /// Joins each layer with the add, rounding and clamp that follow it. No integer changes.
-Graph Fuse(const Graph& graph);
+Graph Fuse(const Graph& graph, bool float_layers_too = true);
 
 /// Joins a quantized add that no layer took with the ReLU that follows it. No integer changes.
 Graph FuseRelu(const Graph& graph);

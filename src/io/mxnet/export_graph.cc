@@ -27,21 +27,6 @@ std::vector<bool> FindAuxiliaryStates(const Graph& graph) {
   return auxiliary;
 }
 
-SymbolNode ExportVariable(const Node& node) {
-  Attrs attrs;
-  if (node.dtype && (node.is_input() || *node.dtype != DType::kFloat32)) {
-    attrs["__dtype__"] = std::to_string(static_cast<int>(*node.dtype));
-  }
-  if (node.is_input()) attrs[kInputMark] = "True";
-  // Parameters too: MXNet cannot infer the shape of one that is reshaped before a layer reads it.
-  if (node.shape) {
-    Shape shape = *node.shape;
-    std::replace(shape.begin(), shape.end(), Shape::kOpen, int64_t{0});
-    attrs["__shape__"] = FieldText(shape);
-  }
-  return {SymbolNode::kVariable, node.name, std::move(attrs), {}};
-}
-
 bool NeedsStamp(const Graph& graph) {
   const auto is_renamed = [&](const Output& out) { return out.name != graph.TensorName(out.edge); };
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), IsQuantizedOrOurs) ||
@@ -52,10 +37,7 @@ bool NeedsStamp(const Graph& graph) {
 Symbol ExportSymbol(const Graph& graph) {
   Symbol symbol;
   symbol.mxnet_version = kWrittenVersion;
-  const auto append = [&](SymbolNode node) {
-    symbol.nodes.push_back(std::move(node));
-    return static_cast<int>(symbol.nodes.size()) - 1;
-  };
+  const auto append = [&](SymbolNode node) { return symbol.Add(std::move(node)).node; };
   std::unordered_set<std::string> names;
   for (const Node& node : graph.nodes) names.insert(node.name);
 
@@ -84,6 +66,21 @@ Symbol ExportSymbol(const Graph& graph) {
 }
 
 }  // namespace
+
+SymbolNode ExportVariable(const Node& node) {
+  Attrs attrs;
+  if (node.dtype && (node.is_input() || *node.dtype != DType::kFloat32)) {
+    attrs["__dtype__"] = std::to_string(static_cast<int>(*node.dtype));
+  }
+  if (node.is_input()) attrs[kInputMark] = "True";
+  // Parameters too: MXNet cannot infer the shape of one that is reshaped before a layer reads it.
+  if (node.shape) {
+    Shape shape = *node.shape;
+    std::replace(shape.begin(), shape.end(), Shape::kOpen, int64_t{0});
+    attrs["__shape__"] = FieldText(shape);
+  }
+  return {SymbolNode::kVariable, node.name, std::move(attrs), {}};
+}
 
 bool IsQuantizedOrOurs(const Node& node) {
   return node.op != nullptr && (IsQuantized(node) || StartsWith(node.op->name, "_requant_") ||

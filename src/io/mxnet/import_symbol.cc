@@ -19,8 +19,8 @@ constexpr int64_t kListsAllInputs = 900;
 /// The node without its inputs.
 Node ImportCall(const SymbolNode& source, int64_t version) {
   Node node = Node::Call(source.op, source.name, InferenceAttrs(source, version));
-  if (source.has_subgraphs) {
-    throw NodeError(node, "it holds a subgraph, which is not supported by this version");
+  if (!source.subgraphs.empty()) {
+    throw NodeError(node, "it holds a subgraph, which only MXNet's fused operators may");
   }
   return node;
 }

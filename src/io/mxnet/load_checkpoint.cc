@@ -11,6 +11,7 @@
 #include "io/mxnet/files.h"
 #include "io/mxnet/params.h"
 #include "io/mxnet/recurrent.h"
+#include "io/mxnet/stock_files.h"
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
 #include "requant/plugin/op.h"
@@ -127,7 +128,7 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
       stamp = symbol.stamp;
       numpy_shapes = symbol.numpy_shapes;
       MarkQuantizedRnns(symbol);
-      imported = ImportSymbol(std::move(symbol), options.outputs);
+      imported = ImportSymbol(stamp ? std::move(symbol) : Unfuse(symbol), options.outputs);
     });
   }
 
@@ -158,8 +159,10 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
     Graph built = std::move(builder).Finish(std::move(imported.outputs));
     return QuantizeMarkedRnns(SettleFirstStates(std::move(built), numpy_shapes));
   });
-  InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path,
-         [&] { SettleInputShapes(graph, options.shapes); });
+  InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path, [&] {
+    SettleInputShapes(graph, options.shapes);
+    graph = RestoreInt8(std::move(graph));
+  });
   return graph;
 }
 

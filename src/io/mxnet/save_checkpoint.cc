@@ -2,7 +2,8 @@
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
 #include "io/mxnet/params.h"
-#include "io/mxnet/symbol_graph.h"
+#include "io/mxnet/stock_files.h"
+#include "io/target_mark.h"
 
 namespace requant::mxnet {
 namespace {
@@ -19,7 +20,9 @@ void RequireReadable(const std::string& text, const std::string& path) {
 }  // namespace
 
 std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& symbol_path) {
-  ExportedGraph exported = InFile(symbol_path, [&] { return ExportGraph(graph); });
+  ExportedGraph exported = InFile(symbol_path, [&] {
+    return WasQuantizedFor(graph, Target::kMxnet) ? ExportForStock(graph) : ExportGraph(graph);
+  });
   std::optional<Stamp>& stamp = exported.symbol.stamp;
   const std::string params_path = FirstEpochPath(symbol_path);
   const std::optional<std::string> last_epoch = FindLastEpoch(symbol_path);

@@ -11,7 +11,7 @@ bool HasInt8Kernel(const Node& node);
 bool GivesFloat(const Node& product);
 WeightGrid GridOf(const Node& layer, const WeightMatrix& matrix, DType data);
 
-/// Without VNNI, its convolution halves the weights' codes if the data is int8.
+/// The largest code of a weight that MXNet halves.
 constexpr int32_t kHalvedTop = 64;
 
 }  // namespace requant::mxnet

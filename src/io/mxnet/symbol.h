@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "requant/plugin/graph.h"
@@ -17,12 +18,14 @@ constexpr int64_t kFormatVersion = 1;
 /// Marks a variable as an input, even if nothing reads it or it feeds a layer's weight.
 constexpr const char* kInputMark = "__requant_input__";
 
+struct Symbol;
+
 struct SymbolNode {
   std::string op;
   std::string name;
   Attrs attrs;
   std::vector<Edge> inputs;  ///< Each names an earlier node.
-  bool has_subgraphs = false;
+  std::vector<Symbol> subgraphs = {};
 
   static constexpr const char* kVariable = "null";
   bool is_variable() const { return op == kVariable; }
@@ -43,7 +46,18 @@ struct Symbol {
   /// Whether 0 is a real extent, and () the shape of a scalar.
   bool numpy_shapes = false;
   std::optional<Stamp> stamp;
+
+  /// Returns the node's first output.
+  Edge Add(SymbolNode node) {
+    nodes.push_back(std::move(node));
+    return {static_cast<int>(nodes.size()) - 1, 0};
+  }
 };
+
+/// The codes that a quantized node gives, with their minimum and maximum.
+inline std::vector<Edge> WithRangeOutputs(Edge codes) {
+  return {codes, {codes.node, 1}, {codes.node, 2}};
+}
 
 Symbol ParseSymbol(const std::string& text);
 std::string SymbolText(const Symbol& symbol);

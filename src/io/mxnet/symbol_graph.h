@@ -26,6 +26,7 @@ struct ExportedGraph {
 };
 
 ExportedGraph ExportGraph(const Graph& graph);
+SymbolNode ExportVariable(const Node& node);
 
 /// Whether a node reads or writes codes, or is otherwise beyond stock MXNet.
 bool IsQuantizedOrOurs(const Node& node);

@@ -92,6 +92,8 @@ std::vector<Edge> ParseEntries(const Json& entries, size_t nodes_before, const s
   return edges;
 }
 
+void ParseGraph(const Json& json, const std::string& owner, Symbol& symbol);
+
 SymbolNode ParseNode(const Json& json, size_t id) {
   SymbolNode node;
   node.name = TextAt(json, "name", Format("node {}", id));
@@ -111,9 +113,20 @@ SymbolNode ParseNode(const Json& json, size_t id) {
       node.attrs[key] = value.get<std::string>();
     }
   }
-  const Json* subgraphs = Find(json, "subgraphs");
-  node.has_subgraphs = subgraphs != nullptr && !subgraphs->empty();
+  if (Find(json, "subgraphs") == nullptr) return node;
+  const std::string inner = "the subgraph of " + owner;
+  for (const Json& subgraph : ListAt(json, "subgraphs", owner)) {
+    ParseGraph(subgraph, inner, node.subgraphs.emplace_back());
+  }
   return node;
+}
+
+void ParseGraph(const Json& json, const std::string& owner, Symbol& symbol) {
+  for (const Json& node : ListAt(json, "nodes", owner)) {
+    symbol.nodes.push_back(ParseNode(node, symbol.nodes.size()));
+  }
+  symbol.heads = ParseEntries(ListAt(json, "heads", owner), symbol.nodes.size(), "'heads'");
+  if (symbol.heads.empty()) Malformed(Format("'heads' is empty, so {} has no outputs", owner));
 }
 
 /// A graph's attributes are pairs, as in ["int", 10901].
@@ -150,11 +163,7 @@ Symbol ParseSymbol(const std::string& text) {
   Symbol symbol;
   // First, since a later format may differ in anything else.
   if (const Json* stamp = Find(root, "requant")) symbol.stamp = ParseStamp(*stamp);
-  for (const Json& node : ListAt(root, "nodes", "it")) {
-    symbol.nodes.push_back(ParseNode(node, symbol.nodes.size()));
-  }
-  symbol.heads = ParseEntries(ListAt(root, "heads", "it"), symbol.nodes.size(), "'heads'");
-  if (symbol.heads.empty()) Malformed("'heads' is empty, so it has no outputs");
+  ParseGraph(root, "it", symbol);
   if (symbol.stamp && symbol.stamp->output_names.size() != symbol.heads.size()) {
     Malformed("'outputs' and 'heads' differ in length");
   }

@@ -37,8 +37,11 @@ std::string AttributeText(const Attrs::value_type& attribute) {
 std::string NodeText(const SymbolNode& node) {
   const std::string attrs =
       node.attrs.empty() ? "" : Format(R"("attrs": {{{}}}, )", Joined(node.attrs, AttributeText));
-  return Format(R"(    {{"op": {}, "name": {}, {}"inputs": [{}]}})", Quoted(node.op),
-                Quoted(node.name), attrs, Joined(node.inputs, EntryText));
+  const std::string subgraphs =
+      node.subgraphs.empty() ? ""
+                             : Format(R"(, "subgraphs": [{}])", Joined(node.subgraphs, SymbolText));
+  return Format(R"(    {{"op": {}, "name": {}, {}"inputs": [{}]{}}})", Quoted(node.op),
+                Quoted(node.name), attrs, Joined(node.inputs, EntryText), subgraphs);
 }
 
 }  // namespace
