@@ -139,6 +139,17 @@ def test_prelu_aligns_slopes_with_the_last_axes(slopes):
     check(node("PRelu", "x s"), {"x": floats(3, 3, 3, 3)}, {"s": floats(*slopes)})
 
 
+@pytest.mark.parametrize(
+    ("opset", "outputs", "mode"), [(12, "y - - - -", {}), (15, "y - -", {"training_mode": 1})]
+)
+def test_batch_norm_in_training_mode_takes_the_batchs_statistics(opset, outputs, mode):
+    x, ones = floats(2, 3, 5) + 4, np.ones(3, np.float32)
+    norm = node("BatchNormalization", "x g g g g", outputs, **mode)
+    y = run(load(make_model(norm, {"x": x}, {"g": ones}, opset=opset)), {"x": x})["y"]
+    mean, variance = x.mean((0, 2), keepdims=True), x.var((0, 2), keepdims=True)
+    assert_same(y, (x - mean) / np.sqrt(variance + 1e-5) + 1)
+
+
 def contrib(op, inputs, outputs="y", **attributes):
     return node(op, inputs, outputs, domain="com.microsoft", **attributes)
 

@@ -34,7 +34,7 @@ def sample(name, seed=0, rate=16000):
 
 
 def without_saturation(path):
-    """The same model with uint8 weights, since ONNX Runtime's sums of int8 ones saturate on AVX2."""
+    """The model with uint8 weights, since ONNX Runtime saturates with int8 ones on AVX2."""
     proto = onnx.load(path)
     layers = [node for node in proto.graph.node if node.op_type in ("QLinearConv", "QLinearMatMul")]
     names = {layer.input[index] for layer in layers for index in (3, 5)}

@@ -1,5 +1,6 @@
 // Normalizations, softmax and PRelu.
 
+#include <algorithm>
 #include <cfloat>
 #include <numeric>
 
@@ -12,15 +13,6 @@ float Epsilon(NodeImport& node) { return node.attr("epsilon", 1e-5F); }
 
 Edge Filled(NodeImport& node, int64_t count, float value) {
   return node.Constant(Tensor({count}, std::vector(count, value)));
-}
-
-void BatchNormalization(NodeImport& node) {
-  node.Ignore({"momentum"});
-  if (node.flag("training_mode")) {
-    Fail("training mode is not supported. Export the model for inference");
-  }
-  if (!node.flag("spatial", true)) Fail("spatial=0 is not supported. Export with opset 9 or later");
-  node.Return("BatchNorm", node.inputs(), {{"eps", Epsilon(node)}, {"fix_gamma", false}});
 }
 
 void InstanceNormalization(NodeImport& node) {
@@ -68,6 +60,28 @@ Edge Mean(NodeImport& node, Edge data, const Ints& axes) {
 Edge RootMeanSquare(NodeImport& node, Edge data, const Ints& axes, float epsilon) {
   const Edge mean = Mean(node, node.Emit("square", {data}), axes);
   return node.Emit("sqrt", {node.Emit("_plus_scalar", {mean}, {{"scalar", epsilon}})});
+}
+
+/// Training mode takes the batch's own statistics. Some networks standardize their weights so.
+void BatchNormalization(NodeImport& node) {
+  if (!node.flag("spatial", true)) Fail("spatial=0 is not supported. Export with opset 9 or later");
+  const float momentum = node.attr("momentum", 0.9F);
+  Edges inputs = node.inputs();
+  if (node.opset() < 14 ? node.num_outputs() > 1 : node.flag("training_mode")) {
+    const Edge data = inputs[0];
+    Ints axes(std::max(node.RequireRank(data) - 1, 1));
+    std::iota(axes.begin() + 1, axes.end(), 2);
+    const Edge mean = Mean(node, data, axes);
+    const Edge squares = node.Emit("square", {node.Emit("broadcast_sub", {data, mean})});
+    int input = 3;
+    for (const Edge statistic : {mean, Mean(node, squares, axes)}) {
+      const Edge old = node.Emit("_mul_scalar", {node.input(input)}, {{"scalar", momentum}});
+      inputs[input] = node.Emit("Reshape", {statistic}, {{"shape", Ints{-1}}});
+      const Edge added = node.Emit("_mul_scalar", {inputs[input]}, {{"scalar", 1 - momentum}});
+      node.SetOutput(input++ - 2, node.Emit("elemwise_add", {old, added}));
+    }
+  }
+  node.Return("BatchNorm", inputs, {{"eps", Epsilon(node)}, {"fix_gamma", false}});
 }
 
 void LayerNormalization(NodeImport& node) {
