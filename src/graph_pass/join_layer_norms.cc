@@ -67,7 +67,8 @@ Graph JoinLayerNorms(const Graph& graph) {
     const auto widened = match.Input(match.Input(normal, "broadcast_div", 1), "sqrt");
     const auto squares = match.Averaged(match.Input(widened, "_plus_scalar"));
     if (!data || match.Centred(match.Input(squares, "square")) != data) return std::nullopt;
-    return std::vector{rewriter.Call("LayerNorm", graph.nodes[id].name, rewriter.Map({*data, gamma, beta}),
+    return std::vector{rewriter.Call("LayerNorm", graph.nodes[id].name,
+                                     rewriter.Map({*data, gamma, beta}),
                                      {{"eps", graph.producer(*widened).attrs.at("scalar")}})};
   });
 }

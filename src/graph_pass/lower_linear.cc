@@ -177,21 +177,31 @@ class Lowering {
       return std::nullopt;
     const std::optional<SignedWeight> weight = facts_.WeightOf(node);
     if (!weight) return std::nullopt;
-    std::vector<Triple>& sums = forms_[{id, 0}].sums;
+    const bool is_static = forms_[node.inputs[0]].grid.has_value();
+    std::vector<Triple> sums;
     const std::string stem = graph_.producer(graph_.producer(node.inputs[1]).inputs[0]).name;
     Edge total;
     for (const Tensor& part : weight->parts) {
       std::vector<Edges> operands{
           forms_[node.inputs[0]].bytes,
           WithRange(stem, new_->Parameter(stem, part), weight->min, weight->max)};
-      if (has_bias && sums.empty())
+      if (has_bias && is_static && sums.empty())
         operands.push_back(Bias(node.name + "_bias", facts_.Constant(node.inputs[2])));
       sums.push_back(AddTwin(twin, {{"no_bias", FieldText(operands.size() == 2)}}, operands));
       const Edge floats = Floats(node, sums.back());
       total = sums.size() == 1 ? floats
                                : new_->Call("elemwise_add", node.name + "_sum", {total, floats});
     }
-    return Edges{total};
+    if (is_static || !has_bias) {
+      forms_[{id, 0}].sums = std::move(sums);
+      return Edges{total};
+    }
+    // Beside a range that is taken at run time, a file adds its bias in float.
+    const Tensor bias = facts_.Constant(node.inputs[2]);
+    Shape shape = Shape::Filled((*AttrOf<FWeights>(node))(node).result_rank.value_or(2) - 1, 1);
+    shape[0] = bias.size();
+    const Edge addend = new_->Parameter(node.name + "_bias", bias.Reshaped(shape));
+    return Edges{new_->Call("broadcast_add", node.name + "_add", {total, addend})};
   }
 
   /// The grid on which a twin that hands its range on gives just what the float node would.

@@ -150,6 +150,37 @@ def test_batch_norm_in_training_mode_takes_the_batchs_statistics(opset, outputs,
     assert_same(y, (x - mean) / np.sqrt(variance + 1e-5) + 1)
 
 
+@pytest.mark.parametrize(
+    ("axis", "centre", "gamma", "is_joined"),
+    [
+        (-1, "x", (4,), True),
+        (1, "x", (4,), False),
+        (-1, "other", (4,), False),
+        (-1, "x", (4, 1), False),
+    ],
+)
+def test_layer_norm_in_pieces_becomes_one_node(axis, centre, gamma, is_joined):
+    nodes = [
+        node("ReduceMean", centre, "mean", axes=[axis]),
+        node("Sub", "x mean", "d"),
+        node("Pow", "d two", "squares"),
+        node("ReduceMean", "squares", "variance", axes=[axis]),
+        node("Add", "variance eps", "widened"),
+        node("Sqrt", "widened", "deviation"),
+        node("Div", "d deviation", "normal"),
+        node("Mul", "gamma normal", "scaled"),
+        node("Add", "scaled beta"),
+    ]
+    feed = {"x": floats(2, 4, 4), "other": floats(2, 4, 4, seed=1)}
+    constants = {
+        "two": np.float32(2),
+        "eps": np.float32(0.1),
+        "gamma": floats(*gamma),
+        "beta": floats(4, seed=1),
+    }
+    assert (check(nodes, feed, constants, opset=11) == {"LayerNorm": 1}) == is_joined
+
+
 def contrib(op, inputs, outputs="y", **attributes):
     return node(op, inputs, outputs, domain="com.microsoft", **attributes)
 

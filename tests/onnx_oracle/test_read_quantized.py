@@ -125,7 +125,7 @@ def test_dynamic(float_path, tmp_path, weights, per_channel):
     path = tmp_path / "int8.onnx"
     options = {"weight_type": weights, "per_channel": per_channel, "reduce_range": weights == INT8}
     quantization.quantize_dynamic(float_path, path, **options)
-    operators = assert_runs_in_int8(path, tmp_path, steps=1)
+    operators = assert_runs_in_int8(path, tmp_path, steps=0.1)
     assert not {"Cast", "_requant_range_to_linear", "_requant_dequantize_linear"} & set(operators)
 
 
@@ -174,7 +174,7 @@ def test_onnx_runtimes_dynamic_products():
             node("MatMulIntegerToFloat", "q w s ws z wz b", domain="com.microsoft"),
         ],
     ):
-        assert "FullyConnected" not in check(nodes, FEEDS[0], constants, atol=0.03)
+        assert "FullyConnected" not in check(nodes, FEEDS[0], constants, atol=1e-3)
 
 
 def rounding(name, output, grid):

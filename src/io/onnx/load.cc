@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph_pass/join_layer_norms.h"
 #include "graph_pass/lower_linear.h"
 #include "io/declared_shapes.h"
 #include "io/input_file.h"
@@ -58,7 +59,8 @@ Graph Translate(ModelProto model, const LoadOptions& options) {
   if (is_cut) model.graph.outputs = ChosenOutputs(model.graph, options.outputs);
   ApplyShapes(model.graph, options.shapes);
   RespellDynamicProducts(model.graph);
-  return LowerLinearQuantization(GraphImport(model.opsets).Import(std::move(model.graph), is_cut));
+  const Graph graph = GraphImport(model.opsets).Import(std::move(model.graph), is_cut);
+  return LowerLinearQuantization(JoinLayerNorms(graph));
 }
 
 }  // namespace

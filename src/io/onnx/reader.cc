@@ -48,7 +48,8 @@ Tensor FromField(const Field& values, DType dtype, const Shape& shape) {
   return tensor;
 }
 
-Tensor StoredTensor(const pb::TensorProto& proto, DType dtype, const std::string& model_path) {
+/// Takes the elements out of `proto`, so that weights are in memory only once.
+Tensor TakeTensor(pb::TensorProto proto, DType dtype, const std::string& model_path) {
   const Shape shape(proto.dims().begin(), proto.dims().end());
   if (proto.data_location() == pb::TensorProto::EXTERNAL) {
     std::map<std::string, std::string> entries;
@@ -56,13 +57,11 @@ Tensor StoredTensor(const pb::TensorProto& proto, DType dtype, const std::string
     return ReadExternalTensor(model_path, entries, dtype, shape);
   }
   if (proto.has_raw_data()) {
-    const std::string& bytes = proto.raw_data();
-    if (bytes.size() != shape.size() * SizeOf(dtype)) {
-      Fail("it has {} bytes, but is {} {}", bytes.size(), dtype, shape);
+    const auto bytes = std::make_shared<std::string>(std::move(*proto.mutable_raw_data()));
+    if (bytes->size() != shape.size() * SizeOf(dtype)) {
+      Fail("it has {} bytes, but is {} {}", bytes->size(), dtype, shape);
     }
-    Tensor tensor(dtype, shape);
-    std::copy(bytes.begin(), bytes.end(), static_cast<char*>(tensor.raw()));
-    return tensor;
+    return Tensor::View(bytes->data(), dtype, shape, Layout::kRowMajor, bytes);
   }
   if (dtype == DType::kFloat32) return FromField(proto.float_data(), dtype, shape);
   if (dtype == DType::kFloat64) return FromField(proto.double_data(), dtype, shape);
@@ -136,10 +135,11 @@ class Reader {
             "its element type, number {}, is not supported: use floats or integers of 8 to 64 bits",
             proto.data_type());
       }
-      return StoredTensor(proto, *dtype, path_);
+      // A function's body may be read again.
+      return scope.depth > 0 ? TakeTensor(proto, *dtype, path_)
+                             : TakeTensor(std::move(proto), *dtype, path_);
     });
-    // So that the weights are in memory only once. A function's body may be read again.
-    if (scope.depth == 0) pb::TensorProto().Swap(&proto);
+    // Any byte but 0 is true.
     if (tensor.dtype() == DType::kBool) {
       return Tensor::View(tensor.raw(), DType::kUint8, tensor.shape()).As(DType::kBool);
     }
