@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,8 +77,14 @@ class Model:
         return ModelSummary(**self._native.summary())
 
     def save(self, path: FilePath) -> list[Path]:
-        """Writes `x-symbol.json` and `x-0000.params`, whole or not at all. Returns their paths."""
-        return self._native.save(path)
+        """Writes `x-symbol.json` and `x-0000.params`, or `x.onnx`, whole or not at all.
+
+        Returns the files' paths.
+        """
+        files = self._native.save(path)
+        for message in self._native.save_warnings(path):
+            warnings.warn(message, stacklevel=2)
+        return files
 
     def __repr__(self) -> str:
         outputs = [info.name for info in self.outputs]

@@ -12,6 +12,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "requant/convert.h"
 #include "requant/inspect.h"
 #include "requant/session.h"
 
@@ -80,6 +81,10 @@ void BindModel(nb::module_& module) {
       .def("outputs",
            [](const Model& model) { return Describe(Released([&] { return model.outputs(); })); })
       .def("summary", Summarize)
+      .def(
+          "save_warnings",
+          [](const Model& model, const Path& path) { return SaveWarnings(model, path); },
+          WithoutGil())
       .def("save", SaveModel, WithoutGil());
 
   nb::class_<Session>(module, "Session", nb::is_final())

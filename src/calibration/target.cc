@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "io/mxnet/stock_kernels.h"
+#include "io/onnx/export/integer_kernels.h"
 #include "kernel/integer_conv.h"
 #include "operator/common.h"
 
@@ -15,7 +16,7 @@ WeightGrid ExactOnAvx2(const Node& /*layer*/, const WeightMatrix& matrix, DType 
 
 constexpr TargetTraits kRequant{Always, Always, INT_MAX, true, ExactOnAvx2};
 constexpr TargetTraits kMxnet{mxnet::HasInt8Kernel, mxnet::GivesFloat, 1, false, mxnet::GridOf};
-constexpr TargetTraits kOnnx = kRequant;
+constexpr TargetTraits kOnnx{onnx::HasInt8Kernel, onnx::GivesFloat, 0, true, onnx::GridOf};
 
 }  // namespace
 

@@ -71,7 +71,7 @@ class Parser {
     AddCommand("quantize", "Make an int8 model from a float one", QuantizeCommand);
     AddModel();
     Add("--calib", "DATA", args_.data_path, "Typical inputs, from which ranges are chosen");
-    AddOutputFile("OUT", "The model to write, as x-symbol.json");
+    AddOutputFile("OUT", "The model to write, as x-symbol.json or x.onnx");
     Add("--method", "NAME", method_, "auto (the default), naive, entropy, percentile, mse or none");
     Add("--mode", "NAME", mode_, "smart (the default), or full for all that can be int8");
     Add("--target", "NAME", target_,
@@ -102,9 +102,11 @@ class Parser {
   }
 
   void DeclareConvert() {
-    AddCommand("convert", "Read a model and write it anew", ConvertCommand);
+    AddCommand("convert", "Write a model in another format, and check the result", ConvertCommand);
     AddModel();
-    AddOutputFile("OUT", "The model to write, as x-symbol.json");
+    AddOutputFile("OUT", "The model to write, as x-symbol.json or x.onnx");
+    Add("--data", "DATA", args_.data_path, "The inputs to check on (default: a random sample)");
+    AddDataFlags();
   }
 
   void DeclareInspect() {

@@ -68,6 +68,10 @@ Rows VerdictRows(const Comparison& comparison) {
   return rows;
 }
 
+void PrintWarnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) fmt::print(stderr, "requant: warning: {}\n", warning);
+}
+
 Json ComparisonJson(const Comparison& comparison) {
   std::vector<Json> outputs;
   outputs.reserve(comparison.outputs.size());

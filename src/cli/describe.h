@@ -26,4 +26,6 @@ std::vector<std::string> OutputErrorLines(const Comparison& comparison);
 Rows VerdictRows(const Comparison& comparison);
 Json ComparisonJson(const Comparison& comparison);
 
+void PrintWarnings(const std::vector<std::string>& warnings);
+
 }  // namespace requant::cli

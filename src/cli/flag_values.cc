@@ -72,8 +72,11 @@ ShapesByName ParseShapes(const std::vector<std::string>& words) {
     const size_t equals = word.rfind('=');
     const bool named = equals != std::string::npos;
     const std::string name = named ? word.substr(0, equals) : "";
-    const std::vector<int> extents = SplitExtents(named ? word.substr(equals + 1) : word);
-    if (extents.empty()) Reject("--shape", "positive extents, as in data=1,3,224,224", word);
+    const auto extents = SplitNumbers<int>(named ? word.substr(equals + 1) : word, ",x");
+    const auto is_valid = [](int extent) { return extent > 0 || extent == Shape::kOpen; };
+    if (extents.empty() || !std::all_of(extents.begin(), extents.end(), is_valid)) {
+      Reject("--shape", "positive extents, or -1 for an open one, as in data=1,3,224,224", word);
+    }
     if (name.empty() && words.size() > 1) Reject("--shape", "a NAME= for each of several", word);
     if (!shapes.emplace(name, Shape(extents.begin(), extents.end())).second) {
       throw UsageError(fmt::format("--shape names '{}' twice", name));

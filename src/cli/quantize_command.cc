@@ -1,13 +1,12 @@
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <filesystem>
 
 #include "commands.h"
 #include "describe.h"
 #include "model_files.h"
 #include "progress.h"
-#include "requant/error.h"
+#include "requant/convert.h"
 #include "requant/quantize.h"
 
 namespace requant::cli {
@@ -40,9 +39,9 @@ Report QuantizeCommand(const Arguments& args) {
 
   const Model model = LoadModel(args.model, args.shapes);
   const QuantizeResult result = QuantizeWithProgress(model, args);
-  for (const std::string& warning : result.warnings) {
-    fmt::print(stderr, "requant: warning: {}\n", warning);
-  }
+  std::vector<std::string> warnings = SaveWarnings(result.model, args.output);
+  warnings.insert(warnings.begin(), result.warnings.begin(), result.warnings.end());
+  PrintWarnings(warnings);
   const ModelSummary summary = Inspect(result.model);
   const int64_t bytes_before = Inspect(model).parameter_bytes;
   const std::vector<std::string> files = Save(result.model, args.output);
@@ -61,7 +60,7 @@ Report QuantizeCommand(const Arguments& args) {
                         {"bytes_before", bytes_before},
                         {"bytes_after", bytes_after},
                         {"check", result.check ? ComparisonJson(*result.check) : Json()},
-                        {"warnings", result.warnings}})};
+                        {"warnings", warnings}})};
 }
 
 }  // namespace requant::cli

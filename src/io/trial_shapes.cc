@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "graph/branches.h"
 #include "graph/forward.h"
@@ -176,10 +177,14 @@ std::optional<ShapesByName> SearchShapes(const Graph& graph) {
   constexpr int64_t kLargest = 640;
   std::vector<int64_t> extents{64, 128, 224};
   for (int64_t extent = 1; extent <= kLargest; ++extent) extents.push_back(extent);
-  if (InputShapesAt(graph, {1, 1}) == InputShapesAt(graph, {1, 2})) extents.resize(1);
-  for (const int64_t extent : extents) {
-    ShapesByName shapes = InputShapesAt(graph, {1, extent});
-    if (Trial(graph, shapes).fits) return shapes;
+  std::optional<ShapesByName> last;
+  // An open first axis need not be a batch.
+  for (const bool has_batch : {true, false}) {
+    for (const int64_t extent : extents) {
+      ShapesByName shapes = InputShapesAt(graph, {has_batch ? 1 : extent, extent});
+      if (shapes == std::exchange(last, shapes)) continue;
+      if (Trial(graph, shapes).fits) return shapes;
+    }
   }
   return std::nullopt;
 }

@@ -1,13 +1,14 @@
 import numpy as np
 
-from cli_support import DEMO_MODEL, copy_demo_model
+from cli_support import DEMO_MODEL, copy_demo_model, write_model
 
 
 def test_a_converted_model_gives_the_same_outputs(requant, scores, int8_model, data, out):
     copy = out / "copy-symbol.json"
     for model in (DEMO_MODEL, int8_model):
         report = requant.json("convert", model, "-o", copy)
-        assert report == {"files": [str(copy), str(out / "copy-0000.params")]}
+        assert report["files"] == [str(copy), str(out / "copy-0000.params")]
+        assert [output["max_abs_error"] for output in report["check"]["outputs"]] == [0]
         expected = scores(model, "--input", data.calibration)
         np.testing.assert_array_equal(scores(copy, "--input", data.calibration), expected)
 
@@ -20,3 +21,56 @@ def test_a_given_shape_is_kept(requant, out):
 def test_the_input_is_never_overwritten(fails, tmp_path):
     symbol, _ = copy_demo_model(tmp_path)
     assert "overwrite" in fails("convert", symbol, "-o", symbol, status=2)
+
+
+def test_an_open_extent_stays_open(requant, out):
+    requant("convert", DEMO_MODEL, "--shape", "data=-1,1,28,28", "-o", out / "x.onnx")
+    assert requant.json("inspect", out / "x.onnx")["inputs"][0]["shape"] == [None, 1, 28, 28]
+
+
+def test_the_way_to_onnx_and_back_is_checked(requant, scores, data, out):
+    there = requant("convert", DEMO_MODEL, "-o", out / "x.onnx")
+    back = requant.json(
+        "convert",
+        out / "x.onnx",
+        "--data",
+        data.calibration,
+        "--limit",
+        5,
+        "-o",
+        out / "x-symbol.json",
+    )
+
+    assert "compared on a random sample" in there.stdout
+    assert there.stderr == ""
+    assert back["check"]["samples"] == 5
+    expected = scores(DEMO_MODEL, "--input", data.calibration)
+    np.testing.assert_allclose(scores(out / "x", "--input", data.calibration), expected, atol=1e-4)
+
+
+def test_only_a_model_for_another_target_is_warned_of(requant, int8_model, data, out):
+    quantize = ["quantize", DEMO_MODEL, "--calib", data.calibration, "-o", out / "x.onnx"]
+    assert requant.json(*quantize)["warnings"] == []
+    assert "may not fuse" in requant(*quantize, "--target", "requant").stderr
+    assert "may not fuse" in requant("convert", int8_model, "-o", out / "x.onnx").stderr
+
+
+def test_a_result_that_cannot_be_checked_says_so(requant, tmp_path, out):
+    model = write_model(tmp_path, ["x"], [("negative", "n", ["x"]), ("sqrt", "y", ["n"])])
+    convert = ["convert", model, "-o", out / "x-symbol.json"]
+    assert "not checked, since the shapes" in requant(*convert).stderr
+    report = requant.json(*convert, "--shape", "2,3")
+    assert report["check"] is None
+    assert "gives NaN" in report["warnings"][0]
+
+
+def test_a_large_difference_is_a_failure(fails, tmp_path, out):
+    """The model's result is the rounding error between two spellings of one function."""
+    calls = [("L2Normalization", "unit", ["x"]), ("square", "squares", ["x"])]
+    calls += [("sum", "total", ["squares"]), ("sqrt", "norm", ["total"])]
+    calls += [("broadcast_div", "spelled", ["x", "norm"]), ("_minus", "noise", ["unit", "spelled"])]
+    calls += [("abs", "size", ["noise"]), ("sqrt", "y", ["size"])]
+    model = write_model(tmp_path, ["x"], calls)
+    message = fails("convert", model, "--shape", "1,1000", "-o", out / "x.onnx")
+    assert "failed its check" in message
+    assert "y_output: SQNR" in message

@@ -83,6 +83,8 @@ FUNCTIONS = [
 
 LAYERS = [
     layer("Convolution", IMAGE, (4, 3, 2, 3), 4, kernel=(2, 3), pad=(0, 2), num_group=2),
+    layer("Convolution", LINE, (4, 6, 4), 4, kernel=4, stride=2, auto_pad="same_lower"),
+    layer("Convolution", LINE, (4, 6, 2), 4, kernel=2, dilate=3, auto_pad="same_upper"),
     layer("Convolution", LINE, (4, 6, 3), 4, kernel=3, stride=2, dilate=2),
     layer("Deconvolution", IMAGE, (6, 2, 3, 3), 4, kernel=(3, 3), stride=(2, 2), num_group=2),
     layer("Deconvolution", LINE, (6, 4, 4), 4, kernel=4, stride=3, pad=1, adj=2),
@@ -117,6 +119,15 @@ NORMALIZATIONS = [
 POOLING = [
     *(case("Pooling", IMAGE, global_pool=True, pool_type=t) for t in ("max", "avg", "sum")),
     case("Pooling", IMAGE, kernel=(2, 3), pool_type="lp", p_value=3, atol=1e-3),
+    *(
+        case("Pooling", IMAGE, kernel=(2, 3), stride=(2, 2), pool_type=kind, **attrs)
+        for kind in ("max", "avg")
+        for attrs in [
+            {"auto_pad": "same_lower"},
+            {"pad": (1, 0), "pad_end": (0, 2), "count_include_pad": False},
+            {"dilate": (2, 2), "pad": (1, 1), "pooling_convention": "ceil"},
+        ]
+    ),
     *(case("_contrib_AdaptiveAvgPooling2D", IMAGE, output_size=s) for s in (1, (3, 1), (4, 13))),
     case("UpSampling", IMAGE, scale=3, sample_type="nearest"),
     case("UpSampling", floats(2, 3, 6, 9), floats(2, 1, 4, 2), scale=2, sample_type="nearest"),
@@ -163,7 +174,7 @@ def test_operator(operator, arrays, options):
     check_operator(operator, *arrays, **options)
 
 
-@pytest.mark.parametrize("convention", ["valid", "full", "same"])
+@pytest.mark.parametrize("convention", ["valid", "full", "same", "ceil"])
 @pytest.mark.parametrize(
     ("kind", "counts_padding"), [("max", None), ("sum", None), ("avg", True), ("avg", False)]
 )

@@ -21,7 +21,7 @@ Values Deconvolution(Translation& t) {
   const bool has_target = std::any_of(target.begin(), target.end(), [](auto n) { return n != 0; });
   // Extra outputs first take the place of padding, since runtimes allow fewer than a stride.
   Ints extra = PerAxis(t, "adj", 0);
-  for (size_t axis = 0; axis < extra.size(); ++axis) {
+  for (size_t axis = 0; axis < extra.size() && !has_target; ++axis) {
     const int64_t unpadded = std::min(extra[axis], window.after[axis]);
     window.after[axis] -= unpadded;
     extra[axis] -= unpadded;
@@ -31,9 +31,8 @@ Values Deconvolution(Translation& t) {
   if (has_target) {
     attributes.erase("pads");
     attributes["output_shape"] = target;
-  } else {
-    attributes["output_padding"] = extra;
   }
+  if (!has_target || t.Has("auto_pad")) attributes["output_padding"] = extra;
   return {t.Emit("ConvTranspose", t.inputs(), attributes)};
 }
 

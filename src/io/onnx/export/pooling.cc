@@ -1,6 +1,7 @@
 // Pooling and upsampling. Runtimes disagree on ceil_mode, so every window is placed by padding.
 
 #include <algorithm>
+#include <cfloat>
 #include <numeric>
 
 #include "io/onnx/export/window.h"
@@ -18,58 +19,87 @@ Value PadList(Translation& t, const Ints& before, const Ints& after) {
   return t.List(pads);
 }
 
-/// How far past the padding the last window may stick out, on each axis.
-Ints Overhang(const Translation& t, const Window& window) {
-  const std::string convention = t.Text("pooling_convention");
-  Ints overhang = convention == "full" ? window.strides : window.kernel;
-  for (int64_t& extent : overhang) extent = convention == "valid" ? 0 : extent - 1;
-  return overhang;
-}
-
-/// `op` on each window. One that holds only padding gives 0, and ONNX does not allow it.
-Value PoolWindows(Translation& t, const std::string& op, const Value& x, Window window,
-                  bool counts_padding) {
-  const Window wanted = window;
-  Ints spare(window.kernel.size());
-  Ints wanted_spare = spare;
-  for (size_t axis = 0; axis < spare.size(); ++axis) {
-    if (window.before[axis] >= window.kernel[axis]) {
-      Fail("its padding is as wide as its window, which ONNX does not allow");
-    }
-    window.after[axis] = std::min(window.after[axis], window.kernel[axis] - 1);
-    spare[axis] = window.before[axis] + window.after[axis] - window.kernel[axis];
-    wanted_spare[axis] = window.before[axis] + wanted.after[axis] - window.kernel[axis];
+/// The window with as much padding at the end as its last place may need. It holds some input in
+/// each place, unless `keeps_empty`.
+Window WithOverhang(Window window, const std::string& convention, bool keeps_empty) {
+  if (convention == "valid") return window;
+  if (!window.auto_pad.empty()) Fail("auto_pad has an ONNX form only with the convention valid");
+  for (size_t axis = 0; axis < window.after.size(); ++axis) {
+    int64_t& after = window.after[axis];
+    after += (convention == "same" ? window.span(axis) : window.strides[axis]) - 1;
+    if (!keeps_empty || convention == "ceil") after = std::min(after, window.span(axis) - 1);
   }
-  Attributes attributes = window.ToAttributes();
-  if (counts_padding) attributes["count_include_pad"] = int64_t{1};
-  Value pooled = t.Emit(op, {x}, attributes);
-  if (spare == wanted_spare) return pooled;
-  const auto steps = [&](const Ints& more) {
-    return t.Emit("Div", {t.Emit("Add", {t.Extents(x, 2), t.List(more)}), t.List(window.strides)});
-  };
-  const Value lacking = t.Emit("Sub", {steps(wanted_spare), steps(spare)});
-  return t.Emit("Pad", {pooled, t.Join({t.List(Ints(spare.size() + 4, 0)), lacking})});
+  return window;
 }
 
-Value SlidingPool(Translation& t, const std::string& kind, Value x) {
-  Window window = WindowOf(t);
-  const Ints overhang = Overhang(t, window);
-  const Ints zeros(overhang.size(), 0);
-  const bool is_padded = window.before != zeros || window.after != zeros;
-  bool counts_padding =
-      kind == "avg" && is_padded && (!t.Has("count_include_pad") || t.Flag("count_include_pad"));
-  if (counts_padding && overhang != zeros) {
+/// The sum of each window, as a convolution of each channel by itself. It takes any window.
+Value WindowSums(Translation& t, const Value& x, const Window& window) {
+  Ints extents{1, 1};
+  extents.insert(extents.end(), window.kernel.begin(), window.kernel.end());
+  const Shape filter(extents);
+  const Value ones = t.Constant(Tensor(filter, std::vector<float>(filter.size(), 1)));
+  const Value planes = t.Emit("Reshape", {x, t.Join({t.List({-1, 1}), t.Extents(x, 2)})});
+  const Value sums = t.Emit("Conv", {planes, ones}, window.ToAttributes());
+  return t.Emit("Reshape", {sums, t.Join({t.Extents(x, 0, 2), t.Extents(sums, 2)})});
+}
+
+Value Average(Translation& t, Value x, const Window& given, Window window) {
+  const Ints zeros(window.kernel.size(), 0);
+  bool counts_padding = !t.Has("count_include_pad") || t.Flag("count_include_pad");
+  if (counts_padding && (window.after != given.after || window.is_dilated()) &&
+      window.auto_pad.empty()) {
     // The padding counts, but not what lies beyond it.
-    x = t.Emit("Pad", {x, PadList(t, window.before, window.after)});
-    window.before = window.after = zeros;
+    if (given.before != zeros || given.after != zeros) {
+      x = t.Emit("Pad", {x, PadList(t, given.before, given.after)});
+    }
+    window.before = zeros;
+    std::transform(window.after.begin(), window.after.end(), given.after.begin(),
+                   window.after.begin(), std::minus<>());
     counts_padding = false;
   }
-  std::transform(overhang.begin(), overhang.end(), window.after.begin(), window.after.begin(),
-                 std::plus<>());
-  if (kind == "max") return PoolWindows(t, "MaxPool", x, window, false);
-  if (kind == "avg") return PoolWindows(t, "AveragePool", x, window, counts_padding);
-  const auto taps = static_cast<double>(Shape(window.kernel).size());
-  return t.Emit("Mul", {PoolWindows(t, "AveragePool", x, window, true), t.Scalar(taps)});
+  if (window.is_dilated()) {
+    const Value counts = counts_padding
+                             ? t.Scalar(static_cast<double>(Shape(window.kernel).size()))
+                             : WindowSums(t, t.Emit("Expand", {t.Scalar(1), t.Extents(x)}), window);
+    return t.Emit("Div", {WindowSums(t, x, window), t.Emit("Max", {counts, t.Scalar(1)})});
+  }
+  Attributes attributes = window.ToAttributes();
+  attributes["count_include_pad"] = int64_t{counts_padding};
+  return t.Emit("AveragePool", {x}, attributes);
+}
+
+Value Maximum(Translation& t, Value x, Window window) {
+  const Ints zeros(window.kernel.size(), 0);
+  if (window.is_dilated() && window.auto_pad.empty()) {
+    // Runtimes allow less padding than such a window may need.
+    x = t.Emit("Pad", {x, PadList(t, window.before, window.after), t.Scalar(-FLT_MAX, t.type(0))});
+    window.before = window.after = zeros;
+  }
+  return t.Emit("MaxPool", {x}, window.ToAttributes());
+}
+
+Value SlidingPool(Translation& t, const std::string& kind, const Value& x) {
+  const Window given = WindowOf(t);
+  const Window whole = WithOverhang(given, t.Text("pooling_convention"), true);
+  if (kind == "sum") return WindowSums(t, x, whole);
+  const Window window = WithOverhang(given, t.Text("pooling_convention"), false);
+  for (size_t axis = 0; axis < given.kernel.size(); ++axis) {
+    if (std::max(given.before[axis], given.after[axis]) >= given.span(axis)) {
+      Fail("its padding is as wide as its window, which ONNX does not allow");
+    }
+  }
+  Value pooled = kind == "max" ? Maximum(t, x, window) : Average(t, x, given, window);
+  if (window.after == whole.after) return pooled;
+  // A last window that holds only padding gives 0. Whether there is one depends on the data's size.
+  const auto steps = [&](const Window& of) {
+    Ints spare(of.kernel.size());
+    for (size_t axis = 0; axis < spare.size(); ++axis) {
+      spare[axis] = of.before[axis] + of.after[axis] - of.span(axis);
+    }
+    return t.Emit("Div", {t.Emit("Add", {t.Extents(x, 2), t.List(spare)}), t.List(of.strides)});
+  };
+  const Value lacking = t.Emit("Sub", {steps(whole), steps(window)});
+  return t.Emit("Pad", {pooled, t.Join({t.List(Ints(given.kernel.size() + 4, 0)), lacking})});
 }
 
 Value GlobalPool(Translation& t, const std::string& kind, const Value& x) {

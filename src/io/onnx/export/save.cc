@@ -1,13 +1,17 @@
 #include "io/onnx/export/save.h"
 
+#include <algorithm>
 #include <set>
 
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
 #include "io/input_file.h"
 #include "io/onnx/export/exporter.h"
+#include "io/onnx/export/qdq.h"
 #include "io/onnx/writer.h"
+#include "io/target_mark.h"
 #include "io/trial_shapes.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant::onnx {
 namespace {
@@ -38,10 +42,28 @@ void RequireTranslations(const Graph& graph) {
 
 ModelProto ExportModel(const Graph& graph) {
   RequireParameters(graph);
-  const Graph plain =
-      WithImpliedInputShapes(SplitRnns(FoldConstants(SpellOut(DropIdentities(graph)))));
+  const Graph folded = SplitRnns(FoldConstants(SpellOut(DropIdentities(graph))));
+  const Graph plain = SpellAsQdq(WithImpliedInputShapes(folded));
   RequireTranslations(plain);
   return {Exporter(plain).Run(), {{"", kWrittenOpset}}, {}};
+}
+
+std::vector<std::string> ExportWarnings(const Graph& graph) {
+  std::vector<std::string> warnings;
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), IsQuantized) &&
+      !WasQuantizedFor(graph, Target::kOnnx)) {
+    warnings.emplace_back(
+        "the model was not quantized for the target 'onnx', so other runtimes may not fuse "
+        "it into integer kernels, or may saturate on AVX2. To be sure, quantize the float model "
+        "for that target");
+  }
+  const Graph shaped = WithImpliedInputShapes(graph);
+  if (std::any_of(shaped.nodes.begin(), shaped.nodes.end(),
+                  [](const Node& node) { return node.is_input() && !node.shape; })) {
+    warnings.push_back("an input's rank is unknown, and ONNX's checker insists on it. " +
+                       AskForShapes(shaped));
+  }
+  return warnings;
 }
 
 std::vector<std::string> SaveModel(const Graph& graph, const std::string& path) {

@@ -11,6 +11,9 @@ namespace requant::onnx {
 /// Throws for operators without a translation, and names them all.
 ModelProto ExportModel(const Graph& graph);
 
+/// What keeps the file from running well, or from passing ONNX's checker.
+std::vector<std::string> ExportWarnings(const Graph& graph);
+
 /// Returns the files' paths.
 std::vector<std::string> SaveModel(const Graph& graph, const std::string& path);
 

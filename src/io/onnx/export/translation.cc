@@ -28,6 +28,7 @@ Translation::Translation(Exporter& exporter, int id)
 
 Value Translation::input(int index) const { return exporter_.values[node.inputs[index]]; }
 Values Translation::inputs() const { return exporter_.values.Gather(node.inputs); }
+Value Translation::value(Edge edge) const { return exporter_.values[edge]; }
 DType Translation::type(int input) const { return exporter_.types[node.inputs[input]]; }
 DType Translation::output_type(int index) const { return exporter_.types[{id_, index}]; }
 Tensor Translation::constant(int input) const { return graph().producer(node.inputs[input]).value; }

@@ -46,6 +46,8 @@ class Translation {
 
   Value input(int index) const;
   Values inputs() const;
+  /// Any tensor from which an input is computed.
+  Value value(Edge edge) const;
   DType type(int input) const;
   DType output_type(int index = 0) const;
   /// With Shape::kOpen for each extent that may change from run to run. Take those with Extents.

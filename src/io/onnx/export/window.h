@@ -11,7 +11,10 @@ struct Window {
   Ints dilations;
   Ints before;
   Ints after;
+  std::string auto_pad = {};  ///< ONNX's, in place of the padding where that depends on the data.
 
+  int64_t span(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+  bool is_dilated() const { return dilations != Ints(kernel.size(), 1); }
   Attributes ToAttributes() const;
 };
 
