@@ -46,6 +46,7 @@ Predictor::Predictor(const mxnet::CheckpointBytes& bytes, const Shapes& shapes, 
                      const std::vector<std::string>& outputs)
     : given_(shapes) {
   LoadOptions options;
+  options.shapes = shapes;
   options.outputs = outputs;
   Graph graph = mxnet::ParseCheckpoint(bytes, options);
   Feed stored;

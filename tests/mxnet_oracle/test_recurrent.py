@@ -5,8 +5,9 @@ import gzip
 import mxnet as mx
 import numpy as np
 import pytest
-from mxnet.contrib.quantization import quantize_model
+from mxnet.contrib.quantization import quantize_model, quantize_model_mkldnn
 from mxnet.gluon import nn, rnn
+from mxnet.gluon.contrib.rnn.rnn_cell import dynamic_unroll
 
 from harness.checkpoint import Checkpoint, params_beside
 from harness.inference import run
@@ -164,6 +165,8 @@ def test_first_states_take_the_batch_of_the_data(requant, tmp_path, kind):
     assert_all_close(Checkpoint.load(tmp_path / "saved-symbol.json").run(feed), [expected])
     (ours,) = run(requant, quantize(requant, symbol_file, feed), feed=feed).values()
     assert sqnr_db(expected, ours) > 25
+    for_mxnet = Checkpoint.load(quantize(requant, symbol_file, feed, "--target", "mxnet"))
+    assert sqnr_db(expected[:2], for_mxnet.run({"data": feed["data"][:2]})[0]) > 20
 
 
 def test_excluded_stack_stays_in_float(requant, tmp_path):
@@ -174,24 +177,27 @@ def test_excluded_stack_stays_in_float(requant, tmp_path):
     assert_all_close(run(requant, int8, feed=feed).values(), model.run(feed))
 
 
+@pytest.mark.parametrize("quantizer", [quantize_model, quantize_model_mkldnn])
 @pytest.mark.parametrize("calib_mode", ["none", "naive"])
-def test_lstm_that_mxnet_quantized_is_closer_to_float_here(requant, tmp_path, calib_mode):
-    model, feed = fused("lstm", num_layers=2, state_outputs=False)
-    feed = {name: x if name == "data" else np.tanh(x) for name, x in feed.items()}
-    batches = mx.io.NDArrayIter({"data": feed["data"]}, batch_size=STEPS)
-    params = model.params | {name: mx.nd.array(x) for name, x in feed.items() if name != "data"}
-    symbol, params, _ = quantize_model(
-        model.symbol, params, {}, label_names=(), calib_mode=calib_mode, calib_data=batches
+def test_lstm_that_mxnet_quantized_is_closer_to_float_here(
+    requant, tmp_path, quantizer, calib_mode
+):
+    symbol = gluon_layer(rnn.LSTM(UNITS, 2, "NTC", input_size=INPUTS))
+    feed = {"data": normal(BATCH, STEPS, INPUTS)}
+    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    batches = mx.io.NDArrayIter(feed["data"], batch_size=BATCH)
+    symbol, params, _ = quantizer(
+        symbol, model.params, {}, label_names=(), calib_mode=calib_mode, calib_data=batches
     )
     theirs = Checkpoint(symbol, params)
     symbol_file = theirs.save(tmp_path / "q-symbol.json")
     (expected,) = model.run(feed)
 
-    (ours,) = run(requant, symbol_file, feed={"data": feed["data"]}).values()
+    (ours,) = run(requant, symbol_file, feed=feed).values()
 
     assert "_contrib_quantized_rnn" in symbol.tojson()
-    assert len(requant.json("inspect", symbol_file)["int8_layers"]) == 2
-    assert sqnr_db(expected, ours) > max(35, sqnr_db(expected, theirs.run(feed)[0]))
+    assert len(requant.json("inspect", symbol_file)["int8_layers"]) == 3
+    assert sqnr_db(expected, ours) > max(30, sqnr_db(expected, theirs.run(feed)[0]))
 
 
 def test_trained_lstm_keeps_its_accuracy(requant, shared, tmp_path):
@@ -216,3 +222,37 @@ def test_trained_lstm_keeps_its_accuracy(requant, shared, tmp_path):
     assert right_in_float > 0.8
     assert right > right_in_float - 0.005
     assert requant.json("inspect", int8)["float_layers"] == []
+
+
+def cell_in_a_loop():
+    words = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=7, flatten=False)
+    cell = rnn.LSTMCell(UNITS)
+    output, states = dynamic_unroll(
+        cell, words, cell.begin_state(BATCH, mx.sym.zeros), layout="NTC"
+    )
+    return mx.sym.Group([output, *states])
+
+
+def loop_in_a_loop():
+    def add_up(value, total):
+        return total * value, mx.sym.tanh(total + value)
+
+    def outer(rows, total):
+        products, total = mx.sym.contrib.foreach(add_up, rows[0] - 2 * rows[1], total)
+        return [products, mx.sym.exp(rows[0])], total
+
+    data = mx.sym.var("data")
+    outputs, total = mx.sym.contrib.foreach(outer, [data, data**2], mx.sym.ones(INPUTS))
+    return mx.sym.Group([*outputs, total])
+
+
+@pytest.mark.parametrize("build", [cell_in_a_loop, loop_in_a_loop])
+def test_foreach_runs_at_the_length_that_the_shapes_give(requant, tmp_path, build):
+    symbol, feed = build(), {"data": normal(BATCH, STEPS, INPUTS)}
+    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    symbol_file = model.save(tmp_path / "loop-symbol.json")
+    shape = "--shape", f"data={BATCH},{STEPS},{INPUTS}"
+
+    assert_all_close(run(requant, symbol_file, *shape, feed=feed).values(), model.run(feed))
+
+    assert "--shape" in requant("inspect", symbol_file, check=False).stderr

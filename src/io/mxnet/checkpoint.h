@@ -19,6 +19,8 @@ struct CheckpointBytes {
   std::string_view params;
 };
 
+/// The shapes in `options` may name any variable. They tell inputs from parameters and give loops
+/// their lengths, but the graph does not keep them.
 Graph ParseCheckpoint(const CheckpointBytes& bytes, LoadOptions options);
 
 /// Returns the paths of the symbol file and the parameter file.

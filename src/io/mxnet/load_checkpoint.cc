@@ -9,6 +9,7 @@
 #include "io/input_file.h"
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
+#include "io/mxnet/loops.h"
 #include "io/mxnet/params.h"
 #include "io/mxnet/recurrent.h"
 #include "io/mxnet/stock_files.h"
@@ -128,7 +129,8 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
       stamp = symbol.stamp;
       numpy_shapes = symbol.numpy_shapes;
       MarkQuantizedRnns(symbol);
-      imported = ImportSymbol(stamp ? std::move(symbol) : Unfuse(symbol), options.outputs);
+      if (!stamp) symbol = UnrollLoops(Unfuse(symbol), options);
+      imported = ImportSymbol(std::move(symbol), options.outputs);
     });
   }
 
@@ -156,12 +158,11 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
   Graph graph = InFile(symbol_path, [&] {
     GraphBuilder builder;
     for (Node& node : imported.nodes) builder.Add(std::move(node));
-    Graph built = std::move(builder).Finish(std::move(imported.outputs));
-    return QuantizeMarkedRnns(SettleFirstStates(std::move(built), numpy_shapes));
+    return SettleFirstStates(std::move(builder).Finish(std::move(imported.outputs)), numpy_shapes);
   });
   InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path, [&] {
-    SettleInputShapes(graph, options.shapes);
-    graph = RestoreInt8(std::move(graph));
+    SettleInputShapes(graph, bytes != nullptr ? LoadOptions().shapes : options.shapes);
+    graph = QuantizeMarkedRnns(RestoreInt8(std::move(graph)));
   });
   return graph;
 }

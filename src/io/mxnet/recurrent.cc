@@ -12,9 +12,9 @@
 namespace requant::mxnet {
 namespace {
 
-constexpr const char* kInt8Mark = "__requant_int8__";
+constexpr const char* kRnnMark = "__requant_int8_rnn__";
 
-bool IsMarked(const Node& node) { return node.attrs.count(kInt8Mark) != 0; }
+bool IsMarked(const Node& node) { return node.attrs.count(kRnnMark) != 0; }
 
 /// Sets the unknown extents of a `_zeros` to 1, and returns their axes.
 Shape SettleZeros(Node& node, int64_t unknown) {
@@ -48,7 +48,7 @@ void MarkQuantizedRnns(Symbol& symbol) {
     node.inputs[0] = quantizer->inputs[0];
     node.inputs.resize(node.inputs.size() - 2);
     node.attrs.erase("quantized");
-    node.attrs[kInt8Mark] = "True";
+    node.attrs[kRnnMark] = "True";
   }
 }
 
