@@ -138,6 +138,7 @@ ACTIVATIONS = [
     *(op("Activation", IMAGE, act_type=kind) for kind in ACTIVATION_TYPES),
     *(op("Activation", ROWS, act_type=kind, values="large") for kind in ACTIVATION_TYPES),
     *(op(name, IMAGE) for name in ("relu", "sigmoid", "tanh")),
+    op("LogisticRegressionOutput", ROWS),
     op("LeakyReLU", IMAGE),
     op("LeakyReLU", IMAGE, slope=1.5),
     *(op("LeakyReLU", IMAGE, act_type=kind) for kind in ("elu", "prelu", "selu", "gelu")),

@@ -110,6 +110,7 @@ REQUANT_REGISTER_OP(batch_dot)
 
 REQUANT_REGISTER_OP(_requant_matmul)
     .describe("NumPy's matmul: the axes ahead of the matrices broadcast.")
+    .alias({"_npi_matmul"})
     .set_attr<FProducts>(PairByBroadcasting)
     .family(FloatProduct)
     .family(WithQuantizedProducts("matmul"));

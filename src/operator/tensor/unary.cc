@@ -252,6 +252,11 @@ REQUANT_REGISTER_OP(smooth_l1)
       return Unary("smooth_l1", static_cast<float>(node.param<ScalarParam>().scalar));
     }));
 
+REQUANT_REGISTER_OP(LogisticRegressionOutput)
+    .describe("At inference, the sigmoid.")
+    .training_inputs({"label"})
+    .family(UnaryOp([](const Node&) { return Unary("sigmoid"); }));
+
 REQUANT_REGISTER_OP(hard_sigmoid)
     .describe("alpha * x + beta, clipped to [0, 1].")
     .params<HardSigmoidParam>()
