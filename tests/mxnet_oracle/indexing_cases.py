@@ -12,6 +12,7 @@ FEED = {
     "small": numpy.random.default_rng(1).standard_normal((2, 3, 4, 3)),
     "thin": numpy.random.default_rng(2).standard_normal((2, 1, 6, 1)),
     "m": numpy.random.default_rng(3).standard_normal((3, 5)),
+    "one": [1.5],
     "v": [1.5, -2, 0.25],
     "i": [[1, 0, 1], [2, 0, 1]],
     "wild": [-7, 9, 2.6],
@@ -135,4 +136,5 @@ np.broadcast_to(thin, (3, -2, 4, -2, 2))
 np.diag(v, 1)
 np.diagonal(x, 1, 1, 2)
 npx.nonzero(i)
+np.matmul(i, np.tril(v))
 """.strip().splitlines()

@@ -87,12 +87,18 @@ def one_node(op, inputs, **attrs):
 
 X, M = ARRAYS["x"], ARRAYS["m"]
 ZEROS = {"start_double": "0", "start_uint": "0", "stop_double": "0", "stop_uint": "0"}
+REPLACED, ADDED = M.copy(), M.copy()
+REPLACED[[2, 1]] = 1.5
+np.add.at(ADDED, ([1, 0, 1], [2, 0, 1]), FEED["v"])
 # As MXNet 2.0.0b1 exports them.
 VERSION_2 = [
     (one_node("_npi_transpose", ["x"], axes="None"), X.T),
     (one_node("Concat", ["x", "m"], dim="None", num_args="2"), np.append(X, M)),
     (one_node("_npi_squeeze", ["thin"], axis="None"), ARRAYS["thin"].squeeze()),
     (one_node("_npi_roll", ["x"], axis="None", shift="[1]"), np.roll(X, 1)),
+    (one_node("_npi_rollaxis", ["x"], axis="1", start="3"), np.rollaxis(X, 1, 3)),
+    (one_node("_npx_index_update", ["m", "lengths", "one"]), REPLACED),
+    (one_node("_npx_index_add", ["m", "i", "v"]), ADDED),
     (one_node("_npi_triu", ["m"], k="1"), np.triu(M, 1)),
     (one_node("_npi_tri", [], N="3", M="None", k="0", dtype="float32"), np.tri(3, dtype="f")),
     (one_node("_npi_repeats", ["m"], axis="0", repeats="[1,0,2]"), M.repeat([1, 0, 2], 0)),
@@ -118,9 +124,10 @@ VERSION_2 = [
 ]
 
 
+@pytest.mark.parametrize("way", ["row_major", "onnx"])
 @pytest.mark.parametrize(("symbol_text", "expected"), VERSION_2, ids=range(len(VERSION_2)))
-def test_spellings_of_version_2_equal_numpy(requant, tmp_path, symbol_text, expected):
-    check(requant, tmp_path, symbol_text, [expected])
+def test_spellings_of_version_2_equal_numpy(requant, tmp_path, symbol_text, expected, way):
+    check(requant, tmp_path, symbol_text, [expected], way)
 
 
 @pytest.mark.parametrize(
@@ -142,21 +149,55 @@ def test_bad_arguments_are_refused(requant, tmp_path, text, words):
         check(requant, tmp_path, symbol.tojson(), [])
 
 
-def convolve(data, name):
-    return mx.sym.Convolution(data, kernel=(1, 1), num_filter=8, name=name)
+def quantize_and_run(requant, path, input_name, *flags):
+    """Gives the int8 model's operators and its output."""
+    calib, int8 = path.with_name("calib.npy"), path.with_name("int8-symbol.json")
+    np.save(calib, X)
+    requant("quantize", path, "--calib", calib, "--method", "naive", *flags, "-o", int8)
+    (actual,) = run(requant, int8, feed={input_name: X}).values()
+    return [node["op"] for node in json.loads(int8.read_text())["nodes"]], actual
 
 
-def quantize_and_run(requant, folder, symbol):
-    """Gives the int8 model's operators, its output, and MXNet's in float."""
-    feed = {"x": X}
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
-    np.save(folder / "calib.npy", X)
-    int8 = folder / "int8-symbol.json"
-    source = model.save(folder / "float-symbol.json")
-    requant("quantize", source, "--calib", folder / "calib.npy", "--method", "naive", "-o", int8)
-    operators = [node["op"] for node in json.loads(int8.read_text())["nodes"]]
-    (actual,) = run(requant, int8, feed=feed).values()
-    return operators, actual, model.run(feed)[0]
+def assert_near(actual, expected):
+    np.testing.assert_allclose(actual, expected, atol=0.03 * np.abs(expected).max())
+
+
+def check_between_layers(requant, folder, text, *flags):
+    first = mx.sym.Convolution(mx.sym.var("x"), kernel=(1, 1), num_filter=8)
+    moved = eval(text, {"F": mx.sym, "x": first})
+    symbol = mx.sym.Convolution(moved, kernel=(1, 1), num_filter=8)
+    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, {"x": X}))
+    path = model.save(folder / "float-symbol.json")
+    operators, actual = quantize_and_run(requant, path, "x", *flags)
+    assert operators.count("_contrib_quantize_v2") == 1
+    assert_near(actual, model.run({"x": X})[0])
+
+
+class Shuffled(mx.gluon.HybridBlock):
+    """Layers and moves, as a model in NumPy mode mixes them."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = mx.gluon.nn.Conv2D(8, 1), mx.gluon.nn.Conv2D(4, 1)
+
+    def hybrid_forward(self, F, x):
+        groups = F.npx.reshape(self.first(x), (-2, -6, 2, -1, -4))
+        shuffled = F.npx.reshape(F.np.swapaxes(groups, 1, 2), (-2, -5, -4))
+        left, right = F.np.split(shuffled, 2, axis=1)
+        return self.second(F.np.concatenate([F.np.roll(right, 1, 2), left[:, :, ::-1]], axis=1))
+
+
+def test_exported_block_of_numpy_mode_runs_in_int8(requant, tmp_path):
+    with mx.np_shape(), mx.util.np_array():
+        mx.random.seed(0)
+        block = Shuffled()
+        block.initialize()
+        block.hybridize()
+        expected = block(mx.np.array(X)).asnumpy()
+        block.export(str(tmp_path / "block"))
+    operators, actual = quantize_and_run(requant, tmp_path / "block-symbol.json", "data")
+    assert operators.count("_contrib_quantize_v2") == 1
+    assert_near(actual, expected)
 
 
 @pytest.mark.parametrize(
@@ -173,22 +214,10 @@ def quantize_and_run(requant, folder, symbol):
     ],
 )
 def test_moves_between_layers_stay_in_int8(requant, tmp_path, text):
-    moved = eval(text, {"F": mx.sym, "x": convolve(mx.sym.var("x"), "first")})
-    operators, actual, expected = quantize_and_run(requant, tmp_path, convolve(moved, "second"))
-    assert operators.count("_contrib_quantize_v2") == 1
-    np.testing.assert_allclose(actual, expected, atol=0.03 * np.abs(expected).max())
+    check_between_layers(requant, tmp_path, text)
 
 
 def test_indices_are_not_rounded(requant, tmp_path):
-    """In 8 bits, indices up to 380 would move."""
-    x = mx.sym.var("x")
-    features = convolve(x, "first").reshape((1, 1, -1, 1))
-    indices = mx.sym.contrib.arange_like(x).reshape((-1,)).slice_axis(0, 0, 380)
-    path = tmp_path / "float-symbol.json"
-    symbol = convolve(mx.sym.take(features, indices, axis=2), "second")
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, {"x": X}))
-    int8 = tmp_path / "int8-symbol.json"
-    requant("quantize", model.save(path), "--method", "none", "--mode", "full", "-o", int8)
-    (actual,) = run(requant, int8, feed={"x": X}).values()
-    (expected,) = model.run({"x": X})
-    np.testing.assert_allclose(actual, expected, atol=0.03 * np.abs(expected).max())
+    """In 8 bits, indices up to 383 would move."""
+    text = "F.take(x.reshape((1, 1, -1, 1)), F.contrib.arange_like(x).reshape((-1,)), axis=2)"
+    check_between_layers(requant, tmp_path, text, "--mode", "full")

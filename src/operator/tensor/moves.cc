@@ -68,6 +68,12 @@ Shape OrderAfterMoving(const Shape& data, const Shape& sources, const Shape& des
   return order;
 }
 
+Shape OrderAfterRolling(const Shape& data, int64_t axis, int64_t start) {
+  const int from = ResolveAxis(axis, data);
+  const int64_t next = start == data.rank() ? start : ResolveAxis(start, data);
+  return OrderAfterMoving(data, {from}, {from < next ? next - 1 : next});
+}
+
 View& View::Axis() {
   shape_.push_back(1);
   return *this;

@@ -62,6 +62,8 @@ Shape ResolveAxes(Shape axes, const Shape& shape);
 
 /// The axes of `data` in their new order, as in NumPy's moveaxis.
 Shape OrderAfterMoving(const Shape& data, const Shape& sources, const Shape& destinations);
+/// Likewise for rollaxis.
+Shape OrderAfterRolling(const Shape& data, int64_t axis, int64_t start);
 
 /// The address of the element at `offset` in a tensor's memory.
 inline std::byte* ElementAt(const Tensor& tensor, int64_t offset) {

@@ -59,16 +59,19 @@ int ReductionOf(const Node& node) {
   return param != nullptr ? param->reduction : kReplace;
 }
 
+DTypes UpdatedType(const Node& node, const DTypes& in, int reduction) {
+  RequireType(node, in, 2, {in[0]});
+  if (reduction != kReplace)
+    RequireType(node, in, 0, {DType::kFloat32, DType::kInt32, DType::kInt64});
+  return {in[0]};
+}
+
 /// The result is the first input, with the third written at the rows that `rule` gives.
 std::function<void(Op&)> Updates(Rows (*rule)(const OpCall&)) {
   return [rule](Op& op) {
     op.family(Indexes)
         .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-          RequireType(node, in, 2, {in[0]});
-          if (ReductionOf(node) != kReplace) {
-            RequireType(node, in, 0, {DType::kFloat32, DType::kInt32, DType::kInt64});
-          }
-          return DTypes{in[0]};
+          return UpdatedType(node, in, ReductionOf(node));
         })
         .set_attr<FInPlace>(FirstInput)
         .set_attr<FCompute>([rule](const OpCall& call) {
@@ -92,6 +95,40 @@ Rows UpdatedElements(const OpCall& call) {
 
 Rows UpdatedTuples(const OpCall& call) {
   return Tuples::Trailing(call.in[0].shape(), call.in[1].shape(), 0).RowsIn(call);
+}
+
+/// A vector of indices picks on the first axis alone.
+Tuples ListedTuples(const Operands& in) {
+  const Shape& indices = in.shape(1);
+  return Tuples::Leading(in.shape(0), indices.rank() < 2 ? Shape{1, indices.size()} : indices);
+}
+
+std::function<void(Op&)> BroadcastsUpdates(Reduction reduction) {
+  return [reduction](Op& op) {
+    op.inputs({"a", "ind", "val"})
+        .family(Indexes)
+        .set_attr<FInferShape>([](const Node&, InputShapes& in) {
+          const Shape picked = ListedTuples(Operands(in)).Picked();
+          if (!BroadcastsTo(in[2], picked)) Fail("val {} does not broadcast to {}", in[2], picked);
+          return Shapes{in[0]};
+        })
+        .set_attr<FInferType>([reduction](const Node& node, const DTypes& in) {
+          return UpdatedType(node, in, reduction);
+        })
+        .set_attr<FResourceRequest>([](const OpCall& call) {
+          return ScratchForIndices(call) +
+                 ListedTuples(Operands(call)).Picked().size() * SizeOf(call.in[2].dtype());
+        })
+        .set_attr<FInPlace>(FirstInput)
+        .set_attr<FCompute>([reduction](const OpCall& call) {
+          const Tuples tuples = ListedTuples(Operands(call));
+          const Tensor updates = Tensor::View(call.scratch + ScratchForIndices(call),
+                                              call.in[2].dtype(), tuples.Picked());
+          Copy(call.in[2], updates);
+          Copy(call.in[0], call.out[0]);
+          ScatterRows(updates, tuples.RowsIn(call), reduction, call.out[0]);
+        });
+  };
 }
 
 /// `values` holds the one for elsewhere, and the one for an index. One outside marks nothing.
@@ -180,6 +217,14 @@ REQUANT_REGISTER_OP(_requant_scatter_nd)
       in.Expect(2, Tuples::Trailing(in[0], in[1], 0).Picked());
       return Shapes{in[0]};
     });
+
+REQUANT_REGISTER_OP(_npx_index_update)
+    .describe("Replaces the elements that gather_nd would read.")
+    .family(BroadcastsUpdates(kReplace));
+
+REQUANT_REGISTER_OP(_npx_index_add)
+    .describe("Adds to the elements that gather_nd would read.")
+    .family(BroadcastsUpdates(kAdd));
 
 REQUANT_REGISTER_OP(one_hot)
     .describe("Marks each index along a new last axis. One outside marks nothing.")

@@ -37,6 +37,17 @@ struct MoveAxisParam : dmlc::Parameter<MoveAxisParam> {
 };
 REQUANT_REGISTER_PARAMETER(MoveAxisParam);
 
+struct RollAxisParam : dmlc::Parameter<RollAxisParam> {
+  int axis;
+  int start;
+
+  DMLC_DECLARE_PARAMETER(RollAxisParam) {
+    DMLC_DECLARE_FIELD(axis).describe("The axis to move.");
+    DMLC_DECLARE_FIELD(start).set_default(0).describe("It goes in front of this one.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(RollAxisParam);
+
 View Reordered(const Operands& in, const Shape& order) {
   const Shape& data = in.shape(0);
   if (order.rank() != data.rank()) {
@@ -70,6 +81,11 @@ View Moved(const Node& node, const Operands& in) {
   return Reordered(in, OrderAfterMoving(in.shape(0), param.source, param.destination));
 }
 
+View Rolled(const Node& node, const Operands& in) {
+  const auto& param = node.param<RollAxisParam>();
+  return Reordered(in, OrderAfterRolling(in.shape(0), param.axis, param.start));
+}
+
 }  // namespace
 
 REQUANT_REGISTER_OP(transpose)
@@ -90,6 +106,11 @@ REQUANT_REGISTER_OP(_np_moveaxis)
     .params<MoveAxisParam>()
     .family(CopiesView(Moved))
     .family(AlsoMovesCodes);
+
+REQUANT_REGISTER_OP(_npi_rollaxis)
+    .describe("Moves one axis. The others keep their order.")
+    .params<RollAxisParam>()
+    .family(CopiesView(Rolled));
 
 REQUANT_REGISTER_OP(_contrib_quantized_transpose).family(MovesCodesLike("transpose"));
 REQUANT_REGISTER_OP(_requant_quantized_swapaxes).family(MovesCodesLike("SwapAxis"));

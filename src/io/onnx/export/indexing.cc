@@ -64,6 +64,16 @@ Values IndexCopy(Translation& t) {
   return {t.Emit("ScatterND", {t.input(0), t.Unsqueeze(Indices(t), {-1}), t.input(2)})};
 }
 
+Translator BroadcastsUpdates(const std::string& reduction) {
+  return [reduction](Translation& t) {
+    const Value tuples = t.rank(1) < 2 ? t.Reshape(Indices(t), {-1, 1}) : Tuples(t);
+    const Value rest =
+        t.Emit("Slice", {t.Extents(t.input(0)), t.Extent(tuples, -1), t.List({INT64_MAX})});
+    const Value updates = t.Emit("Expand", {t.input(2), t.Join({t.Extents(tuples, 0, -1), rest})});
+    return Values{t.Emit("ScatterND", {t.input(0), tuples, updates}, {{"reduction", reduction}})};
+  };
+}
+
 Values Scatter(Translation& t, const std::string& op, Attributes attributes) {
   const std::string reduction = t.Text("reduction");
   if (reduction == "max" || reduction == "min") {
@@ -144,7 +154,9 @@ REQUANT_EXPORT({"take", AlongAxis("Gather")},
                {"batch_take", BatchTake}, {"gather_nd", GatherNd},
                {"_requant_gather_nd", OnnxGatherNd}, {"scatter_nd", ScatterNd},
                {"_contrib_index_copy", IndexCopy}, {"_requant_scatter_nd", OnnxScatterNd},
-               {"_requant_scatter_elements", ScatterElements}, {"one_hot", OneHot},
+               {"_requant_scatter_elements", ScatterElements},
+               {"_npx_index_update", BroadcastsUpdates("none")},
+               {"_npx_index_add", BroadcastsUpdates("add")}, {"one_hot", OneHot},
                {"_requant_dynamic_one_hot", DynamicOneHot},
                {"_requant_resolve_indices", ResolveIndices}, {"_contrib_boolean_mask", BooleanMask},
                {"_npx_nonzero", NonzeroRows}, {"_requant_padded_nonzero", PaddedNonzero},

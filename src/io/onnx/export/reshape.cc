@@ -125,13 +125,19 @@ Values MoveAxis(Translation& t) {
   return {t.Transpose(t.input(0), Ints(order.begin(), order.end()))};
 }
 
+Values RollAxis(Translation& t) {
+  const Shape order = OrderAfterRolling(t.shape(0), t.Int("axis"), t.Int("start"));
+  return {t.Transpose(t.input(0), Ints(order.begin(), order.end()))};
+}
+
 }  // namespace
 
 REQUANT_EXPORT({"Reshape", Reshape}, {"Flatten", SameAs("Flatten")}, {"expand_dims", ExpandDims},
                {"squeeze", Squeeze}, {"transpose", Transpose}, {"SwapAxis", SwapAxis},
-               {"_np_moveaxis", MoveAxis}, {"_npx_reshape", NumpyReshape},
-               {"_np_squeeze", NumpySqueeze}, {"reshape_like", ReshapeLike},
-               {"_requant_flatten_at", FlattenAt}, {"_requant_dynamic_reshape", DynamicReshape},
+               {"_np_moveaxis", MoveAxis}, {"_npi_rollaxis", RollAxis},
+               {"_npx_reshape", NumpyReshape}, {"_np_squeeze", NumpySqueeze},
+               {"reshape_like", ReshapeLike}, {"_requant_flatten_at", FlattenAt},
+               {"_requant_dynamic_reshape", DynamicReshape},
                {"_requant_dynamic_expand_dims", SameAs("Unsqueeze")},
                {"_requant_dynamic_squeeze", SameAs("Squeeze")});
 

@@ -33,16 +33,24 @@ void GatherND(NodeImport& node) {
               {{"batch_dims", node.attr<int64_t>("batch_dims", 0)}});
 }
 
-void ScatterElements(NodeImport& node) {
-  node.Return("_requant_scatter_elements", node.inputs(),
-              {{"axis", node.attr<int64_t>("axis", 0)},
-               {"reduction", node.attr<std::string>("reduction", "none")}});
+void Scatter(NodeImport& node, const std::string& op, AttrTexts attrs) {
+  const auto reduction = node.attr<std::string>("reduction", "none");
+  attrs.emplace("reduction", reduction == "mean" ? "add" : reduction);
+  if (reduction != "mean") return node.Return(op, node.inputs(), attrs);
+  const auto ones_like = [&](int input) { return node.Emit("ones_like", {node.input(input)}); };
+  const Edge counts = node.Emit(op, {ones_like(0), node.input(1), ones_like(2)}, attrs);
+  Edge sums = node.Emit(op, node.inputs(), attrs);
+  if (node.dtype(sums) != DType::kFloat32) {  // Whole numbers round down, and not towards zero.
+    sums = node.EmitOnnx("Sub", {sums, node.EmitOnnx("Mod", {sums, counts})});
+  }
+  node.SetOutput(0, node.EmitOnnx("Div", {sums, counts}));
 }
 
-void ScatterND(NodeImport& node) {
-  node.Return("_requant_scatter_nd", node.inputs(),
-              {{"reduction", node.attr<std::string>("reduction", "none")}});
+void ScatterElements(NodeImport& node) {
+  Scatter(node, "_requant_scatter_elements", {{"axis", node.attr<int64_t>("axis", 0)}});
 }
+
+void ScatterND(NodeImport& node) { Scatter(node, "_requant_scatter_nd", {}); }
 
 void OneHot(NodeImport& node) {
   node.Return("_requant_dynamic_one_hot", node.inputs(),
