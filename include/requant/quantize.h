@@ -42,11 +42,22 @@ struct QuantizeOptions {
   Target target = Target::kRequant;
 };
 
+/// A node that runs in float.
+struct FloatNode {
+  std::string name;
+  std::string op;
+  std::string reason;
+};
+
 struct QuantizeResult {
   Model model;
-  /// The error against float on the first calibration samples, if there were any.
+  /// The error against float on `check_samples`, if there were any.
   std::optional<Comparison> check;
   std::vector<std::string> warnings;
+  std::vector<FloatNode> left_in_float = {};
+  /// Some of the data. kAuto keeps them from calibration, if it has at least eight batches.
+  std::vector<Batch> check_samples = {};
+  bool check_is_held_out = false;
 };
 
 /// Makes an int8 model with the same inputs and outputs. `calibration` may be null for kNone.

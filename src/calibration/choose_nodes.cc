@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "calibration/masks.h"
 #include "graph/inference.h"
 #include "graph/node_error.h"
-#include "operator/tensor/elementwise.h"
-#include "operator/tensor/moves.h"
+#include "operator/quantization/by_rows.h"
 
 namespace requant {
 namespace {
@@ -22,56 +22,49 @@ bool HasUnknownWeights(const Graph& graph, const Node& node) {
                       [&](Edge input) { return graph.producer(input).is_constant(); });
 }
 
-/// Marks what the marked nodes are computed from. The search ends at a product, whose sums go to
-/// float unrounded.
-void MarkSources(const Graph& graph, const Twins& twins, std::vector<bool>& marked) {
-  for (int id = graph.size() - 1; id >= 0; --id) {
+void Drop(const std::vector<bool>& marked, const char* reason, NodeChoice& choice) {
+  for (size_t id = 0; id < marked.size(); ++id) {
+    if (!marked[id] || !choice.twins[id]) continue;
+    choice.twins[id].reset();
+    choice.reasons[id] = reason;
+  }
+}
+
+/// The layers that the policy names, and with `smart` the products between activations, whose one
+/// side tends to be a softmax's small shares.
+void ChooseRows(const Graph& graph, const NodePolicy& policy, NodeChoice& choice) {
+  std::vector<bool> from_image(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (AttrOf<FWeights>(node) != nullptr || (twins[id] && GivesSums(*twins[id])))
-      marked[id] = false;
-    for (int input = 0; marked[id] && input < static_cast<int>(node.inputs.size()); ++input) {
-      if (!Holds<FReadsOnlyShape>(node, input)) marked[node.inputs[input].node] = true;
+    if (!choice.twins[id]) continue;
+    const std::vector<Edge> inputs = QuantizedInputs(graph, choice.twins, id);
+    const bool reads_image = std::any_of(inputs.begin(), inputs.end(),
+                                         [&](Edge input) { return from_image[input.node]; });
+    const bool is_layer = AttrOf<FWeights>(node) != nullptr;
+    from_image[id] = is_layer ? AttrOf<FChannelsLast>(node) != nullptr : reads_image;
+    if (AttrOf<FByRowsOp>(node) == nullptr || !GivesSums(*choice.twins[id])) continue;
+    if (is_layer ? policy.wants_rows(node, reads_image) : policy.mode == QuantizeMode::kSmart) {
+      choice.twins[id].reset();
+      choice.by_rows[id] = true;
+      from_image[id] = false;
     }
   }
 }
 
-/// The adds ahead of a softmax, and all from there up to and with it.
-std::vector<bool> FindMaskedLogits(const Graph& graph, const Twins& twins) {
-  std::vector<bool> logits(graph.size());
-  for (int id = 0; id < graph.size(); ++id) logits[id] = HasFlag<FReadsLogits>(graph.nodes[id]);
-  MarkSources(graph, twins, logits);
-  std::vector<bool> masked(graph.size());
-  for (int id = 0; id < graph.size(); ++id) {
-    const std::vector<Edge>& inputs = graph.nodes[id].inputs;
-    const std::string* binary = AttrOf<FBinary>(graph.nodes[id]);
-    const bool adds = binary != nullptr && (*binary == "add" || *binary == "sub");
-    masked[id] = logits[id] && (adds || std::any_of(inputs.begin(), inputs.end(), [&](Edge input) {
-                                  return masked[input.node];
-                                }));
-  }
-  return masked;
-}
-
-/// Leaves in float the nodes that indices and masks pass through: 8 bits would move an index, and
-/// one range for logits and a mask would leave nothing of the logits.
-void DropAroundIndicesAndMasks(const Graph& graph, Twins& twins) {
-  std::vector<bool> in_float = FindMaskedLogits(graph, twins);
-  for (const Node& node : graph.nodes) {
-    if (Holds<FReadsWholeNumbers>(node)) in_float[node.inputs[0].node] = true;
-    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      if (Holds<FReadsIndices>(node, input)) in_float[node.inputs[input].node] = true;
-    }
-  }
-  MarkSources(graph, twins, in_float);
-  for (int id = 0; id < graph.size(); ++id) {
-    if (in_float[id]) twins[id].reset();
-  }
+/// A large table is worth storing in 8 bits even where its rows go straight to float.
+bool IsLargeTable(const Graph& graph, const Twins& twins, int id) {
+  constexpr int64_t kLeastSize = 1 << 16;
+  const std::vector<Edge> inputs = QuantizedInputs(graph, twins, id);
+  return AttrOf<FByRowsOp>(graph.nodes[id]) != nullptr && inputs.size() == 1 &&
+         graph.producer(inputs[0]).is_constant() &&
+         graph.producer(inputs[0]).value.size() >= kLeastSize;
 }
 
 /// Keeps a kSupport node only where it links two kMust nodes, and so saves a conversion. A table of
 /// parameters counts as one at the start, since it is converted for free. A clamp counts as one at
 /// the end if the product before it is rounded anyway, since it narrows that range.
-void DropUnlinked(const Graph& graph, const TargetTraits& target, Twins& twins) {
+void DropUnlinked(const Graph& graph, const TargetTraits& target, NodeChoice& choice) {
+  Twins& twins = choice.twins;
   std::vector<bool> follows(graph.size());
   std::vector<bool> leads(graph.size());
   std::vector<bool> rounded_anyway(graph.size());
@@ -91,8 +84,14 @@ void DropUnlinked(const Graph& graph, const TargetTraits& target, Twins& twins) 
     if (rounded_anyway[id] && AttrOf<FClamp>(*twins[id]) != nullptr) leads[id] = true;
   }
   for (int id = graph.size() - 1; id >= 0; --id) {
-    if (!follows[id] || !leads[id]) twins[id].reset();
     if (!twins[id]) continue;
+    if (!follows[id] || !leads[id]) {
+      choice.by_rows[id] = target.has_row_ranges && IsLargeTable(graph, twins, id);
+      if (!choice.by_rows[id])
+        choice.reasons[id] = "it does not lie between two int8 layers with fixed ranges";
+      twins[id].reset();
+      continue;
+    }
     for (const Edge input : QuantizedInputs(graph, twins, id)) leads[input.node] = true;
   }
 }
@@ -114,26 +113,32 @@ std::vector<Edge> QuantizedInputs(const Graph& graph, const Twins& twins, int id
   return inputs;
 }
 
-Twins ChooseNodes(const Graph& graph, QuantizeMode mode, const TargetTraits& target,
-                  const std::function<bool(const Node&)>& is_excluded) {
+NodeChoice ChooseNodes(const Graph& graph, const NodePolicy& policy) {
   const EdgeMap<DType> types = InferTypes(graph);
-  Twins twins(graph.size());
+  NodeChoice choice{Twins(graph.size()), std::vector<bool>(graph.size()),
+                    std::vector<std::string>(graph.size())};
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (TagOf(node) == QuantizeType::kNone || !target.has_kernel(node) || is_excluded(node) ||
-        HasUnknownWeights(graph, node)) {
+    if (TagOf(node) == QuantizeType::kNone) continue;
+    std::optional<std::string> objection = policy.objection(node);
+    if (!policy.target.has_kernel(node)) objection = "the target has no int8 kernel for it";
+    if (HasUnknownWeights(graph, node)) objection = "its weights are no parameters";
+    if (objection) {
+      choice.reasons[id] = *objection;
       continue;
     }
-    twins[id] = AtNode(node, [&] { return (*AttrOf<FQuantizedOp>(node))(node); });
-    const std::vector<Edge> inputs = QuantizedInputs(graph, twins, id);
+    choice.twins[id] = AtNode(node, [&] { return (*AttrOf<FQuantizedOp>(node))(node); });
+    const std::vector<Edge> inputs = QuantizedInputs(graph, choice.twins, id);
     if (std::any_of(inputs.begin(), inputs.end(),
                     [&](Edge input) { return types[input] != DType::kFloat32; })) {
-      twins[id].reset();
+      choice.twins[id].reset();
     }
   }
-  DropAroundIndicesAndMasks(graph, twins);
-  if (mode == QuantizeMode::kSmart) DropUnlinked(graph, target, twins);
-  return twins;
+  Drop(FindIndexSources(graph), "it leads to indices", choice);
+  Drop(FindMaskedLogits(graph), "a mask may be applied on its way to a softmax", choice);
+  if (policy.target.has_row_ranges) ChooseRows(graph, policy, choice);
+  if (policy.mode == QuantizeMode::kSmart) DropUnlinked(graph, policy.target, choice);
+  return choice;
 }
 
 }  // namespace requant

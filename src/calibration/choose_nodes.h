@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "calibration/target.h"
@@ -10,11 +11,29 @@
 
 namespace requant {
 
-/// For each node of a float graph its quantized twin, if it is to run in int8.
+/// For each node of a float graph its quantized twin, if it is to run on codes with one range.
 using Twins = std::vector<std::optional<Node>>;
 
-Twins ChooseNodes(const Graph& graph, QuantizeMode mode, const TargetTraits& target,
-                  const std::function<bool(const Node&)>& is_excluded);
+struct NodePolicy {
+  QuantizeMode mode;
+  const TargetTraits& target;
+  /// Why a node must stay in float, or nothing.
+  std::function<std::optional<std::string>(const Node&)> objection;
+  /// Whether a layer should take a range for each row. `from_image` tells that its data are codes
+  /// from a convolution, which would have to go to float first.
+  std::function<bool(const Node& layer, bool from_image)> wants_rows;
+};
+
+/// By node.
+struct NodeChoice {
+  Twins twins;
+  /// These take floats and give floats, and have no twin above.
+  std::vector<bool> by_rows;
+  /// Why a node that has a quantized form stays in float.
+  std::vector<std::string> reasons;
+};
+
+NodeChoice ChooseNodes(const Graph& graph, const NodePolicy& policy);
 
 /// Whether a twin's result is the exact int32 sums of a product.
 bool GivesSums(const Node& twin);

@@ -116,6 +116,15 @@ Span PercentileSpan(const Histogram& histogram, Span span) {
 
 }  // namespace
 
+double MeanSquaredError(const Histogram& histogram, Range range) {
+  if (histogram.finite_count() == 0) return 0;
+  const double width = histogram.bin_width();
+  const Span span{static_cast<int64_t>(std::floor(std::min(range.min, 0.0F) / width)),
+                  static_cast<int64_t>(std::ceil(std::max(range.max, 0.0F) / width))};
+  return SquaredError(histogram, WholeSpan(histogram), span) * width * width /
+         static_cast<double>(histogram.finite_count());
+}
+
 Range ChooseRange(const Histogram& histogram, CalibrationMethod method) {
   const Range extremes = histogram.extremes();
   const Span whole = WholeSpan(histogram);

@@ -1,6 +1,5 @@
 #include "calibration/choose_recipe.h"
 
-#include "calibration/choose_range.h"
 #include "graph/rewrite.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
@@ -20,6 +19,12 @@ std::set<Edge> QuantizedTensors(const Graph& graph, const Twins& twins) {
     }
   }
   return tensors;
+}
+
+std::optional<int> SoleReaderOfCodes(const std::vector<int>& readers, const Twins& twins) {
+  const auto is_quantized = [&](int id) { return twins[id].has_value(); };
+  if (std::count_if(readers.begin(), readers.end(), is_quantized) != 1) return std::nullopt;
+  return *std::find_if(readers.begin(), readers.end(), is_quantized);
 }
 
 /// A value that is not finite spreads, so only the first tensor that has one is named.
@@ -64,12 +69,12 @@ void WarnOfZeros(const Graph& graph, const std::set<Edge>& tensors, const Statis
 
 }  // namespace
 
-Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& statistics,
-                    CalibrationMethod method, const TargetTraits& target,
-                    std::vector<std::string>& warnings) {
+Recipe ChooseRecipe(const Graph& graph, const NodeChoice& nodes, const TargetTraits& target) {
+  const Twins& twins = nodes.twins;
   Recipe recipe;
   for (int id = 0; id < graph.size(); ++id) {
     if (twins[id]) recipe.int8_nodes.insert(graph.nodes[id].name);
+    if (nodes.by_rows[id]) recipe.row_nodes.insert(graph.nodes[id].name);
   }
   const std::set<Edge> tensors = QuantizedTensors(graph, twins);
   for (const Edge tensor : tensors) {
@@ -79,31 +84,49 @@ Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& st
         writer && GivesSums(*writer) && !target.gives_float(graph.producer(tensor));
     if (!target.has_zero_points) choice.dtype = DType::kInt8;
   }
-  if (method == CalibrationMethod::kNone) return recipe;
+  return recipe;
+}
 
-  const Readers readers(graph);
-  std::vector<int> unrounded_inputs(graph.size());
+std::vector<std::string> CheckStatistics(const Graph& graph, const Twins& twins,
+                                         const Statistics& statistics) {
+  const std::set<Edge> tensors = QuantizedTensors(graph, twins);
+  std::vector<std::string> warnings;
   CheckFinite(graph, tensors, statistics, warnings);
   WarnOfZeros(graph, tensors, statistics, warnings);
+  return warnings;
+}
+
+void ChooseRanges(const Graph& graph, const Twins& twins, const TargetTraits& target,
+                  const std::function<Range(const std::string&)>& range_of, Recipe& recipe) {
+  const std::set<Edge> tensors = QuantizedTensors(graph, twins);
+  const Readers readers(graph);
+  std::vector<int> unrounded_inputs(graph.size());
   // Backwards, so that a reader's range is there before its input may take it.
   for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
-    const std::optional<int> sole = readers.Sole(*tensor);
-    const Node* reader = sole && twins[*sole] ? &*twins[*sole] : nullptr;
     const std::optional<Node>& writer = twins[tensor->node];
     const bool is_sums = writer && GivesSums(*writer);
+    const std::optional<int> sole = readers.Sole(*tensor);
+    // Float readers take sums as they are, and so do not count.
+    const bool gives_float = is_sums && target.has_row_ranges;
+    const std::optional<int> adder =
+        gives_float ? SoleReaderOfCodes(readers.of(*tensor), twins) : sole;
+    const auto twin_of = [&](std::optional<int> id) {
+      return id && twins[*id] ? &*twins[*id] : nullptr;
+    };
+    const Node* reader = twin_of(sole);
     const std::string name = graph.TensorName(*tensor);
     TensorRecipe& choice = recipe.tensors[name];
-    if (reader != nullptr && is_sums && HasFlag<FReadsAccumulators>(*reader) &&
-        unrounded_inputs[*sole]++ < target.most_unrounded_inputs) {
+    if (is_sums && twin_of(adder) != nullptr && HasFlag<FReadsAccumulators>(*twin_of(adder)) &&
+        unrounded_inputs[*adder]++ < target.most_unrounded_inputs) {
       choice.dtype = DType::kInt32;
     } else if (reader != nullptr && Holds<FSharesRangeWithInputs>(*reader)) {
       // No code is spent on what a ReLU drops, and a concat's parts need no second rounding.
       choice.range = recipe.Of(graph.TensorName({*sole, 0})).range;
+      choice.borrows_range = choice.range.has_value();
     }
-    if (!choice.range) choice.range = ChooseRange(statistics.tensors.at(name), method);
+    if (!choice.range) choice.range = range_of(name);
     if (choice.dtype == DType::kInt8 && choice.range->min >= 0) choice.dtype = DType::kUint8;
   }
-  return recipe;
 }
 
 }  // namespace requant

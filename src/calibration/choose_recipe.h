@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,10 +10,15 @@
 
 namespace requant {
 
-/// Decides the type and range of each tensor that the chosen nodes read or write. With kNone,
-/// `statistics` is not read.
-Recipe ChooseRecipe(const Graph& graph, const Twins& twins, const Statistics& statistics,
-                    CalibrationMethod method, const TargetTraits& target,
-                    std::vector<std::string>& warnings);
+/// The recipe for the chosen nodes, with all ranges taken at run time.
+Recipe ChooseRecipe(const Graph& graph, const NodeChoice& nodes, const TargetTraits& target);
+
+/// Returns warnings about the tensors that need a range, and throws if one can have none.
+std::vector<std::string> CheckStatistics(const Graph& graph, const Twins& twins,
+                                         const Statistics& statistics);
+
+/// Decides the type and range of each tensor. `range_of` gives the best for a tensor by itself.
+void ChooseRanges(const Graph& graph, const Twins& twins, const TargetTraits& target,
+                  const std::function<Range(const std::string&)>& range_of, Recipe& recipe);
 
 }  // namespace requant

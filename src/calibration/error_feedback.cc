@@ -13,13 +13,15 @@ namespace {
 /// The lower triangle. The diagonal is raised by as much as the estimate may be off: otherwise
 /// errors would be pushed, at a gain, into directions that the few samples happened not to take.
 std::vector<double> DampedCovariance(const InputMoments::Block& block,
-                                     const std::vector<double>& means, double count) {
+                                     const std::vector<double>& means, double count,
+                                     const ChannelScaling& columns) {
   const int64_t width = block.width;
   std::vector<double> covariance(width * width);
   double mean_variance = 0;
   for (int64_t i = 0; i < width; ++i) {
     for (int64_t j = 0; j <= i; ++j) {
-      covariance[i * width + j] = block.products[i * width + j] / count - means[i] * means[j];
+      covariance[i * width + j] = (block.products[i * width + j] / count - means[i] * means[j]) *
+                                  columns.gain(i) * columns.gain(j);
     }
     mean_variance += covariance[i * width + i] / static_cast<double>(width);
   }
@@ -28,19 +30,25 @@ std::vector<double> DampedCovariance(const InputMoments::Block& block,
   for (int64_t i = 0; i < width; ++i) {
     double& variance = covariance[i * width + i];
     variance += variance * static_cast<double>(width) / (4 * count) +
-                kLeastDamping * mean_variance + kFloatSumError * means[i] * means[i];
+                kLeastDamping * mean_variance +
+                kFloatSumError * std::pow(means[i] * columns.gain(i), 2);
   }
   return covariance;
 }
 
 }  // namespace
 
-std::optional<ErrorFeedback> ErrorFeedback::For(const InputMoments::Block& block, int64_t count) {
+std::optional<ErrorFeedback> ErrorFeedback::For(const InputMoments::Block& block, int64_t count,
+                                                const ChannelScaling& columns) {
   const int64_t width = block.width;
   ErrorFeedback feedback;
   for (const double sum : block.sums) feedback.means_.push_back(sum / static_cast<double>(count));
   feedback.shares_.resize(width * width);
-  std::vector<double> rest = DampedCovariance(block, feedback.means_, static_cast<double>(count));
+  std::vector<double> rest =
+      DampedCovariance(block, feedback.means_, static_cast<double>(count), columns);
+  for (int64_t i = 0; i < width; ++i) {
+    feedback.means_[i] = (feedback.means_[i] - columns.centre(i)) * columns.gain(i);
+  }
   for (int64_t k = width - 1; k >= 0; --k) {
     const double* last = &rest[k * width];
     if (!std::isfinite(last[k]) || last[k] <= 0) return std::nullopt;

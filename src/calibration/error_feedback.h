@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "calibration/input_moments.h"
+#include "calibration/layer_view.h"
 #include "core/encoding.h"
 #include "graph_pass/nearest_codes.h"
 
@@ -14,7 +15,9 @@ namespace requant {
 class ErrorFeedback {
  public:
   /// Nothing if the moments are unusable, as after a NaN in the data.
-  static std::optional<ErrorFeedback> For(const InputMoments::Block& block, int64_t count);
+  /// Each column of the data has become (x - centre) * gain since.
+  static std::optional<ErrorFeedback> For(const InputMoments::Block& block, int64_t count,
+                                          const ChannelScaling& columns);
 
   /// Takes the block's part of a row. Returns what the rounding takes from the mean of the result.
   double Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,

@@ -48,6 +48,37 @@ std::vector<int64_t> SampleWindows(const kernel::Window& window, int64_t count, 
 
 }  // namespace
 
+std::vector<InputMoments::Column> InputMoments::Columns() const {
+  std::vector<Column> columns;
+  const auto count = static_cast<double>(count_);
+  for (const Block& block : blocks_) {
+    for (int64_t i = 0; i < block.width; ++i) {
+      const double mean = block.sums[i] / count;
+      columns.push_back(
+          {mean, std::max(block.products[i * block.width + i] / count - mean * mean, 0.0)});
+    }
+  }
+  return columns;
+}
+
+void InputMoments::Merge(const InputMoments& other) {
+  if (other.blocks_.empty()) return;
+  if (blocks_.empty()) return void(*this = other);
+  const auto is_alike = [](const Block& a, const Block& b) { return a.width == b.width; };
+  if (!std::equal(blocks_.begin(), blocks_.end(), other.blocks_.begin(), other.blocks_.end(),
+                  is_alike)) {
+    Fail("the statistics are of layers of different sizes");
+  }
+  const auto add = [](auto& to, const auto& from) {
+    std::transform(to.begin(), to.end(), from.begin(), to.begin(), std::plus<>());
+  };
+  for (size_t index = 0; index < blocks_.size(); ++index) {
+    add(blocks_[index].sums, other.blocks_[index].sums);
+    add(blocks_[index].products, other.blocks_[index].products);
+  }
+  count_ += other.count_;
+}
+
 void InputMoments::Add(const Node& layer, const Tensor& data) {
   const WeightInfo info = LayerOf(layer).info(layer);
   if (info.transposed || data.size() == 0) return;

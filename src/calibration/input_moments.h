@@ -21,10 +21,19 @@ class InputMoments {
     std::vector<float> products;  ///< width by width.
   };
 
+  struct Column {
+    double mean;
+    double variance;
+  };
+
   /// Takes the data as the layer got it. A transposed convolution's is ignored.
   void Add(const Node& layer, const Tensor& data);
 
-  /// By group, and then by column.
+  /// Throws if the other's are of another layer.
+  void Merge(const InputMoments& other);
+
+  /// Both by group, and then by column.
+  std::vector<Column> Columns() const;
   const std::vector<Block>& blocks() const { return blocks_; }
   int64_t count() const { return count_; }
 

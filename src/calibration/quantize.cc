@@ -3,46 +3,17 @@
 #include "requant/quantize.h"
 
 #include "calibration/batches.h"
-#include "calibration/choose_recipe.h"
-#include "calibration/exclusions.h"
-#include "calibration/round_weights.h"
+#include "calibration/build.h"
+#include "calibration/held_out.h"
 #include "core/threads.h"
 #include "graph/inference.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
-#include "graph_pass/recurrent.h"
 #include "io/target_mark.h"
 #include "kernel/isa.h"
 
 namespace requant {
 namespace {
-
-/// Keeps the first batches for the check at the end, within a bound on memory.
-class CheckSamples {
- public:
-  void Offer(const Batch& batch) {
-    constexpr int64_t kMostSamples = 16;
-    constexpr size_t kMostBytes = size_t{64} << 20;
-    if (samples_ >= kMostSamples || bytes_ >= kMostBytes) return;
-    samples_ += std::max<int64_t>(SampleCount(batch), 1);
-    batches_.push_back({{}, {}, batch.origin});
-    for (const auto& [name, tensor] : batch.feed) {
-      // A source may reuse its memory for the next batch.
-      batches_.back().feed[name] = tensor.Clone();
-      bytes_ += tensor.bytes();
-    }
-  }
-
-  std::optional<Comparison> Check(const Model& reference, const Model& model, int threads) const {
-    if (batches_.empty()) return std::nullopt;
-    return Compare(reference, model, *OpenData(batches_), {threads, nullptr});
-  }
-
- private:
-  std::vector<Batch> batches_;
-  int64_t samples_ = 0;
-  size_t bytes_ = 0;
-};
 
 void RequireFloatModel(const Graph& graph) {
   for (const Node& node : graph.nodes) {
@@ -83,19 +54,22 @@ void DeclareInputs(Graph& graph, const std::map<std::string, TensorInfo>& inputs
   }
 }
 
-std::map<std::string, LayerData> DataOfLayers(const Graph& graph, const Recipe& recipe,
-                                              const Statistics& statistics) {
-  std::map<std::string, LayerData> layers;
-  for (const Node& node : graph.nodes) {
-    if (AttrOf<FWeights>(node) == nullptr) continue;
-    const TensorRecipe data = recipe.Of(graph.TensorName(node.inputs[0]));
-    if (!data.range) continue;
-    const auto moments = statistics.layers.find(node.name);
-    const bool measured = moments != statistics.layers.end() && moments->second.count() > 0;
-    layers[node.name] = {StepOf(EncodingOf(*data.range, data.dtype)),
-                         measured ? &moments->second : nullptr};
+std::vector<FloatNode> LeftInFloat(const Graph& graph, const NodeChoice& choice,
+                                   const Graph& quantized) {
+  std::set<std::string> in_integers;
+  for (const Node& node : quantized.nodes) {
+    if (ComputesInIntegers(node)) in_integers.insert(node.name);
   }
-  return layers;
+  std::vector<FloatNode> nodes;
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (node.op == nullptr || choice.twins[id] || choice.by_rows[id] ||
+        in_integers.count(node.name) > 0)
+      continue;
+    const std::string& reason = choice.reasons[id];
+    nodes.push_back({node.name, node.op->name, reason.empty() ? "it has no int8 form" : reason});
+  }
+  return nodes;
 }
 
 template <class Value>
@@ -128,36 +102,32 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   if (options.target != Target::kMxnet) graph = MergeFunctions(graph, is_excluded);
 
   Statistics statistics;
-  CheckSamples samples;
+  CheckSamples samples(options.method == CalibrationMethod::kAuto);
   if (calibration != nullptr) {
     StatisticsCollector collector(graph, threads, options.method);
     ForEachBatch(*calibration, options.on_progress, [&](const Batch& batch) {
-      collector.Add(batch.feed);
-      samples.Offer(batch);
+      if (samples.Offer(batch)) collector.Add(batch.feed);
     });
     statistics = std::move(collector).TakeStatistics();
   }
   DeclareInputs(graph, statistics.inputs);
   MarkTarget(graph, options.target);
 
-  std::vector<std::string> warnings;
-  const TargetTraits& target = TraitsOf(options.target);
-  const Twins twins = ChooseNodes(graph, options.mode, target, [&](const Node& node) {
-    return is_excluded(node) || (calibrates && statistics.nodes_that_ran.count(node.name) == 0);
-  });
-  const Recipe recipe = ChooseRecipe(graph, twins, statistics, options.method, target, warnings);
-  const Graph rewritten = SetCalibrationTable(QuantizeGraph(graph, recipe), recipe);
-  Graph rounded =
-      FoldConstants(RoundWeights(rewritten, DataOfLayers(graph, recipe, statistics), target));
-  // Only our own kernels are both exact and fast on a recurrence.
-  if (options.target == Target::kRequant) {
-    rounded = QuantizeRecurrent(rounded, std::not_fn(is_excluded), /*pair_bounded=*/true);
+  const Builder builder(graph, statistics, options, is_excluded);
+  const Decisions decisions = builder.Decide({});
+  const Model quantized(builder.Build(decisions.recipe));
+  QuantizeResult result{quantized,          {},
+                        decisions.warnings, LeftInFloat(graph, decisions.nodes, quantized.graph()),
+                        samples.batches(),  samples.are_held_out()};
+  const std::vector<Node>& nodes = result.model.graph().nodes;
+  if (std::none_of(nodes.begin(), nodes.end(), ComputesInIntegers)) {
+    result.warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
   }
-  if (std::none_of(rounded.nodes.begin(), rounded.nodes.end(), ComputesInIntegers)) {
-    warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
+  if (!samples.batches().empty()) {
+    result.check = Compare(Model(std::move(graph)), result.model, *OpenData(samples.batches()),
+                           {threads, nullptr});
   }
-  const Model quantized(std::move(rounded));
-  return {quantized, samples.Check(Model(std::move(graph)), quantized, threads), warnings};
+  return result;
 }
 
 CalibrationMethod ParseCalibrationMethod(const std::string& name) {

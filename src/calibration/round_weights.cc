@@ -10,10 +10,22 @@
 namespace requant {
 namespace {
 
+ChannelScaling ByColumn(const ChannelScaling& channels, const InputMoments::Block& block,
+                        int64_t group_inputs) {
+  ChannelScaling columns;
+  for (int64_t col = block.first; col < block.first + block.width; ++col) {
+    const int64_t channel = block.group * group_inputs + col % group_inputs;
+    columns.gains.push_back(channels.gain(channel));
+    columns.centres.push_back(channels.centre(channel));
+  }
+  return columns;
+}
+
 /// Rounds again, in the same ranges, for the least error on data like that of `moments`.
-void RoundForData(const Tensor& rows, int64_t groups, const WeightGrid& grid,
-                  const InputMoments& moments, const Rounded& rounded, std::vector<float>& bias) {
-  const int64_t group_rows = rows.shape()[0] / groups;
+void RoundForData(const Tensor& rows, const WeightMatrix& matrix, const WeightGrid& grid,
+                  const LayerData& data, const Rounded& rounded, std::vector<float>& bias) {
+  const InputMoments& moments = *data.moments;
+  const int64_t group_rows = matrix.rows() / matrix.groups();
   const int64_t cols = rows.shape()[1];
   const Quantized codes{rounded.codes, rounded.min, rounded.max};
   const auto blocks = static_cast<int64_t>(moments.blocks().size());
@@ -21,7 +33,8 @@ void RoundForData(const Tensor& rows, int64_t groups, const WeightGrid& grid,
   ParallelFor(blocks, 1, [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end; ++index) {
       const InputMoments::Block& block = moments.blocks()[index];
-      const std::optional<ErrorFeedback> feedback = ErrorFeedback::For(block, moments.count());
+      const std::optional<ErrorFeedback> feedback = ErrorFeedback::For(
+          block, moments.count(), ByColumn(data.scaling, block, matrix.group_inputs()));
       for (int64_t i = 0; feedback && i < group_rows; ++i) {
         const int64_t row = block.group * group_rows + i;
         const int64_t first = row * cols + block.first;
@@ -45,7 +58,7 @@ Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const Weig
   // In a longer row, only the nearest codes are sure to keep a sum within int32.
   const bool any_codes_fit = matrix.cols() * INT8_MAX * UINT8_MAX < kBiasLimit;
   if (data.moments != nullptr && any_codes_fit) {
-    RoundForData(rows, matrix.groups(), grid, *data.moments, rounded, bias);
+    RoundForData(rows, matrix, grid, data, rounded, bias);
   }
   return {matrix.FromRows(rounded.codes), rounded.min.Reshaped(matrix.RangeShape()),
           rounded.max.Reshaped(matrix.RangeShape())};

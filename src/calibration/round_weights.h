@@ -4,6 +4,7 @@
 #include <string>
 
 #include "calibration/input_moments.h"
+#include "calibration/layer_view.h"
 #include "calibration/target.h"
 #include "requant/plugin/graph.h"
 
@@ -13,6 +14,8 @@ namespace requant {
 struct LayerData {
   float scale = 0;  ///< 0 if it is unknown.
   const InputMoments* moments = nullptr;
+  /// What has become of its channels since the moments were taken.
+  ChannelScaling scaling;
 };
 
 /// Replaces the quantizers of each quantized layer's weight and bias by their results: int8 weights

@@ -5,8 +5,27 @@
 
 namespace requant {
 
+void Statistics::Merge(const Statistics& other) {
+  for (const auto& [name, histogram] : other.tensors) {
+    const auto [own, is_new] = tensors.try_emplace(name, histogram);
+    if (!is_new) own->second.Merge(histogram);
+  }
+  for (const auto& [name, extremes] : other.channels) channels[name].Merge(extremes);
+  for (const auto& [name, moments] : other.layers) layers[name].Merge(moments);
+  for (const auto& [name, input] : other.inputs) {
+    TensorInfo& own = inputs.try_emplace(name, input).first->second;
+    own.shape = CommonShape(own.shape, input.shape);
+  }
+  nodes_that_ran.insert(other.nodes_that_ran.begin(), other.nodes_that_ran.end());
+}
+
 StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method)
-    : executor_(graph, threads), method_(method) {}
+    : executor_(graph, threads), padding_finder_(graph, threads), method_(method) {}
+
+void StatisticsCollector::Add(const Feed& feed) {
+  if (method_ != CalibrationMethod::kNone) padding_ = padding_finder_.Find(feed);
+  executor_.Run(feed, this);
+}
 
 void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
   const Program& program = executor_.program();
@@ -36,16 +55,22 @@ void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
       Observe(edge, call.in[input]);
     }
   }
-  if (AttrOf<FLayer>(call.node) != nullptr) {
-    statistics_.layers[call.node.name].Add(call.node, call.in[0]);
-  }
+  if (AttrOf<FLayer>(call.node) != nullptr) ObserveData(call.node, call.in[0]);
 }
 
-void StatisticsCollector::Observe(Edge edge, const Tensor& values) {
-  if (values.dtype() != DType::kFloat32) return;
+void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
+  if (all.dtype() != DType::kFloat32) return;
+  const Tensor values = padding_.LeftOutOf(all).value_or(all);
   const std::string name = executor_.program().graph.TensorName(edge);
   statistics_.tensors.try_emplace(name, method_ != CalibrationMethod::kNaive)
       .first->second.Add(values);
+  if (method_ == CalibrationMethod::kAuto) statistics_.channels[name].Add(values);
+}
+
+void StatisticsCollector::ObserveData(const Node& layer, const Tensor& data) {
+  const bool takes_last_axis = !LayerOf(layer).info(layer).result_rank || data.shape().rank() == 2;
+  statistics_.layers[layer.name].Add(
+      layer, takes_last_axis ? padding_.LeftOutOf(data).value_or(data) : data);
 }
 
 }  // namespace requant

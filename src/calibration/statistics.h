@@ -4,8 +4,10 @@
 #include <set>
 #include <string>
 
+#include "calibration/channel_extremes.h"
 #include "calibration/histogram.h"
 #include "calibration/input_moments.h"
+#include "calibration/padding.h"
 #include "requant/quantize.h"
 #include "runtime/executor.h"
 
@@ -13,7 +15,11 @@ namespace requant {
 
 /// What calibration has seen. Its size does not grow with the data.
 struct Statistics {
+  /// Adds those of other samples, for the same graph.
+  void Merge(const Statistics& other);
+
   std::map<std::string, Histogram> tensors;
+  std::map<std::string, ChannelExtremes> channels;
   std::map<std::string, InputMoments> layers;
   /// The type in which the graph took each input, and the extents that it always had.
   std::map<std::string, TensorInfo> inputs;
@@ -21,22 +27,25 @@ struct Statistics {
   std::set<std::string> nodes_that_ran;
 };
 
-/// Runs a float graph, and sums up each of its float tensors as it appears.
+/// Runs a float graph, and sums up each of its float tensors as it appears, without its padding.
 class StatisticsCollector final : private Executor::Observer {
  public:
   /// Gathers only what `method` needs.
   StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method);
 
-  void Add(const Feed& feed) { executor_.Run(feed, this); }
+  void Add(const Feed& feed);
   Statistics TakeStatistics() && { return std::move(statistics_); }
 
  private:
   void OnStart(const std::vector<Tensor>& inputs) override;
   void OnStep(const PlannedStep& step, const OpCall& call) override;
-  void Observe(Edge edge, const Tensor& values);
+  void Observe(Edge edge, const Tensor& all);
+  void ObserveData(const Node& layer, const Tensor& data);
 
   Executor executor_;
+  PaddingFinder padding_finder_;
   CalibrationMethod method_;
+  Padding padding_;
   Statistics statistics_;
 };
 

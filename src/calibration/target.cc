@@ -14,7 +14,7 @@ WeightGrid ExactOnAvx2(const Node& /*layer*/, const WeightMatrix& matrix, DType 
   return {!kernel::IsDepthwise(matrix.groups(), matrix.group_inputs(), matrix.rows())};
 }
 
-constexpr TargetTraits kRequant{Always, Always, INT_MAX, true, ExactOnAvx2};
+constexpr TargetTraits kRequant{Always, Always, INT_MAX, true, ExactOnAvx2, true};
 constexpr TargetTraits kMxnet{mxnet::HasInt8Kernel, mxnet::GivesFloat, 1, false, mxnet::GridOf};
 constexpr TargetTraits kOnnx{onnx::HasInt8Kernel, onnx::GivesFloat, 0, true, onnx::GridOf};
 

@@ -18,6 +18,8 @@ struct TargetTraits {
   bool has_zero_points;
   /// For a quantized layer that reads data of this type.
   WeightGrid (*weight_grid)(const Node& layer, const WeightMatrix& matrix, DType data);
+  /// Whether it has kernels for ranges that are taken at run time, one a row.
+  bool has_row_ranges = false;
 };
 
 const TargetTraits& TraitsOf(Target target);

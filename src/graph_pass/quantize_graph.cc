@@ -3,6 +3,7 @@
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
+#include "operator/quantization/by_rows.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
@@ -21,7 +22,7 @@ class Quantizer {
   /// Adds the node's twin, and returns its results as floats. Those that nothing reads are dropped.
   std::vector<Edge> Replace(Rewriter& rewriter, int id) {
     const Node& node = graph_.nodes[id];
-    Node twin = TwinOf(node);
+    Node twin = TwinOf<FQuantizedOp>(node);
     const bool takes_range = Holds<FTakesCalibratedRange>(twin);
     const bool gives_sums = HasFlag<FNeedRequantize>(twin);
     if (takes_range) {
@@ -44,15 +45,27 @@ class Quantizer {
     return floats;
   }
 
+  /// Likewise, for the twin with ranges by row.
+  std::vector<Edge> ReplaceByRows(Rewriter& rewriter, int id) {
+    const Node& node = graph_.nodes[id];
+    Node twin = TwinOf<FByRowsOp>(node);
+    twin.inputs = InputsOf(rewriter, node, twin);
+    std::vector<Edge> results = rewriter.AddAll(twin);
+    if (twin.num_outputs == node.num_outputs) return results;
+    return {rewriter.Call("_contrib_dequantize", node.name + "_dequantize", results)};
+  }
+
  private:
   /// What exists of a tensor so far, so that it is converted once however many read it.
   struct Forms {
     Triple sums;
     Triple bytes;
+    std::map<Attrs, Triple> rows;
   };
 
+  template <class Attr>
   static Node TwinOf(const Node& node) {
-    const auto* make_twin = AttrOf<FQuantizedOp>(node);
+    const auto* make_twin = AttrOf<Attr>(node);
     const std::optional<Node> twin = make_twin != nullptr ? (*make_twin)(node) : std::nullopt;
     if (!twin) throw NodeError(node, "the recipe quantizes it, but it has no quantized form");
     return *twin;
@@ -78,15 +91,32 @@ class Quantizer {
     return forms.bytes;
   }
 
+  const Triple& FormFor(Rewriter& rewriter, const Node& node, const Node& twin, int input) {
+    const Edge tensor = node.inputs[input];
+    Forms& forms = forms_[tensor];
+    const auto* row_quantizer =
+        recipe_.row_nodes.count(node.name) > 0 ? AttrOf<FRowQuantizer>(twin) : nullptr;
+    if (const std::optional<Attrs> attrs =
+            row_quantizer ? (*row_quantizer)(twin, input) : std::nullopt) {
+      Triple& rows = forms.rows[*attrs];
+      if (rows.empty()) {
+        rows = rewriter.AddAll(Node::Call("_requant_quantize_rows",
+                                          graph_.producer(tensor).name + "_quantize", *attrs,
+                                          {rewriter.Map(tensor)}));
+      }
+      return rows;
+    }
+    const bool unrounded =
+        !forms.sums.empty() && recipe_.Of(graph_.TensorName(tensor)).dtype == DType::kInt32;
+    return unrounded ? forms.sums : AsBytes(rewriter, tensor);
+  }
+
   std::vector<Edge> InputsOf(Rewriter& rewriter, const Node& node, const Node& twin) {
     std::vector<Edge> data = rewriter.Map(node.inputs);
     std::vector<Edge> ranges;
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (Holds<FAvoidQuantizeInput>(twin, static_cast<int>(input))) continue;
-      const Edge tensor = node.inputs[input];
-      const bool unrounded = !forms_[tensor].sums.empty() &&
-                             recipe_.Of(graph_.TensorName(tensor)).dtype == DType::kInt32;
-      const Triple& triple = unrounded ? forms_[tensor].sums : AsBytes(rewriter, tensor);
+      const Triple& triple = FormFor(rewriter, node, twin, static_cast<int>(input));
       data[input] = triple[0];
       ranges.insert(ranges.end(), triple.begin() + 1, triple.end());
     }
@@ -104,7 +134,9 @@ class Quantizer {
 Graph QuantizeGraph(const Graph& graph, const Recipe& recipe) {
   Quantizer quantizer(graph, recipe);
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
-    if (recipe.int8_nodes.count(graph.nodes[id].name) == 0) return std::nullopt;
+    const std::string& name = graph.nodes[id].name;
+    if (recipe.row_nodes.count(name) > 0) return quantizer.ReplaceByRows(rewriter, id);
+    if (recipe.int8_nodes.count(name) == 0) return std::nullopt;
     return quantizer.Replace(rewriter, id);
   });
 }

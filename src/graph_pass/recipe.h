@@ -17,11 +17,17 @@ struct TensorRecipe {
   std::optional<Range> range;
   /// Whether sums are rounded for their float readers too.
   bool always_rounded = false;
+  /// Whether the range is that of the only reader's result, such as a ReLU's.
+  bool borrows_range = false;
+
+  bool rounds_itself() const { return dtype != DType::kInt32 && !borrows_range; }
 };
 
 /// Every decision about how a float graph is quantized, as plain data. The names are that graph's.
 struct Recipe {
   std::set<std::string> int8_nodes;
+  /// These others take their ranges by row.
+  std::set<std::string> row_nodes;
   std::map<std::string, TensorRecipe> tensors;
 
   TensorRecipe Of(const std::string& tensor) const {

@@ -87,6 +87,19 @@ void BatchNormAsAffine(const Node& node, const std::vector<Tensor>& in, float* s
   }
 }
 
+Edge AddAffine(GraphBuilder& builder, const std::string& name, Edge data, int axis,
+               const std::vector<float>& scale, const std::vector<float>& shift) {
+  const auto parameter = [&](const char* what, const std::vector<float>& values) {
+    return builder.Parameter(name + what, Tensor({static_cast<int64_t>(values.size())}, values));
+  };
+  // Other runtimes want an epsilon above 0. This one is exact.
+  return builder.Call("BatchNorm", name,
+                      {data, parameter("_gamma", scale), parameter("_beta", shift),
+                       parameter("_mean", std::vector<float>(scale.size())),
+                       parameter("_var", std::vector<float>(scale.size(), 0.5F))},
+                      {{"axis", FieldText(axis)}, {"eps", "0.5"}, {"fix_gamma", "False"}});
+}
+
 REQUANT_REGISTER_OP(BatchNorm)
     .describe("Normalizes each channel by its moving mean and variance.")
     .alias({"BatchNorm_v1", "CuDNNBatchNorm", "_contrib_SyncBatchNorm"})

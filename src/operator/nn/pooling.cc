@@ -2,6 +2,7 @@
 
 #include "kernel/pooling.h"
 
+#include "operator/keeps_channels.h"
 #include "operator/nn/window_attrs.h"
 #include "operator/quantization/output_param.h"
 
@@ -153,6 +154,7 @@ std::function<void(Op&)> Pools(const std::string& twin) {
           kernel::PoolFloats(PoolingOf(call.node, call.in[0].shape()), call.in[0], call.out[0]);
         })
         .set_attr<FChannelsLast>(DataInput)
+        .set_attr<FKeepsChannels>(Always)
         .set_attr<FQuantizable>(QuantizeType::kSupport)
         .set_attr<FQuantizedOp>([=](const Node& node) {
           return IsMax(node) || IsAverage(node) ? std::optional(TwinOf(node, twin)) : std::nullopt;

@@ -2,6 +2,7 @@
 
 #include "graph/forward.h"
 #include "kernel/elementwise.h"
+#include "operator/keeps_channels.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant {
@@ -115,6 +116,7 @@ bool OnlyRepeats(const Node& node) {
 REQUANT_REGISTER_OP(UpSampling)
     .describe("Enlarges images by a whole factor.")
     .params<UpSamplingParam>()
+    .set_attr<FKeepsChannels>(OnlyRepeats)
     .ignore_attrs({"num_filter", "workspace"})
     .inputs({"arg0"},
             [](const Node& node) {

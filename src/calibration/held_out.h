@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "requant/data.h"
+
+namespace requant {
+
+/// Keeps some batches of a stream for checking the result, within a bound on memory.
+class CheckSamples {
+ public:
+  /// Without `holds_out`, the check has to make do with samples that calibration saw.
+  explicit CheckSamples(bool holds_out) : holds_out_(holds_out) {}
+
+  /// Returns whether calibration may have the batch.
+  bool Offer(const Batch& batch);
+
+  bool are_held_out() const { return !held_out_.batches.empty(); }
+  const std::vector<Batch>& batches() const { return (are_held_out() ? held_out_ : seen_).batches; }
+
+ private:
+  struct Store {
+    /// Returns false if it is full.
+    bool Keep(const Batch& batch);
+
+    std::vector<Batch> batches;
+    int64_t samples = 0;
+    size_t bytes = 0;
+  };
+
+  bool holds_out_;
+  int64_t offered_ = 0;
+  Store seen_;
+  Store held_out_;
+};
+
+}  // namespace requant

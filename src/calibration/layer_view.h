@@ -1,0 +1,53 @@
+#pragma once
+
+// What rescaling needs of a layer: how much each input channel matters, and other weights.
+
+#include <optional>
+#include <vector>
+
+#include "operator/nn/weight_matrix.h"
+#include "requant/plugin/graph.h"
+
+namespace requant {
+
+/// Each channel becomes (x - centre) * gain. Either list may be empty.
+struct ChannelScaling {
+  std::vector<float> gains;
+  std::vector<float> centres;
+
+  float gain(int64_t channel) const { return gains.empty() ? 1 : gains[channel]; }
+  float centre(int64_t channel) const { return centres.empty() ? 0 : centres[channel]; }
+};
+
+/// A float layer whose weight and bias are known.
+class FloatLayerView {
+ public:
+  /// Nothing for any other node.
+  static std::optional<FloatLayerView> Of(const Graph& graph, const Node& node);
+
+  const WeightMatrix& matrix() const { return matrix_; }
+  int64_t input_channels() const { return matrix_.groups() * matrix_.group_inputs(); }
+
+  /// For each input channel, the root mean square of its weights, each as a share of its row's.
+  std::vector<float> InputWeights() const;
+
+  /// Adds the layer that gives `out_gains` times the result, for `data` that `in` has changed. A
+  /// layer with padding cannot make up for centres.
+  Edge AddScaled(GraphBuilder& builder, Edge data, const ChannelScaling& in,
+                 const std::vector<float>& out_gains) const;
+
+ private:
+  FloatLayerView(const Node& node, const Node& weight, const Node* bias, const WeightInfo& info)
+      : node_(node), weight_(weight), bias_(bias), matrix_(weight.value.shape(), info) {}
+
+  /// Calls `visit(weight, input channel)` for each weight of a row.
+  template <class Visit>
+  void ForEachWeight(const Tensor& rows, int64_t row, const Visit& visit) const;
+
+  const Node& node_;
+  const Node& weight_;
+  const Node* bias_;
+  WeightMatrix matrix_;
+};
+
+}  // namespace requant

@@ -1,0 +1,170 @@
+#include <cmath>
+#include <cstdlib>
+
+#include "calibration/channel_links.h"
+#include "calibration/rescale.h"
+#include "graph/rewrite.h"
+#include "operator/nn/batch_norm.h"
+#include "requant/plugin/op_attrs.h"
+
+namespace requant {
+namespace {
+
+float Env(const char* name, float otherwise) {
+  const char* v = std::getenv(name);
+  return v ? std::atof(v) : otherwise;
+}
+/// A lifted channel keeps room for values this much beyond those of calibration.
+const float kHeadroom = Env("HEAD", 1.25F);
+/// Without a reader that says what a channel is worth, it may just have been quiet in calibration.
+const float kMostBlindLift = Env("BLIND", 16);
+const float kMostLift = Env("MOST", 1024);
+
+/// The factor at which a channel would just fill a range.
+float RoomFor(Range channel, Range range) {
+  return std::min(channel.max > 0 ? range.max / channel.max : INFINITY,
+                  channel.min < 0 ? range.min / channel.min : INFINITY);
+}
+
+class Lifts {
+ public:
+  Lifts(const Graph& graph, const Recipe& recipe, const Statistics& statistics)
+      : graph_(graph),
+        recipe_(recipe),
+        statistics_(statistics),
+        links_(graph, statistics),
+        room_(links_.group_count(), INFINITY),
+        wishes_(links_.group_count(), INFINITY),
+        is_rounded_(links_.group_count()) {
+    for (int id = 0; id < graph.size(); ++id) {
+      const Node& node = graph.nodes[id];
+      const TensorRecipe own = recipe.Of(graph.TensorName({id, 0}));
+      if (own.range && own.rounds_itself()) {
+        KeepWithin({id, 0}, *own.range);
+        for (const int group : links_.groups({id, 0})) is_rounded_[group] = true;
+      }
+      if (const auto* clamp = AttrOf<FClamp>(node)) {
+        if (const auto bounds = (*clamp)(node)) KeepWithin({id, 0}, {bounds->lower, bounds->upper});
+      }
+      if (recipe.int8_nodes.count(node.name) > 0) ShareWithWeights(node);
+    }
+  }
+
+  /// Empty if all are 1.
+  std::vector<float> Of(Edge tensor) const {
+    std::vector<float> gains;
+    for (const int group : links_.groups(tensor)) {
+      const float wish = std::isinf(wishes_[group]) ? kMostBlindLift : wishes_[group];
+      const bool stays =
+          group == ChannelLinks::kFixed || !is_rounded_[group] || std::isinf(room_[group]);
+      gains.push_back(
+          stays ? 1 : std::clamp(std::min(room_[group] / kHeadroom, wish), 1.0F, kMostLift));
+    }
+    if (std::all_of(gains.begin(), gains.end(), [](float gain) { return gain == 1; }))
+      gains.clear();
+    return gains;
+  }
+
+ private:
+  const ChannelExtremes& ExtremesOf(Edge tensor) const {
+    return statistics_.channels.at(graph_.TensorName(tensor));
+  }
+
+  void KeepWithin(Edge tensor, Range range) {
+    const std::vector<int>& groups = links_.groups(tensor);
+    if (groups.empty()) return;
+    const ChannelExtremes& extremes = ExtremesOf(tensor);
+    for (int64_t channel = 0; channel < extremes.size(); ++channel) {
+      float& room = room_[groups[channel]];
+      room = std::min(room, RoomFor(extremes[channel], range));
+    }
+  }
+
+  /// What a channel gains, its weights lose, if they share a range with those of other channels.
+  /// The sum of both errors is least where a channel fills its range as the root of what it
+  /// contributes.
+  void ShareWithWeights(const Node& node) {
+    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph_, node);
+    if (!layer || layer->matrix().group_inputs() == 1) return;
+    const std::vector<int>& groups = links_.groups(node.inputs[0]);
+    const auto channels = static_cast<int64_t>(groups.size());
+    if (channels == 0 || layer->input_channels() % channels != 0) return;
+    const ChannelExtremes& extremes = ExtremesOf(node.inputs[0]);
+    const std::vector<float> by_input = layer->InputWeights();
+    std::vector<float> weights(channels);
+    for (int64_t input = 0; input < layer->input_channels(); ++input) {
+      float& weight = weights[input / (layer->input_channels() / channels)];
+      weight = std::hypot(weight, by_input[input]);
+    }
+    float widest = 0;
+    float largest = 0;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      widest = std::max(widest, extremes[channel].magnitude());
+      largest = std::max(largest, extremes[channel].magnitude() * weights[channel]);
+    }
+    static const float kPower = Env("POWER", 0.5F);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const float reach = extremes[channel].magnitude();
+      const float wish = widest / reach * std::pow(reach * weights[channel] / largest, kPower);
+      wishes_[groups[channel]] = std::min(wishes_[groups[channel]], std::isfinite(wish) ? wish : 1);
+    }
+  }
+
+  const Graph& graph_;
+  const Recipe& recipe_;
+  const Statistics& statistics_;
+  ChannelLinks links_;
+  // By group.
+  std::vector<float> room_;
+  std::vector<float> wishes_;
+  std::vector<bool> is_rounded_;
+};
+
+/// A layer that flattens its data has several inputs for each channel.
+std::vector<float> ForEachInput(const std::vector<float>& gains, int64_t inputs) {
+  std::vector<float> repeated;
+  for (const float gain : gains) repeated.insert(repeated.end(), inputs / gains.size(), gain);
+  return repeated;
+}
+
+Edge AddScaledNorm(const Graph& graph, Rewriter& rewriter, const Node& norm,
+                   const ChannelScaling& in, const ChannelScaling& out) {
+  std::vector<Tensor> values(1);
+  for (size_t input = 1; input < norm.inputs.size(); ++input) {
+    values.push_back(graph.producer(norm.inputs[input]).value);
+  }
+  std::vector<float> scale(values[1].size());
+  std::vector<float> shift(scale.size());
+  BatchNormAsAffine(norm, values, scale.data(), shift.data());
+  for (int64_t channel = 0; channel < values[1].size(); ++channel) {
+    scale[channel] *= out.gain(channel) / in.gain(channel);
+    shift[channel] *= out.gain(channel);
+  }
+  return AddAffine(rewriter, norm.name, rewriter.Map(norm.inputs[0]), BatchNormAxis(norm), scale,
+                   shift);
+}
+
+}  // namespace
+
+Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics) {
+  const Lifts lifts(graph, recipe, statistics);
+  Rescaled result;
+  result.graph = Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    const Node& node = graph.nodes[id];
+    if (node.inputs.empty()) return std::nullopt;
+    const std::vector<float> in = lifts.Of(node.inputs[0]);
+    const std::vector<float> out = lifts.Of({id, 0});
+    if (!out.empty()) result.tensors[graph.TensorName({id, 0})] = out;
+    if (in.empty() && out.empty()) return std::nullopt;
+    if (node.Is("BatchNorm"))
+      return std::vector{AddScaledNorm(graph, rewriter, node, {in, {}}, {out, {}})};
+    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph, node);
+    if (!layer) return std::nullopt;
+    const ChannelScaling data{ForEachInput(in, layer->input_channels()), {}};
+    if (!in.empty()) result.layers[node.name] = data;
+    return std::vector{layer->AddScaled(rewriter, rewriter.Map(node.inputs[0]), data, out)};
+  });
+  return result;
+}
+
+}  // namespace requant

@@ -1,0 +1,21 @@
+#pragma once
+
+// Where 8 bits would do harm whatever the range: an index would move, and one range for logits and
+// a mask's huge negative values would leave nothing of the logits.
+
+#include <vector>
+
+#include "requant/plugin/graph.h"
+
+namespace requant {
+
+/// Marks the nodes that indices pass through.
+std::vector<bool> FindIndexSources(const Graph& graph);
+
+/// Marks all from the last product up to and with a softmax, if a mask may be applied on the way.
+std::vector<bool> FindMaskedLogits(const Graph& graph);
+
+/// Marks each such softmax whose logits are a product of two activations.
+std::vector<bool> FindMaskedAttention(const Graph& graph);
+
+}  // namespace requant

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "calibration/layer_view.h"
+#include "calibration/statistics.h"
+#include "graph_pass/recipe.h"
+
+namespace requant {
+
+/// A float graph with the same outputs and names, whose inner tensors round better.
+struct Rescaled {
+  Graph graph;
+  /// For each layer whose data has changed, how.
+  std::map<std::string, ChannelScaling> layers;
+  /// For each tensor that has changed, the factor on each of its channels.
+  std::map<std::string, std::vector<float>> tensors;
+};
+
+/// Lifts the channels that use little of their tensor's range, and has the neighbouring layers make
+/// up for it. The recipe's ranges stay right.
+Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics);
+
+/// Centres and scales the channels of data that is rounded by rows, where that lowers the error, by
+/// a batch norm ahead of the layers that read it. This is SmoothQuant (Xiao et al., 2023) with
+/// offsets.
+void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& statistics);
+
+}  // namespace requant

@@ -1,0 +1,125 @@
+#include <cmath>
+#include <cstdlib>
+
+#include "calibration/rescale.h"
+#include "graph/rewrite.h"
+#include "operator/nn/batch_norm.h"
+#include "requant/plugin/op_attrs.h"
+
+namespace requant {
+namespace {
+float Env(const char* name, float otherwise) {
+  const char* v = std::getenv(name);
+  return v ? std::atof(v) : otherwise;
+}
+
+/// The layers that round a tensor by rows along its last axis.
+std::map<Edge, std::vector<int>> FindRowReaders(const Rescaled& rescaled, const Recipe& recipe,
+                                                const Statistics& statistics) {
+  const Graph& graph = rescaled.graph;
+  std::map<Edge, std::vector<int>> readers;
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (recipe.row_nodes.count(node.name) == 0 || rescaled.layers.count(node.name) > 0) continue;
+    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph, node);
+    if (!layer) continue;
+    const auto seen = statistics.channels.find(graph.TensorName(node.inputs[0]));
+    if (seen != statistics.channels.end() && seen->second.size() == layer->input_channels() &&
+        seen->second.axis == seen->second.rank - 1 && statistics.layers.at(node.name).count() > 0) {
+      readers[node.inputs[0]].push_back(id);
+    }
+  }
+  return readers;
+}
+
+/// Of a layer's result, from the rounding of data within these extremes, up to a constant.
+double Noise(const ChannelExtremes& extremes, const std::vector<float>& weights,
+             const ChannelScaling& scaling) {
+  Range all;
+  double gain = 0;
+  for (int64_t c = 0; c < extremes.size(); ++c) {
+    all.min = std::min(all.min, (extremes.min[c] - scaling.centre(c)) * scaling.gain(c));
+    all.max = std::max(all.max, (extremes.max[c] - scaling.centre(c)) * scaling.gain(c));
+    gain += std::pow(weights[c] / scaling.gain(c), 2);
+  }
+  return std::pow(double{all.max} - all.min, 2) * gain;
+}
+
+std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
+                                            const InputMoments& moments,
+                                            const std::vector<float>& weights) {
+  // Calibration may have missed what a quiet channel, or one without weight, can do.
+  const float kLeastShare = 1.0F / Env("SHARE", 8);
+  const float kMix = Env("MIX", 0.5F);
+  const float kAlpha = Env("ALPHA", 0.5F);
+  const std::vector<InputMoments::Column> columns = moments.Columns();
+  ChannelScaling scaling;
+  std::vector<float> spreads;
+  double mean_spread = 0;
+  double mean_weight = 0;
+  const auto count = static_cast<double>(extremes.size());
+  for (int64_t c = 0; c < extremes.size(); ++c) {
+    const auto mean = static_cast<float>(columns[c].mean);
+    const double reach = std::max(extremes.max[c] - mean, mean - extremes.min[c]);
+    // A row's range follows its typical values as much as its rare ones.
+    spreads.push_back(static_cast<float>(std::pow(reach, kMix) *
+                                         std::pow(columns[c].variance, 0.5 * (1 - kMix))));
+    scaling.centres.push_back(mean);
+    mean_spread += spreads.back() / count;
+    mean_weight += weights[c] / count;
+  }
+  for (int64_t c = 0; c < extremes.size(); ++c) {
+    const double weight = std::max<double>(weights[c] / mean_weight, kLeastShare * kLeastShare);
+    const double spread = std::max<double>(spreads[c] / mean_spread, kLeastShare);
+    scaling.gains.push_back(
+        static_cast<float>(std::pow(weight, 1 - kAlpha) / std::pow(spread, kAlpha)));
+    if (!std::isnormal(scaling.gains.back()) || !std::isfinite(scaling.centres[c]))
+      return std::nullopt;
+  }
+  const double kLeastGain = Env("GAIN", 1.4F);  // 1.5 dB, for the time that it takes.
+  if (Noise(extremes, weights, {}) < kLeastGain * Noise(extremes, weights, scaling))
+    return std::nullopt;
+  return scaling;
+}
+
+Edge AddSmoothing(GraphBuilder& builder, const std::string& name, Edge data,
+                  const ChannelScaling& scaling) {
+  std::vector<float> shifts(scaling.gains.size());
+  for (size_t c = 0; c < shifts.size(); ++c) shifts[c] = -scaling.centres[c] * scaling.gains[c];
+  return AddAffine(builder, name, data, -1, scaling.gains, shifts);
+}
+
+}  // namespace
+
+void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& statistics) {
+  const Graph& graph = rescaled.graph;
+  std::set<int> layers;
+  for (const auto& [tensor, readers] : FindRowReaders(rescaled, recipe, statistics)) {
+    const ChannelExtremes& extremes = statistics.channels.at(graph.TensorName(tensor));
+    std::vector<float> weights(extremes.size());
+    for (const int id : readers) {
+      const std::vector<float> own = FloatLayerView::Of(graph, graph.nodes[id])->InputWeights();
+      std::transform(own.begin(), own.end(), weights.begin(), weights.begin(),
+                     [](float a, float b) { return std::hypot(a, b); });
+    }
+    const auto scaling =
+        ChooseScaling(extremes, statistics.layers.at(graph.nodes[readers[0]].name), weights);
+    if (!scaling) continue;
+    layers.insert(readers.begin(), readers.end());
+    for (const int id : readers) rescaled.layers[graph.nodes[id].name] = *scaling;
+  }
+  std::map<Edge, Edge> smoothed;
+  rescaled.graph = Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    if (layers.count(id) == 0) return std::nullopt;
+    const Node& node = graph.nodes[id];
+    const ChannelScaling& scaling = rescaled.layers.at(node.name);
+    const Edge data = node.inputs[0];
+    if (smoothed.count(data) == 0) {
+      smoothed[data] = AddSmoothing(rewriter, node.name + "_smooth", rewriter.Map(data), scaling);
+    }
+    return std::vector{
+        FloatLayerView::Of(graph, node)->AddScaled(rewriter, smoothed[data], scaling, {})};
+  });
+}
+
+}  // namespace requant
