@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "requant/calibration.h"
 #include "requant/compare.h"
 #include "requant/data.h"
 #include "requant/model.h"
@@ -32,6 +34,25 @@ enum class Target {
   kOnnx,     ///< ONNX Runtime and OpenVINO, with their integer kernels.
 };
 
+/// How close to float the result must come. Layers get more precision until it does.
+struct Goal {
+  /// For each output, on the check samples.
+  std::optional<double> min_sqnr_db;
+  /// What a model has lost against float, by any measure.
+  std::function<double(const Model&)> drop;
+  double max_drop = 0;
+  /// No further model is tried after either of these.
+  double max_seconds = 600;
+  int max_trials = 100;
+};
+
+struct GoalOutcome {
+  bool is_met = false;
+  std::optional<double> sqnr_db = {};  ///< Of the worst output.
+  std::optional<double> drop = {};
+  int trials = 0;
+};
+
 struct QuantizeOptions {
   CalibrationMethod method = CalibrationMethod::kAuto;
   QuantizeMode mode = QuantizeMode::kSmart;
@@ -40,6 +61,11 @@ struct QuantizeOptions {
   int threads = 0;                       ///< As in SessionOptions.
   ProgressCallback on_progress;
   Target target = Target::kRequant;
+  /// Statistics from before, in place of calibration data or in addition to it.
+  std::optional<Calibration> statistics = {};
+  /// These take the place of what the method would choose.
+  Ranges ranges = {};
+  std::optional<Goal> goal = {};
 };
 
 /// A node that runs in float.
@@ -58,9 +84,13 @@ struct QuantizeResult {
   /// Some of the data. kAuto keeps them from calibration, if it has at least eight batches.
   std::vector<Batch> check_samples = {};
   bool check_is_held_out = false;
+  Ranges ranges = {};
+  /// If the goal was missed, `model` is the best that was found.
+  std::optional<GoalOutcome> goal = {};
 };
 
-/// Makes an int8 model with the same inputs and outputs. `calibration` may be null for kNone.
+/// Makes an int8 model with the same inputs and outputs. `calibration` may be null for kNone, and
+/// with statistics or ranges.
 QuantizeResult Quantize(const Model& model, DataSource* calibration,
                         const QuantizeOptions& options = {});
 

@@ -5,6 +5,7 @@
 #include "calibration/choose_range.h"
 #include "calibration/choose_recipe.h"
 #include "calibration/round_weights.h"
+#include "graph/node_error.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
 #include "operator/tensor/products.h"
@@ -44,19 +45,35 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
       target_(TraitsOf(options.target)),
       has_attention_(std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) {
         return AttrOf<FProducts>(node) != nullptr;
-      })) {}
+      })) {
+  for (const Node& node : graph.nodes) {
+    const auto moments = statistics.layers.find(node.name);
+    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph, node);
+    if (layer && moments != statistics.layers.end()) {
+      AtNode(node,
+             [&] { moments->second.RequireFit(layer->matrix().groups(), layer->matrix().cols()); });
+    }
+  }
+}
+
+bool Builder::Calibrates() const {
+  return options_.method != CalibrationMethod::kNone && statistics_.samples > 0;
+}
 
 std::optional<std::string> Builder::Objection(const Node& node, const Repairs& repairs) const {
   if (exclusions_(node)) return "excluded";
   if (repairs.in_float.count(node.name) > 0) return "rounding its data did too much damage";
-  if (options_.method != CalibrationMethod::kNone &&
-      statistics_.nodes_that_ran.count(node.name) == 0) {
+  if (Calibrates() && statistics_.nodes_that_ran.count(node.name) == 0) {
     return "it never ran on calibration data";
   }
   return std::nullopt;
 }
 
-Range Builder::RangeOf(const std::string& tensor) const {
+std::optional<Range> Builder::RangeOf(const std::string& tensor) const {
+  if (const auto given = options_.ranges.find(tensor); given != options_.ranges.end()) {
+    return Range{given->second.first, given->second.second};
+  }
+  if (!Calibrates()) return std::nullopt;
   const auto [entry, is_new] = ranges_.try_emplace(tensor);
   if (is_new) entry->second = ChooseRange(statistics_.tensors.at(tensor), options_.method);
   return entry->second;
@@ -69,7 +86,7 @@ bool Builder::OneRangeLosesTooMuch(const Node& layer) const {
   const std::optional<FloatLayerView> view = FloatLayerView::Of(graph_, layer);
   const std::string data = graph_.TensorName(layer.inputs[0]);
   if (!is_new || !view || statistics_.tensors.count(data) == 0) return entry->second;
-  const double error = MeanSquaredError(statistics_.tensors.at(data), RangeOf(data));
+  const double error = MeanSquaredError(statistics_.tensors.at(data), *RangeOf(data));
   const std::vector<float> weights = view->InputWeights();
   const std::vector<InputMoments::Column> columns = statistics_.layers.at(layer.name).Columns();
   double signal = 0;
@@ -85,7 +102,9 @@ bool Builder::OneRangeLosesTooMuch(const Node& layer) const {
 Decisions Builder::Decide(const Repairs& repairs) const {
   const CalibrationMethod method = options_.method;
   const auto wants_rows = [&](const Node& layer, bool from_image) {
-    if (method == CalibrationMethod::kNone || repairs.by_rows.count(layer.name) > 0) return true;
+    if (repairs.by_rows.count(layer.name) > 0) return true;
+    if (options_.ranges.count(graph_.TensorName(layer.inputs[0])) > 0) return false;
+    if (!Calibrates()) return true;
     // Around attention all is float anyway, and a few tokens set the extremes for all the others.
     return method == CalibrationMethod::kAuto && !from_image &&
            (has_attention_ || OneRangeLosesTooMuch(layer));
@@ -95,12 +114,12 @@ Decisions Builder::Decide(const Repairs& repairs) const {
       ChooseNodes(graph_, {options_.mode, target_,
                            [&](const Node& node) { return Objection(node, repairs); }, wants_rows});
   decisions.recipe = ChooseRecipe(graph_, decisions.nodes, target_);
-  if (method != CalibrationMethod::kNone) {
+  if (Calibrates())
     decisions.warnings = CheckStatistics(graph_, decisions.nodes.twins, statistics_);
-    ChooseRanges(
-        graph_, decisions.nodes.twins, target_,
-        [&](const std::string& tensor) { return RangeOf(tensor); }, decisions.recipe);
-  }
+  ChooseRanges(
+      graph_, decisions.nodes.twins, target_,
+      [&](const std::string& tensor) { return RangeOf(tensor); }, options_.ranges,
+      decisions.recipe);
   return decisions;
 }
 

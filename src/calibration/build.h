@@ -43,7 +43,8 @@ class Builder {
 
  private:
   std::optional<std::string> Objection(const Node& node, const Repairs& repairs) const;
-  Range RangeOf(const std::string& tensor) const;
+  bool Calibrates() const;
+  std::optional<Range> RangeOf(const std::string& tensor) const;
   bool OneRangeLosesTooMuch(const Node& layer) const;
 
   const Graph& graph_;

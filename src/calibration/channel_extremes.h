@@ -16,6 +16,13 @@ struct ChannelExtremes {
   int64_t size() const { return static_cast<int64_t>(max.size()); }
   Range operator[](int64_t channel) const { return {min[channel], max[channel]}; }
 
+  /// For statistics_file.h.
+  template <class Visit>
+  void ForEachField(Visit& visit) {
+    visit(rank, axis, min, max);
+  }
+  bool IsSound() const { return min.size() == max.size(); }
+
   int rank = -1;  ///< Before the first tensor.
   int axis = 0;
   /// Both are empty if the tensors differed in their channels, or had too many.

@@ -97,7 +97,8 @@ std::vector<std::string> CheckStatistics(const Graph& graph, const Twins& twins,
 }
 
 void ChooseRanges(const Graph& graph, const Twins& twins, const TargetTraits& target,
-                  const std::function<Range(const std::string&)>& range_of, Recipe& recipe) {
+                  const std::function<std::optional<Range>(const std::string&)>& range_of,
+                  const Ranges& given, Recipe& recipe) {
   const std::set<Edge> tensors = QuantizedTensors(graph, twins);
   const Readers readers(graph);
   std::vector<int> unrounded_inputs(graph.size());
@@ -119,13 +120,19 @@ void ChooseRanges(const Graph& graph, const Twins& twins, const TargetTraits& ta
     if (is_sums && twin_of(adder) != nullptr && HasFlag<FReadsAccumulators>(*twin_of(adder)) &&
         unrounded_inputs[*adder]++ < target.most_unrounded_inputs) {
       choice.dtype = DType::kInt32;
-    } else if (reader != nullptr && Holds<FSharesRangeWithInputs>(*reader)) {
+    } else if (reader != nullptr && Holds<FSharesRangeWithInputs>(*reader) &&
+               given.count(name) == 0) {
       // No code is spent on what a ReLU drops, and a concat's parts need no second rounding.
       choice.range = recipe.Of(graph.TensorName({*sole, 0})).range;
       choice.borrows_range = choice.range.has_value();
     }
     if (!choice.range) choice.range = range_of(name);
-    if (choice.dtype == DType::kInt8 && choice.range->min >= 0) choice.dtype = DType::kUint8;
+    // Sums go unrounded only to a reader with a fixed range.
+    if (choice.dtype == DType::kInt32 && !recipe.Of(graph.TensorName({*adder, 0})).range) {
+      choice.dtype = target.has_zero_points ? DType::kUint8 : DType::kInt8;
+    }
+    if (choice.dtype == DType::kInt8 && choice.range && choice.range->min >= 0)
+      choice.dtype = DType::kUint8;
   }
 }
 

@@ -17,8 +17,10 @@ Recipe ChooseRecipe(const Graph& graph, const NodeChoice& nodes, const TargetTra
 std::vector<std::string> CheckStatistics(const Graph& graph, const Twins& twins,
                                          const Statistics& statistics);
 
-/// Decides the type and range of each tensor. `range_of` gives the best for a tensor by itself.
+/// Decides the type and range of each tensor. `range_of` gives the best for a tensor by itself, if
+/// any is known. Those that are `given` stay as they are.
 void ChooseRanges(const Graph& graph, const Twins& twins, const TargetTraits& target,
-                  const std::function<Range(const std::string&)>& range_of, Recipe& recipe);
+                  const std::function<std::optional<Range>(const std::string&)>& range_of,
+                  const Ranges& given, Recipe& recipe);
 
 }  // namespace requant

@@ -20,11 +20,8 @@ bool CheckSamples::Store::Keep(const Batch& batch) {
 
 bool CheckSamples::Offer(const Batch& batch) {
   constexpr int64_t kEvery = 8;
-  if (holds_out_ && ++offered_ % kEvery == 0 && held_out_.Keep(batch)) {
-    seen_ = {};
-    return false;
-  }
-  if (!are_held_out()) seen_.Keep(batch);
+  if (holds_out_ && ++offered_ % kEvery == 0 && held_out_.Keep(batch)) return false;
+  seen_.Keep(batch);
   return true;
 }
 

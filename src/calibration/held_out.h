@@ -18,6 +18,9 @@ class CheckSamples {
   bool are_held_out() const { return !held_out_.batches.empty(); }
   const std::vector<Batch>& batches() const { return (are_held_out() ? held_out_ : seen_).batches; }
 
+  /// The first of those that calibration had.
+  const std::vector<Batch>& calibrated() const { return seen_.batches; }
+
  private:
   struct Store {
     /// Returns false if it is full.

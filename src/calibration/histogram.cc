@@ -52,6 +52,13 @@ void CountInBins(const float* values, int64_t count, float per_width, int64_t* c
 
 double Histogram::bin_width() const { return std::ldexp(1.0, exponent_); }
 
+bool Histogram::IsSound() const {
+  const bool needs_bins = with_bins_ && finite_count_ > 0;
+  return static_cast<int64_t>(counts_.size()) == (needs_bins ? 2 * kBins : 0) &&
+         std::abs(exponent_) < 128 && extremes_.min <= extremes_.max &&
+         extremes_.magnitude() < kBins * bin_width();
+}
+
 void Histogram::AddBins(const std::vector<int64_t>& counts, int exponent) {
   const int shift = std::min(exponent_ - exponent, 62);
   for (size_t place = 0; place < counts.size(); ++place) {

@@ -33,6 +33,14 @@ class Histogram {
   /// since every range holds them exactly.
   int64_t count(int64_t bin) const { return counts_.empty() ? 0 : counts_[bin + kBins]; }
 
+  /// For statistics_file.h.
+  template <class Visit>
+  void ForEachField(Visit& visit) {
+    visit(with_bins_, finite_count_, other_count_, extremes_.min, extremes_.max, exponent_,
+          counts_);
+  }
+  bool IsSound() const;
+
  private:
   void Include(Range range, int64_t finite_count);
   void AddBins(const std::vector<int64_t>& counts, int exponent);

@@ -24,6 +24,15 @@ std::vector<Block> EmptyBlocks(int64_t groups, int64_t cols) {
   return blocks;
 }
 
+void RequireAlike(const std::vector<Block>& one, const std::vector<Block>& other) {
+  const auto is_alike = [](const Block& a, const Block& b) {
+    return a.group == b.group && a.first == b.first && a.width == b.width;
+  };
+  if (!std::equal(one.begin(), one.end(), other.begin(), other.end(), is_alike)) {
+    Fail("the statistics are of another layer. Gather them again");
+  }
+}
+
 /// For each chosen window and each of its taps, the input pixel, or -1 in the padding.
 std::vector<int64_t> SampleWindows(const kernel::Window& window, int64_t count, int64_t seen) {
   constexpr double kGoldenRatio = 0.6180339887498949;
@@ -61,14 +70,14 @@ std::vector<InputMoments::Column> InputMoments::Columns() const {
   return columns;
 }
 
+void InputMoments::RequireFit(int64_t groups, int64_t cols) const {
+  if (count_ > 0) RequireAlike(blocks_, EmptyBlocks(groups, cols));
+}
+
 void InputMoments::Merge(const InputMoments& other) {
   if (other.blocks_.empty()) return;
   if (blocks_.empty()) return void(*this = other);
-  const auto is_alike = [](const Block& a, const Block& b) { return a.width == b.width; };
-  if (!std::equal(blocks_.begin(), blocks_.end(), other.blocks_.begin(), other.blocks_.end(),
-                  is_alike)) {
-    Fail("the statistics are of layers of different sizes");
-  }
+  RequireAlike(blocks_, other.blocks_);
   const auto add = [](auto& to, const auto& from) {
     std::transform(to.begin(), to.end(), from.begin(), to.begin(), std::plus<>());
   };

@@ -19,6 +19,15 @@ class InputMoments {
     int64_t width = 0;
     std::vector<double> sums;
     std::vector<float> products;  ///< width by width.
+
+    template <class Visit>
+    void ForEachField(Visit& visit) {
+      visit(group, first, width, sums, products);
+    }
+    bool IsSound() const {
+      return static_cast<int64_t>(sums.size()) == width &&
+             products.size() == sums.size() * sums.size();
+    }
   };
 
   struct Column {
@@ -36,6 +45,16 @@ class InputMoments {
   std::vector<Column> Columns() const;
   const std::vector<Block>& blocks() const { return blocks_; }
   int64_t count() const { return count_; }
+
+  /// Throws unless they are of a layer with so many groups and columns.
+  void RequireFit(int64_t groups, int64_t cols) const;
+
+  /// For statistics_file.h.
+  template <class Visit>
+  void ForEachField(Visit& visit) {
+    visit(count_, blocks_);
+  }
+  bool IsSound() const { return count_ >= 0; }
 
  private:
   std::vector<Block> blocks_;

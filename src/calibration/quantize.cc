@@ -4,28 +4,17 @@
 
 #include "calibration/batches.h"
 #include "calibration/build.h"
+#include "calibration/float_graph.h"
 #include "calibration/held_out.h"
+#include "calibration/pursue_goal.h"
 #include "core/threads.h"
 #include "graph/inference.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "io/target_mark.h"
-#include "kernel/isa.h"
 
 namespace requant {
 namespace {
-
-void RequireFloatModel(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (ComputesInIntegers(node)) {
-      Fail("the model is quantized already: node '{}' is a {}. Quantize the float model instead",
-           node.name, node.op->name);
-    }
-    if (node.is_parameter && !node.is_constant()) {
-      Fail("the parameter '{}' has no values. Load the model with its parameter file", node.name);
-    }
-  }
-}
 
 /// Fills in what the model leaves out. A quantizer would take integer data for codes, so an input
 /// keeps the type that it had here. Its shape is only a default.
@@ -72,6 +61,58 @@ std::vector<FloatNode> LeftInFloat(const Graph& graph, const NodeChoice& choice,
   return nodes;
 }
 
+Ranges RangesOf(const Recipe& recipe) {
+  Ranges ranges;
+  for (const auto& [name, tensor] : recipe.tensors) {
+    if (tensor.range && tensor.rounds_itself())
+      ranges[name] = {tensor.range->min, tensor.range->max};
+  }
+  return ranges;
+}
+
+void RequireTensors(const Graph& graph, Ranges ranges) {
+  for (int id = 0; id < graph.size(); ++id) {
+    for (int index = 0; index < graph.nodes[id].num_outputs; ++index)
+      ranges.erase(graph.TensorName({id, index}));
+  }
+  if (ranges.empty()) return;
+  Fail(
+      "a range is given for '{}', but the model has no such tensor. --save-ranges lists those that "
+      "it rounds",
+      ranges.begin()->first);
+}
+
+void RequireEnough(const QuantizeOptions& options, bool has_data) {
+  if (options.method != CalibrationMethod::kNone && !has_data && !options.statistics &&
+      options.ranges.empty()) {
+    Fail("there is no calibration data. Give some, or use the method 'none'");
+  }
+  if (!options.goal) return;
+  if (!has_data) Fail("repairing towards a goal needs samples. Give calibration data");
+  if (!options.goal->min_sqnr_db && !options.goal->drop)
+    Fail("the goal is empty. Give an SQNR or a measure of the drop");
+}
+
+Statistics Gather(const Model& model, const Graph& graph, DataSource* data,
+                  const QuantizeOptions& options, int threads, CheckSamples& samples) {
+  if (options.statistics &&
+      options.statistics->statistics().fingerprint != FingerprintOf(model.graph())) {
+    Fail("the statistics are of another model, or of other parameters. Gather them again");
+  }
+  Statistics statistics;
+  if (data != nullptr) {
+    // Only what is of one kind can be merged.
+    StatisticsCollector collector(graph, threads,
+                                  options.statistics ? CalibrationMethod::kAuto : options.method);
+    ForEachBatch(*data, options.on_progress, [&](const Batch& batch) {
+      if (samples.Offer(batch)) collector.Add(batch);
+    });
+    statistics = std::move(collector).TakeStatistics();
+  }
+  if (options.statistics) statistics.Merge(options.statistics->statistics());
+  return statistics;
+}
+
 template <class Value>
 Value Choose(const char* what, const std::string& name,
              const std::vector<std::pair<std::string, Value>>& choices) {
@@ -87,46 +128,49 @@ Value Choose(const char* what, const std::string& name,
 
 QuantizeResult Quantize(const Model& model, DataSource* calibration,
                         const QuantizeOptions& options) {
-  const bool calibrates = options.method != CalibrationMethod::kNone;
-  if (calibrates && calibration == nullptr) {
-    Fail("there is no calibration data. Give some, or use the method 'none'");
-  }
-  RequireFloatModel(model.graph());
-  kernel::ActiveIsa();  // Throws for a bad REQUANT_ISA, before a sample can be blamed for it.
+  RequireEnough(options, calibration != nullptr);
   const int threads = ResolveThreadCount(options.threads);
   const ThreadScope scope(threads);
-
-  Graph graph = Simplify(model.graph());
+  Graph graph = SimplifiedFloatGraph(model);
   const Exclusions is_excluded(options, model.graph(), graph);
   // Stock MXNet has no operator for a merged function.
   if (options.target != Target::kMxnet) graph = MergeFunctions(graph, is_excluded);
+  RequireTensors(graph, options.ranges);
 
-  Statistics statistics;
-  CheckSamples samples(options.method == CalibrationMethod::kAuto);
-  if (calibration != nullptr) {
-    StatisticsCollector collector(graph, threads, options.method);
-    ForEachBatch(*calibration, options.on_progress, [&](const Batch& batch) {
-      if (samples.Offer(batch)) collector.Add(batch.feed);
-    });
-    statistics = std::move(collector).TakeStatistics();
-  }
+  const bool is_auto = options.method == CalibrationMethod::kAuto;
+  CheckSamples samples(is_auto || options.goal);
+  const Statistics statistics = Gather(model, graph, calibration, options, threads, samples);
   DeclareInputs(graph, statistics.inputs);
   MarkTarget(graph, options.target);
+  const auto check = [&](const Model& quantized) {
+    return Compare(Model(graph), quantized, *OpenData(samples.batches()), {threads, nullptr});
+  };
 
   const Builder builder(graph, statistics, options, is_excluded);
-  const Decisions decisions = builder.Decide({});
-  const Model quantized(builder.Build(decisions.recipe));
-  QuantizeResult result{quantized,          {},
-                        decisions.warnings, LeftInFloat(graph, decisions.nodes, quantized.graph()),
-                        samples.batches(),  samples.are_held_out()};
-  const std::vector<Node>& nodes = result.model.graph().nodes;
-  if (std::none_of(nodes.begin(), nodes.end(), ComputesInIntegers)) {
+  std::optional<Repairer> repairer;
+  if (calibration != nullptr && (is_auto || options.goal))
+    repairer.emplace(builder, samples.calibrated(), threads);
+  const Repairs repairs = repairer && is_auto ? repairer->Cheap() : Repairs();
+  if (!options.goal) repairer.reset();
+  Decisions decisions = builder.Decide(repairs);
+  QuantizeResult result{Model(builder.Build(decisions.recipe)), {}, {}};
+  if (options.goal) {
+    const Trial best = PursueGoal(*options.goal, builder, repairs, result.model, *repairer, check);
+    decisions = builder.Decide(best.repairs);
+    result.model = best.model;
+    result.goal = best.outcome;
+  }
+
+  const Graph& quantized = result.model.graph();
+  result.warnings = decisions.warnings;
+  if (std::none_of(quantized.nodes.begin(), quantized.nodes.end(), ComputesInIntegers)) {
     result.warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
   }
-  if (!samples.batches().empty()) {
-    result.check = Compare(Model(std::move(graph)), result.model, *OpenData(samples.batches()),
-                           {threads, nullptr});
-  }
+  result.left_in_float = LeftInFloat(graph, decisions.nodes, quantized);
+  result.ranges = RangesOf(decisions.recipe);
+  result.check_samples = samples.batches();
+  result.check_is_held_out = samples.are_held_out();
+  if (calibration != nullptr) result.check = check(result.model);
   return result;
 }
 

@@ -1,11 +1,13 @@
 #include "calibration/statistics.h"
 
+#include "calibration/batches.h"
 #include "graph/inference.h"
 #include "operator/nn/layer.h"
 
 namespace requant {
 
 void Statistics::Merge(const Statistics& other) {
+  samples += other.samples;
   for (const auto& [name, histogram] : other.tensors) {
     const auto [own, is_new] = tensors.try_emplace(name, histogram);
     if (!is_new) own->second.Merge(histogram);
@@ -22,9 +24,10 @@ void Statistics::Merge(const Statistics& other) {
 StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method)
     : executor_(graph, threads), padding_finder_(graph, threads), method_(method) {}
 
-void StatisticsCollector::Add(const Feed& feed) {
-  if (method_ != CalibrationMethod::kNone) padding_ = padding_finder_.Find(feed);
-  executor_.Run(feed, this);
+void StatisticsCollector::Add(const Batch& batch) {
+  statistics_.samples += std::max<int64_t>(SampleCount(batch), 1);
+  if (method_ != CalibrationMethod::kNone) padding_ = padding_finder_.Find(batch.feed);
+  executor_.Run(batch.feed, this);
 }
 
 void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {

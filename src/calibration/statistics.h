@@ -18,6 +18,15 @@ struct Statistics {
   /// Adds those of other samples, for the same graph.
   void Merge(const Statistics& other);
 
+  /// For statistics_file.h.
+  template <class Visit>
+  void ForEachField(Visit& visit) {
+    visit(fingerprint, samples, tensors, channels, layers, inputs, nodes_that_ran);
+  }
+  bool IsSound() const { return samples > 0; }
+
+  int64_t fingerprint = 0;
+  int64_t samples = 0;
   std::map<std::string, Histogram> tensors;
   std::map<std::string, ChannelExtremes> channels;
   std::map<std::string, InputMoments> layers;
@@ -33,7 +42,7 @@ class StatisticsCollector final : private Executor::Observer {
   /// Gathers only what `method` needs.
   StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method);
 
-  void Add(const Feed& feed);
+  void Add(const Batch& batch);
   Statistics TakeStatistics() && { return std::move(statistics_); }
 
  private:

@@ -1,0 +1,40 @@
+#include "requant/calibration.h"
+
+#include "calibration/batches.h"
+#include "calibration/float_graph.h"
+#include "calibration/statistics_file.h"
+#include "core/threads.h"
+
+namespace requant {
+
+Calibration::Calibration(Statistics statistics)
+    : statistics_(std::make_shared<const Statistics>(std::move(statistics))) {}
+
+Calibration Calibration::Gather(const Model& model, DataSource& data, int threads,
+                                const ProgressCallback& on_progress) {
+  threads = ResolveThreadCount(threads);
+  const ThreadScope scope(threads);
+  // With functions unmerged, since targets and exclusions differ in which they merge.
+  StatisticsCollector collector(SimplifiedFloatGraph(model), threads, CalibrationMethod::kAuto);
+  ForEachBatch(data, on_progress, [&](const Batch& batch) { collector.Add(batch); });
+  Statistics statistics = std::move(collector).TakeStatistics();
+  statistics.fingerprint = FingerprintOf(model.graph());
+  return Calibration(std::move(statistics));
+}
+
+Calibration Calibration::Load(const std::string& path) { return Calibration(LoadStatistics(path)); }
+
+void Calibration::Save(const std::string& path) const { SaveStatistics(*statistics_, path); }
+
+Calibration Calibration::MergedWith(const Calibration& other) const {
+  if (statistics_->fingerprint != other.statistics_->fingerprint) {
+    Fail("the statistics are of different models. Merge only those of one");
+  }
+  Statistics merged = *statistics_;
+  merged.Merge(*other.statistics_);
+  return Calibration(std::move(merged));
+}
+
+int64_t Calibration::samples() const { return statistics_->samples; }
+
+}  // namespace requant

@@ -1,0 +1,168 @@
+#include "calibration/repair.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "calibration/estimate_time.h"
+#include "operator/quantization/by_rows.h"
+
+namespace requant {
+namespace {
+
+// The work that measuring may take, in float multiply-adds: some seconds, or with a goal a minute.
+constexpr double kCheapWork = 3e11;
+constexpr double kGoalWork = 2e12;
+
+double Decibels(double ratio) { return 10 * std::log10(ratio); }
+
+}  // namespace
+
+Repairer::Repairer(const Builder& builder, const std::vector<Batch>& samples, int threads)
+    : builder_(builder),
+      graph_(builder.graph()),
+      first_(builder.Decide({})),
+      sensitivity_(builder.Rescale(first_.recipe).graph, samples, threads) {}
+
+Repairer::Roundings Repairer::RoundingsOf(const Decisions& decisions) const {
+  const NodeChoice& nodes = decisions.nodes;
+  Roundings roundings;
+  const auto add = [&](Edge tensor) {
+    const std::string name = graph_.TensorName(tensor);
+    const TensorRecipe choice = decisions.recipe.Of(name);
+    if (choice.range && choice.rounds_itself()) roundings[name] = {tensor, false};
+  };
+  for (int id = 0; id < graph_.size(); ++id) {
+    const Node& node = graph_.nodes[id];
+    for (const Edge input : QuantizedInputs(graph_, nodes.twins, id)) add(input);
+    if (nodes.twins[id] && !GivesSums(*nodes.twins[id])) add({id, 0});
+    if (nodes.by_rows[id] && AttrOf<FWeights>(node) != nullptr) {
+      roundings.try_emplace(graph_.TensorName(node.inputs[0]), Rounding{node.inputs[0], true});
+    }
+  }
+  return roundings;
+}
+
+bool Repairer::Measure(const Roundings& roundings, double multiply_adds) {
+  const bool is_affordable = sensitivity_.LimitWork(roundings.size(), multiply_adds);
+  if (!is_affordable && multiply_adds < kGoalWork) return false;
+  for (const auto& [name, rounding] : roundings) {
+    const TensorRecipe choice = first_.recipe.Of(name);
+    if (noise_.count(name) > 0) continue;
+    noise_[name] =
+        sensitivity_.Measure(name, rounding.by_rows ? std::nullopt : choice.range, choice.dtype);
+    if (std::getenv("TRACE"))
+      std::fprintf(stderr, "noise %s %s %.1f\n", name.c_str(),
+                   graph_.producer(rounding.tensor).op
+                       ? graph_.producer(rounding.tensor).op->name.c_str()
+                       : "",
+                   -Decibels(noise_[name]));
+  }
+  return true;
+}
+
+Repairs Repairer::Spare(Edge tensor, Repairs repairs) const {
+  for (int id = 0; id < graph_.size(); ++id) {
+    const Node& node = graph_.nodes[id];
+    const bool is_quantized = first_.nodes.twins[id] || first_.nodes.by_rows[id];
+    if (!is_quantized || std::count(node.inputs.begin(), node.inputs.end(), tensor) == 0) continue;
+    const bool can_take_rows = builder_.target().has_row_ranges &&
+                               AttrOf<FByRowsOp>(node) != nullptr &&
+                               AttrOf<FWeights>(node) != nullptr && !first_.nodes.by_rows[id];
+    if (!can_take_rows || !repairs.by_rows.insert(node.name).second)
+      repairs.in_float.insert(node.name);
+  }
+  return repairs;
+}
+
+Repairer::Outcome Repairer::Predict(const Repairs& repairs) const {
+  // Of one range's noise, about this much is left with one for each row.
+  constexpr double kRowShare = 0.4;
+  const Decisions decisions = builder_.Decide(repairs);
+  Outcome outcome{0, EstimateTime(graph_, decisions.nodes, sensitivity_.work())};
+  for (const auto& [name, rounding] : RoundingsOf(decisions)) {
+    const auto noise = noise_.find(name);
+    const bool is_finer = rounding.by_rows && first_.recipe.Of(name).range;
+    if (noise != noise_.end()) outcome.noise += noise->second * (is_finer ? kRowShare : 1);
+  }
+  for (int id = 0; id < graph_.size(); ++id) {
+    const bool is_quantized = decisions.nodes.twins[id] || decisions.nodes.by_rows[id];
+    outcome.int8_layers += is_quantized && AttrOf<FWeights>(graph_.nodes[id]) != nullptr ? 1 : 0;
+  }
+  return outcome;
+}
+
+std::vector<Edge> Repairer::Rank(const Repairs& repairs, size_t most) const {
+  std::vector<std::pair<double, Edge>> ranking;
+  for (const auto& [name, rounding] : RoundingsOf(builder_.Decide(repairs))) {
+    const auto noise = noise_.find(name);
+    ranking.emplace_back(noise != noise_.end() ? -noise->second : 0, rounding.tensor);
+  }
+  std::sort(ranking.begin(), ranking.end());
+  ranking.resize(std::min(most, ranking.size()));
+  const Outcome before = Predict(repairs);
+  for (auto& [key, tensor] : ranking) {
+    const Outcome after = Predict(Spare(tensor, repairs));
+    key = (after.noise - before.noise) / std::max(after.time - before.time, before.time / 1000);
+  }
+  std::sort(ranking.begin(), ranking.end());
+  std::vector<Edge> tensors;
+  tensors.reserve(ranking.size());
+  for (const auto& entry : ranking) tensors.push_back(entry.second);
+  return tensors;
+}
+
+Repairs Repairer::Cheap() {
+  constexpr double kMostSlowdown = 1.05;
+  constexpr double kLeastGainDb = 0.2;
+  constexpr double kGoodEnoughDb = 40;
+  // A float layer is slow, and its last bits depend on the CPU. So only a wreck gets one.
+  constexpr double kWreckDb = 10;
+  constexpr double kLeastGainOfLayerDb = 3;
+  constexpr size_t kMostTensors = 32;
+
+  Roundings roundings = RoundingsOf(first_);
+  for (auto entry = roundings.begin(); entry != roundings.end();) {
+    entry = entry->second.by_rows ? roundings.erase(entry) : std::next(entry);
+  }
+  if (roundings.empty() || !Measure(roundings, kCheapWork)) return {};
+  Repairs repairs;
+  Outcome now = Predict(repairs);
+  const double most_time = now.time * kMostSlowdown;
+  for (const Edge tensor : Rank(repairs, kMostTensors)) {
+    if (-Decibels(now.noise) >= kGoodEnoughDb) break;
+    const Repairs more = Spare(tensor, repairs);
+    const Outcome then = Predict(more);
+    const double gain = Decibels(now.noise / then.noise);
+    const bool is_allowed =
+        then.int8_layers == now.int8_layers ||
+        (then.int8_layers > 0 && -Decibels(now.noise) < kWreckDb && gain >= kLeastGainOfLayerDb);
+    if (std::getenv("TRACE"))
+      std::fprintf(stderr, "spare %s now %.1f gain %.2f time %.3f allowed %d\n",
+                   graph_.TensorName(tensor).c_str(), -Decibels(now.noise), gain,
+                   then.time / now.time, is_allowed);
+    if (is_allowed && gain >= kLeastGainDb && then.time <= most_time) {
+      repairs = more;
+      now = then;
+    }
+  }
+  return repairs;
+}
+
+std::vector<Repairs> Repairer::Ladder(const Repairs& start) {
+  Measure(RoundingsOf(first_), kGoalWork);
+  std::vector<Repairs> ladder{start};
+  // Again, for a layer that has only just got ranges by row may go on to float.
+  for (size_t steps = 0; steps < ladder.size();) {
+    steps = ladder.size();
+    for (const Edge tensor : Rank(ladder.back(), SIZE_MAX)) {
+      Repairs more = Spare(tensor, ladder.back());
+      const bool is_new =
+          more.by_rows != ladder.back().by_rows || more.in_float != ladder.back().in_float;
+      if (is_new && Predict(more).int8_layers > 0) ladder.push_back(std::move(more));
+    }
+  }
+  return ladder;
+}
+
+}  // namespace requant

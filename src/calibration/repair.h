@@ -1,0 +1,56 @@
+#pragma once
+
+// Finds the roundings that do the damage, and the cheapest ways round them.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "calibration/build.h"
+#include "calibration/sensitivity.h"
+
+namespace requant {
+
+class Repairer {
+ public:
+  /// `samples` must not be empty.
+  Repairer(const Builder& builder, const std::vector<Batch>& samples, int threads);
+
+  /// What is worth its time with no goal to meet.
+  Repairs Cheap();
+
+  /// Ever more of them, from `start` on, those that gain the most for their time first. Even the
+  /// last leaves a layer in int8.
+  std::vector<Repairs> Ladder(const Repairs& start);
+
+ private:
+  /// A tensor that is rounded, by name.
+  struct Rounding {
+    Edge tensor;
+    bool by_rows;
+  };
+  using Roundings = std::map<std::string, Rounding>;
+
+  struct Outcome {
+    double noise = 0;
+    double time = 0;
+    int int8_layers = 0;
+  };
+
+  Roundings RoundingsOf(const Decisions& decisions) const;
+  /// Returns false if that would take more work than this.
+  bool Measure(const Roundings& roundings, double multiply_adds);
+  /// Adds what lets the tensor's readers take it with more precision.
+  Repairs Spare(Edge tensor, Repairs repairs) const;
+  Outcome Predict(const Repairs& repairs) const;
+  /// Of the noisiest tensors, by what sparing them gains for its time.
+  std::vector<Edge> Rank(const Repairs& repairs, size_t most) const;
+
+  const Builder& builder_;
+  const Graph& graph_;
+  Decisions first_;
+  Sensitivity sensitivity_;
+  std::map<std::string, double> noise_;
+};
+
+}  // namespace requant
