@@ -65,12 +65,12 @@ def test_a_result_that_cannot_be_checked_says_so(requant, tmp_path, out):
 
 
 def test_a_large_difference_is_a_failure(fails, tmp_path, out):
-    """The model's result is the rounding error between two spellings of one function."""
-    calls = [("L2Normalization", "unit", ["x"]), ("square", "squares", ["x"])]
-    calls += [("sum", "total", ["squares"]), ("sqrt", "norm", ["total"])]
-    calls += [("broadcast_div", "spelled", ["x", "norm"]), ("_minus", "noise", ["unit", "spelled"])]
-    calls += [("abs", "size", ["noise"]), ("sqrt", "y", ["size"])]
-    model = write_model(tmp_path, ["x"], calls)
-    message = fails("convert", model, "--shape", "1,1000", "-o", out / "x.onnx")
+    """The model's result is the error of a rounding that the file leaves out."""
+    calls = [
+        ("_requant_row_matmul", "rounded", ["x", "x"]),
+        ("_requant_matmul", "exact", ["x", "x"]),
+    ]
+    model = write_model(tmp_path, ["x"], [*calls, ("_minus", "y", ["rounded", "exact"])])
+    message = fails("convert", model, "--shape", "32,32", "-o", out / "x.onnx")
     assert "failed its check" in message
     assert "y_output: SQNR" in message

@@ -27,8 +27,8 @@ def compile_openvino(proto):
 
 
 def openvino_layer_types(compiled):
-    """The type in which each convolution and matrix product runs."""
-    layers = {"Convolution", "FullyConnected", "MatMul"}
+    """The type in which each layer with weights runs."""
+    layers = {"Convolution", "FullyConnected"}
     infos = [op.get_rt_info() for op in compiled.get_runtime_model().get_ordered_ops()]
     return [
         i["runtimePrecision"].astype(str) for i in infos if i["layerType"].astype(str) in layers

@@ -135,7 +135,10 @@ def test_the_onnx_target_runs_in_integer_kernels_and_loses_nothing(network):
     assert sqnr_db(exact, run_onnxruntime(proto, feed, optimize=True)["y"]) > unfused - 1
 
     compiled = compile_openvino(proto)
-    assert [t in {"u8", "i8"} for t in openvino_layer_types(compiled)] == [True] * layers
+    between_activations = model.summary().operators.get("batch_dot", 0)
+    types = openvino_layer_types(compiled)
+    assert len(types) == layers - between_activations
+    assert set(types) <= {"u8", "i8"}
     assert sqnr_db(exact, compiled(feed)[0]) > unfused - 1
 
 

@@ -29,7 +29,7 @@ class Speller {
     if (node.Is("_contrib_quantize_v2") || node.Is("_contrib_quantize")) {
       return Quantizer(rewriter, id);
     }
-    if (node.Is("_contrib_quantized_embedding")) return GatherCodes(rewriter, node);
+    if (node.Is("_contrib_quantized_embedding")) return GatherCodes(rewriter, id);
     if (IsQuantized(node) && TranslatorOf(node) == nullptr) {
       if (const std::optional<FloatForm> form = FloatFormOf(node)) return Twin(rewriter, id, *form);
     }
@@ -112,14 +112,17 @@ class Speller {
   }
 
   /// Runtimes would dequantize the whole table in every run.
-  std::vector<Edge> GatherCodes(Rewriter& rewriter, const Node& node) const {
+  std::vector<Edge> GatherCodes(Rewriter& rewriter, int id) {
+    const Node& node = graph_.nodes[id];
     const std::vector<Edge> in = rewriter.Map(node.inputs);
     std::vector<Edge> out{rewriter.Call("Embedding", node.name, {in[0], in[1]}, node.attrs), in[2],
                           in[3]};
     if (rewriter.producer(in[2]).value.size() == 1) {
-      // ONNX Runtime's kernels read uint8, to which it turns int8 only behind a QuantizeLinear.
-      const Edge real = Dequantize(rewriter, node.name, out);
-      return Quantize(rewriter, node.name, real, types_[node.inputs[1]], {{in[2], in[3]}});
+      if (const auto table = AsUnsigned(rewriter, node.name, {in[1], in[2], in[3]})) {
+        const Edge rows = rewriter.Call("Embedding", node.name, {in[0], (*table)[0]}, node.attrs);
+        reals_[{id, 0}] = Dequantize(rewriter, node.name, {rows, (*table)[1], (*table)[2]});
+      }
+      return out;
     }
     Attrs one_column = node.attrs;
     one_column["output_dim"] = "1";

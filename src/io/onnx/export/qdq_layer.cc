@@ -3,6 +3,7 @@
 #include "graph/forward.h"
 #include "operator/nn/weight_matrix.h"
 #include "operator/quantization/layer_inputs.h"
+#include "operator/quantization/linear.h"
 
 namespace requant::onnx {
 namespace {
@@ -112,6 +113,21 @@ std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const std::vecto
   const Tensor& max = rewriter.producer(triple[2]).value;
   if (!min.has_data() || !max.has_data() || min.size() != 1) return std::nullopt;
   return EncodingOf({*min.data<float>(), *max.data<float>()}, dtype);
+}
+
+std::optional<std::vector<Edge>> AsUnsigned(Rewriter& rewriter, const std::string& stem,
+                                            const std::vector<Edge>& triple) {
+  const std::optional<Constants> given = ConstantsOf(rewriter, triple);
+  if (!given || (*given)[0].dtype() != DType::kInt8) return std::nullopt;
+  constexpr int kMiddle = 128;
+  const Tensor& codes = (*given)[0];
+  const Tensor shifted(DType::kUint8, codes.shape());
+  std::transform(codes.data<int8_t>(), codes.data<int8_t>() + codes.size(), shifted.data<uint8_t>(),
+                 [](int8_t code) { return static_cast<uint8_t>(code + kMiddle); });
+  const Range range = RangeOfLinear(AsQuantized(*given).encoding().scale, kMiddle, DType::kUint8);
+  return {{rewriter.Parameter(stem + "_weight", shifted),
+           rewriter.Parameter(stem + "_min", Tensor({1}, std::vector{range.min})),
+           rewriter.Parameter(stem + "_max", Tensor({1}, std::vector{range.max}))}};
 }
 
 Edge AddLayer(Rewriter& rewriter, const Node& twin, Node layer, DType dtype,

@@ -21,6 +21,10 @@ Edge Dequantize(Rewriter& rewriter, const std::string& stem, const std::vector<E
 std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const std::vector<Edge>& triple,
                                       DType dtype);
 
+/// Constant int8 codes with one range as uint8, which is what ONNX Runtime's kernels take as data.
+std::optional<std::vector<Edge>> AsUnsigned(Rewriter& rewriter, const std::string& stem,
+                                            const std::vector<Edge>& triple);
+
 /// Adds `layer`, which is the float form of `twin` and has only its data so far, with the weight
 /// and the bias laid out as integer kernels take them. The last two describe the twin's data.
 Edge AddLayer(Rewriter& rewriter, const Node& twin, Node layer, DType dtype,
