@@ -1,5 +1,6 @@
 #include "calibration/layer_view.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "operator/nn/layer.h"
@@ -13,6 +14,11 @@ std::optional<FloatLayerView> FloatLayerView::Of(const Graph& graph, const Node&
   for (size_t input = 1; input < node.inputs.size(); ++input) {
     if (!graph.producer(node.inputs[input]).is_constant()) return std::nullopt;
   }
+  const auto has_this_weight = [&](const Node& other) {
+    return other.op == node.op && other.inputs[1] == node.inputs[1];
+  };
+  if (std::count_if(graph.nodes.begin(), graph.nodes.end(), has_this_weight) > 1)
+    return std::nullopt;
   const WeightInfo info = LayerOf(node).info(node);
   return FloatLayerView(node, graph.producer(node.inputs[1]),
                         info.has_bias ? &graph.producer(node.inputs[2]) : nullptr, info);

@@ -22,7 +22,7 @@ struct ChannelScaling {
 /// A float layer whose weight and bias are known.
 class FloatLayerView {
  public:
-  /// Nothing for any other node.
+  /// Nothing for any other node, nor for a layer that shares its weight: rescaling would copy it.
   static std::optional<FloatLayerView> Of(const Graph& graph, const Node& node);
 
   const WeightMatrix& matrix() const { return matrix_; }

@@ -1,5 +1,8 @@
 #include "calibration/round_weights.h"
 
+#include <tuple>
+#include <utility>
+
 #include "calibration/error_feedback.h"
 #include "graph/inference.h"
 #include "graph/node_error.h"
@@ -64,9 +67,10 @@ Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const Weig
           rounded.max.Reshaped(matrix.RangeShape())};
 }
 
-std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, const Node& layer,
-                                     const LayerData& data, DType data_type,
-                                     const TargetTraits& target) {
+/// Adds the codes, minimum and maximum of the weight, and then those of the bias if there is one.
+std::vector<Edge> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, const Node& layer,
+                                       const LayerData& data, DType data_type,
+                                       const TargetTraits& target) {
   const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
   // Each of the two comes through a quantizer.
   const auto float_input = [&](int input, const char* what) -> const Node& {
@@ -84,39 +88,81 @@ std::vector<Edge> WithRoundedWeights(const Graph& graph, Rewriter& rewriter, con
         bias.size(), weight.value.shape());
   }
 
+  std::vector<Edge> edges;
+  const auto add = [&](const std::string& stem, const Rounded& rounded) {
+    edges.push_back(rewriter.Parameter(stem + "_quantize", rounded.codes));
+    edges.push_back(rewriter.Parameter(stem + "_quantize_min", rounded.min));
+    edges.push_back(rewriter.Parameter(stem + "_quantize_max", rounded.max));
+  };
+  const WeightGrid grid = target.weight_grid(layer, matrix, data_type);
+  add(weight.name, RoundWeight(weight.value, matrix, grid, data, bias));
+  if (info.has_bias || data.moments != nullptr) add(layer.name + "_bias", RoundBias(bias));
+  return edges;
+}
+
+std::vector<Edge> AddLayer(Rewriter& rewriter, const Node& layer,
+                           const std::vector<Edge>& rounded) {
   const int data_range = LayerPorts(layer).data_range();
   std::vector<Edge> inputs =
       rewriter.Map({layer.inputs[0], layer.inputs[data_range], layer.inputs[data_range + 1]});
-  const auto insert = [&](int input, const std::string& stem, const Rounded& rounded) {
-    inputs.insert(inputs.begin() + input, rewriter.Parameter(stem + "_quantize", rounded.codes));
-    inputs.push_back(rewriter.Parameter(stem + "_quantize_min", rounded.min));
-    inputs.push_back(rewriter.Parameter(stem + "_quantize_max", rounded.max));
-  };
-  const WeightGrid grid = target.weight_grid(layer, matrix, data_type);
-  insert(1, weight.name, RoundWeight(weight.value, matrix, grid, data, bias));
+  inputs.insert(inputs.begin() + 1, rounded[0]);
+  inputs.insert(inputs.end(), {rounded[1], rounded[2]});
   Attrs attrs = layer.attrs;
-  if (info.has_bias || data.moments != nullptr) {
+  if (rounded.size() > 3) {
     attrs["no_bias"] = "False";
-    insert(2, layer.name + "_bias", RoundBias(bias));
+    inputs.insert(inputs.begin() + 2, rounded[3]);
+    inputs.insert(inputs.end(), {rounded[4], rounded[5]});
   }
   return rewriter.AddAll(Node::Call(layer.op->name, layer.name, attrs, inputs));
 }
+
+/// Layers that differ only in their data, as the steps of an unrolled recurrence do. Their
+/// parameters are rounded once, for the data of them all.
+struct Sharers {
+  void Add(const LayerData& layer) {
+    if (data.moments != nullptr && layer.moments != nullptr) {
+      if (data.moments != &pooled) pooled = *std::exchange(data.moments, &pooled);
+      pooled.Merge(*layer.moments);
+    }
+    if (data.moments == nullptr) data.moments = layer.moments;
+    if (layer.scale > 0 && (data.scale == 0 || layer.scale < data.scale)) data.scale = layer.scale;
+    data.scaling = layer.scaling;
+  }
+
+  LayerData data;
+  InputMoments pooled;
+  std::vector<Edge> rounded;
+};
 
 }  // namespace
 
 Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers,
                    const TargetTraits& target) {
   const EdgeMap<DType> types = InferTypes(graph);
+  // A rescaled layer has a weight of its own, and so shares none.
+  std::map<std::tuple<bool, Attrs, DType, Edge, Edge>, Sharers> by_kind;
+  std::vector<Sharers*> sharers_of(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (AttrOf<FWeights>(node) == nullptr || !IsQuantized(node)) continue;
+    const WeightInfo info = (*AttrOf<FWeights>(node))(node);
+    const Edge bias = info.has_bias ? node.inputs[2] : Edge{};
+    sharers_of[id] =
+        &by_kind[{info.transposed, node.attrs, types[node.inputs[0]], node.inputs[1], bias}];
+    if (const auto data = layers.find(node.name); data != layers.end()) {
+      sharers_of[id]->Add(data->second);
+    }
+  }
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    if (AttrOf<FWeights>(node) == nullptr || !IsQuantized(node)) {
-      return std::nullopt;
-    }
-    const auto data = layers.find(node.name);
+    Sharers* sharers = sharers_of[id];
+    if (sharers == nullptr) return std::nullopt;
     return AtNode(node, [&] {
-      return WithRoundedWeights(graph, rewriter, node,
-                                data != layers.end() ? data->second : LayerData(),
-                                types[node.inputs[0]], target);
+      if (sharers->rounded.empty()) {
+        sharers->rounded = AddRoundedParameters(graph, rewriter, node, sharers->data,
+                                                types[node.inputs[0]], target);
+      }
+      return AddLayer(rewriter, node, sharers->rounded);
     });
   });
 }

@@ -169,6 +169,17 @@ def test_first_states_take_the_batch_of_the_data(requant, tmp_path, kind):
     assert sqnr_db(expected[:2], for_mxnet.run({"data": feed["data"][:2]})[0]) > 20
 
 
+def test_steps_of_an_unrolled_cell_share_their_int8_weights(requant, tmp_path):
+    symbol, feed = unrolled(mx.rnn.GRUCell(UNITS)), {"data": normal(BATCH, STEPS, INPUTS)}
+    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+
+    int8 = quantize(requant, model.save(tmp_path / "r-symbol.json"), feed)
+
+    stored = mx.nd.load(str(params_beside(int8))).values()
+    shapes = sorted(x.shape for x in stored if x.dtype == np.int8 and len(x) == 3 * UNITS)
+    assert shapes == [(3 * UNITS, INPUTS), (3 * UNITS, UNITS)]
+
+
 def test_excluded_stack_stays_in_float(requant, tmp_path):
     model, feed = fused("gru", num_layers=2)
 
