@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernel/float_functions.h"
+#include "kernel/vectorized.h"
 #include "requant/plugin/format.h"
 
 namespace requant::kernel {
@@ -48,6 +49,12 @@ void BinaryLoop(const BlockLoop::Block& block, const float* a_data, const float*
       }
     }
   }
+}
+
+/// For the functions that gain from wider vectors.
+template <auto kFunction>
+void WideLoop(const float* in, int64_t count, float alpha, float beta, float* out) {
+  Vectorized([=] { UnaryLoop<kFunction>(in, count, alpha, beta, out); });
 }
 
 struct Loops {
@@ -99,57 +106,57 @@ Unary::Loop FindUnaryLoop(const std::string& name) {
       {"arcsinh", UnaryLoop<Rounded<std::asinh>>},
       {"arctan", UnaryLoop<Rounded<std::atan>>},
       {"arctanh", UnaryLoop<Rounded<std::atanh>>},
-      {"around", UnaryLoop<RoundTiesToEven>},
+      {"around", WideLoop<RoundTiesToEven>},
       {"cbrt", UnaryLoop<Rounded<std::cbrt>>},
-      {"ceil", UnaryLoop<Ceil>},
-      {"clip", UnaryLoop<Clip>},
+      {"ceil", WideLoop<Ceil>},
+      {"clip", WideLoop<Clip>},
       {"cos", UnaryLoop<Rounded<std::cos>>},
       {"cosh", UnaryLoop<Rounded<std::cosh>>},
       {"degrees", UnaryLoop<Degrees>},
-      {"elu", UnaryLoop<Elu>},
-      {"erf", UnaryLoop<Erf>},
-      {"exp", UnaryLoop<Exp>},
+      {"elu", WideLoop<Elu>},
+      {"erf", WideLoop<Erf>},
+      {"exp", WideLoop<Exp>},
       {"expm1", UnaryLoop<Rounded<std::expm1>>},
-      {"floor", UnaryLoop<Floor>},
-      {"gelu", UnaryLoop<Gelu>},
-      {"gelu_tanh", UnaryLoop<GeluByTanh>},
-      {"hard_sigmoid", UnaryLoop<HardSigmoid>},
-      {"hard_swish", UnaryLoop<HardSwish>},
+      {"floor", WideLoop<Floor>},
+      {"gelu", WideLoop<Gelu>},
+      {"gelu_tanh", WideLoop<GeluByTanh>},
+      {"hard_sigmoid", WideLoop<HardSigmoid>},
+      {"hard_swish", WideLoop<HardSwish>},
       {"identity", UnaryLoop<Identity>},
       {"isfinite", UnaryLoop<IsFinite>},
       {"isinf", UnaryLoop<IsInfinite>},
       {"isnan", UnaryLoop<IsNan>},
       {"isneginf", UnaryLoop<IsMinusInfinity>},
       {"isposinf", UnaryLoop<IsPlusInfinity>},
-      {"log", UnaryLoop<Log>},
+      {"log", WideLoop<Log>},
       {"log10", UnaryLoop<Rounded<std::log10>>},
       {"log1p", UnaryLoop<Rounded<std::log1p>>},
       {"log2", UnaryLoop<Rounded<std::log2>>},
-      {"log_sigmoid", UnaryLoop<LogSigmoid>},
+      {"log_sigmoid", WideLoop<LogSigmoid>},
       {"logical_not", UnaryLoop<Not>},
-      {"mish", UnaryLoop<Mish>},
+      {"mish", WideLoop<Mish>},
       {"negative", UnaryLoop<Negative>},
       {"radians", UnaryLoop<Radians>},
       {"rcbrt", UnaryLoop<ReciprocalCbrt>},
       {"reciprocal", UnaryLoop<Reciprocal>},
-      {"relu", UnaryLoop<Relu>},
-      {"rint", UnaryLoop<RoundTiesDown>},
+      {"relu", WideLoop<Relu>},
+      {"rint", WideLoop<RoundTiesDown>},
       {"round", UnaryLoop<RoundTiesAway>},
-      {"rsqrt", UnaryLoop<ReciprocalSqrt>},
-      {"selu", UnaryLoop<Selu>},
-      {"sigmoid", UnaryLoop<Sigmoid>},
+      {"rsqrt", WideLoop<ReciprocalSqrt>},
+      {"selu", WideLoop<Selu>},
+      {"sigmoid", WideLoop<Sigmoid>},
       {"sign", UnaryLoop<Sign>},
       {"sin", UnaryLoop<Rounded<std::sin>>},
       {"sinh", UnaryLoop<Rounded<std::sinh>>},
       {"smooth_l1", UnaryLoop<SmoothL1>},
-      {"softrelu", UnaryLoop<Softplus>},
-      {"softsign", UnaryLoop<Softsign>},
-      {"sqrt", UnaryLoop<Sqrt>},
+      {"softrelu", WideLoop<Softplus>},
+      {"softsign", WideLoop<Softsign>},
+      {"sqrt", WideLoop<Sqrt>},
       {"square", UnaryLoop<Square>},
-      {"swish", UnaryLoop<Swish>},
+      {"swish", WideLoop<Swish>},
       {"tan", UnaryLoop<Rounded<std::tan>>},
-      {"tanh", UnaryLoop<Tanh>},
-      {"trunc", UnaryLoop<Trunc>},
+      {"tanh", WideLoop<Tanh>},
+      {"trunc", WideLoop<Trunc>},
   };
   if (const auto found = kLoops.find(name); found != kLoops.end()) return found->second;
   if (name[0] == 'r') return FindBinaryLoops(name.substr(1)).constant_first;

@@ -4,6 +4,7 @@ import json
 
 import mxnet as mx
 import numpy as np
+import onnxruntime
 import pytest
 
 from arithmetic_cases import ARRAYS, IN_BOTH_MODES, NUMPY_MODE, OLDER
@@ -79,6 +80,30 @@ def test_expression_equals_mxnet(requant, tmp_path, text, numpy_mode, channels_l
         assert_same(actual, wanted)
 
 
+# ONNX leaves open what a maximum or a minimum makes of NaN. ONNX Runtime rounds long sums.
+UNPORTABLE = ("max(odd", "maximum(odd", "F.sum(big")
+PORTABLE = [case for case in CASES if not any(words in case[0] for words in UNPORTABLE)]
+
+
+@pytest.mark.parametrize(("text", "numpy_mode"), PORTABLE)
+def test_expression_converts_to_onnx(requant, tmp_path, text, numpy_mode):
+    symbol_file, feed, expected = export(Expression(text, numpy_mode, False), tmp_path)
+    symbol = json.loads(symbol_file.read_text())
+    for node in symbol["nodes"]:
+        if (array := feed.get(node["name"])) is not None:
+            flag = mx.nd.ndarray._DTYPE_NP_TO_MX[array.dtype.type]
+            node["attrs"] = {"__shape__": str(array.shape), "__dtype__": str(flag)}
+    symbol_file.write_text(json.dumps(symbol))
+
+    requant("convert", symbol_file, "-o", tmp_path / "case.onnx")
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    outputs = onnxruntime.InferenceSession(tmp_path / "case.onnx", options).run(None, feed)
+    for actual, wanted in zip(outputs, expected, strict=True):
+        assert_same(actual, wanted)
+
+
 def run_node(requant, folder, op, *arrays, version=20000, **attrs):
     """For what MXNet 1.9.1 cannot write, or does not survive."""
     feed = {f"data{index}": array for index, array in enumerate(arrays)}
@@ -114,6 +139,8 @@ def test_axis_minus_one_meant_all_elements_before_0_9_5(requant, tmp_path, versi
             lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
         ),
         ("_npi_floor_divide_scalar", {"scalar": "-0.75"}, lambda x: x // -0.75),
+        ("_npi_around", {"decimal": "1"}, lambda x: np.around(x, 1)),
+        ("_npi_sort", {"is_ascend_s": "0"}, lambda x: -np.sort(-x)),
         ("_npi_fmod_scalar", {"scalar": "-0.75"}, lambda x: np.fmod(x, -0.75)),
     ],
 )

@@ -88,12 +88,6 @@ Op& RegisterBinary(const Row& row, const Names& names, const char* remark) {
       });
 }
 
-/// The type in which a node's data meets its scalar.
-DType TypeWithScalar(const Node& node, DType data) {
-  if (!node.param<ScalarParam>().is_int) return DType::kFloat32;
-  return data == DType::kBool ? DType::kInt64 : data;
-}
-
 void RegisterWithScalar(const Row& row, const Names& names, bool reversed, Gives gives) {
   const std::string function = (reversed ? "r" : "") + std::string(row.function);
   Op& op = RegisterAs(names).params<ScalarParam>().describe(
@@ -107,7 +101,8 @@ void RegisterWithScalar(const Row& row, const Names& names, bool reversed, Gives
   for (const char* tame : {"add", "sub", "rsub", "mul", "div", "maximum", "minimum"}) {
     if (function == tame) op.family(QuantizedByTable);
   }
-  op.set_attr<FInferShape>(FirstShape)
+  op.set_attr<FWithScalar>({row.function, reversed})
+      .set_attr<FInferShape>(FirstShape)
       .set_attr<FInferType>([=](const Node& node, const DTypes& in) {
         return ResultType(gives, node, in, TypeWithScalar(node, in[0]));
       })
@@ -246,6 +241,11 @@ DType CommonType(DType a, DType b) {
   if (b == DType::kBool || is_signed(a) == is_signed(b)) return a;
   if (is_signed(a) && SizeOf(a) > SizeOf(b)) return a;
   return DTypeFromName(Format("int{}", 16 * SizeOf(a))).value_or(DType::kFloat32);
+}
+
+DType TypeWithScalar(const Node& node, DType data) {
+  if (!node.param<ScalarParam>().is_int) return DType::kFloat32;
+  return data == DType::kBool ? DType::kInt64 : data;
 }
 
 void RequireIntegers(const Node& node, const DTypes& in) {

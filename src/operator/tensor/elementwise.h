@@ -17,6 +17,15 @@ struct FBinary {
   using Type = std::string;
 };
 
+/// For an operator with ScalarParam: the kernel::Binary that it applies to its input and the
+/// scalar.
+struct FWithScalar {
+  struct Type {
+    std::string function;
+    bool scalar_comes_first;
+  };
+};
+
 inline std::optional<kernel::Unary> UnaryOf(const Node& node) {
   const auto* unary = AttrOf<FUnary>(node);
   return unary != nullptr ? (*unary)(node) : std::nullopt;
@@ -49,6 +58,9 @@ struct ScalarParam : dmlc::Parameter<ScalarParam> {
         "For integer data: truncates the constant. Otherwise the data becomes float.");
   }
 };
+
+/// The type in which a node's data meets its scalar.
+DType TypeWithScalar(const Node& node, DType data);
 
 /// One number, as a tensor without axes: a float32, or else an int64.
 class ScalarTensor {

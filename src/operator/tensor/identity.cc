@@ -66,7 +66,7 @@ void HandsOn(Op& op) {
 
 REQUANT_REGISTER_OP(_copy)
     .describe("The input.")
-    .alias({"identity", "_np_copy", "_npi_copy", "_copyto"})
+    .alias({"identity", "_np_copy", "_npi_copy", "_copyto", "_npi_copyto"})
     .family(HandsOn);
 
 REQUANT_REGISTER_OP(BlockGrad)

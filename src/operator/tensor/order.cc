@@ -19,6 +19,7 @@ struct SortParam : dmlc::Parameter<SortParam> {
   DMLC_DECLARE_PARAMETER(SortParam) {
     DMLC_DECLARE_FIELD(axis).set_default(-1).describe("None means all elements.");
     DMLC_DECLARE_FIELD(is_ascend).set_default({}).describe("Default: true, except for topk.");
+    DMLC_DECLARE_ALIAS(is_ascend, is_ascend_s);  // As MXNet 2.0 writes it.
     DMLC_DECLARE_FIELD(dtype).set_default("float32").describe("The type of indices.");
   }
 };

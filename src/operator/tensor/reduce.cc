@@ -57,10 +57,7 @@ Reducing Older(Reduction reduction, const Node& node) {
 /// `listed` is the node's second input, if it has one.
 Reducing ReducingOf(const Node& node, const Tensor* listed) {
   Reducing reducing = (*AttrOf<FReduces>(node))(node);
-  if (listed != nullptr && (listed->size() > 0 || reducing.empty_means_none)) {
-    const int64_t* first = listed->data<int64_t>();
-    reducing.axes = Shape(first, first + listed->size());
-  }
+  if (listed != nullptr) reducing.TakeAxesFrom(*listed);
   return reducing;
 }
 
@@ -117,6 +114,11 @@ kernel::Reducer ReducerOf(const OpCall& call, size_t output) {
 }();
 
 }  // namespace
+
+void Reducing::TakeAxesFrom(const Tensor& second_input) {
+  const int64_t* first = second_input.data<int64_t>();
+  if (second_input.size() > 0 || empty_means_none) axes = Shape(first, first + second_input.size());
+}
 
 kernel::AxisSet Reducing::AxesOf(const Shape& data) const {
   kernel::AxisSet named;

@@ -18,6 +18,7 @@ struct Reducing {
   bool empty_means_none = false;
   int correction = 0;
 
+  void TakeAxesFrom(const Tensor& second_input);
   kernel::AxisSet AxesOf(const Shape& data) const;
 };
 

@@ -23,6 +23,7 @@ struct AroundParam : dmlc::Parameter<AroundParam> {
 
   DMLC_DECLARE_PARAMETER(AroundParam) {
     DMLC_DECLARE_FIELD(decimals).set_default(0).set_range(-30, 30).describe("The places to keep.");
+    DMLC_DECLARE_ALIAS(decimals, decimal);  // As MXNet 2.0 writes it.
   }
 };
 REQUANT_REGISTER_PARAMETER(AroundParam);

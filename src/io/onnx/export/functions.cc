@@ -1,8 +1,7 @@
-// The elementwise functions of kernel/elementwise.h, and the operators that apply them.
+// The functions of one value of kernel/elementwise.h, and the operators that apply any function.
 
 #include "io/onnx/export/functions.h"
 
-#include "io/text.h"
 #include "operator/tensor/elementwise.h"
 
 namespace requant::onnx {
@@ -11,6 +10,9 @@ namespace {
 /// The arguments of a function of one value.
 struct Operand {
   Value Number(double value) const { return t.Scalar(value, dtype); }
+  Value Of(const char* op, const Value& a) const { return t.Emit(op, {a}); }
+  Value Of(const char* op, const Value& a, const Value& b) const { return t.Emit(op, {a, b}); }
+  Value WithSign(const Value& size) const { return Of("Mul", Of("Sign", x), size); }
 
   Translation& t;
   Value x;
@@ -42,13 +44,84 @@ Value Gelu(const Operand& o) {
   return o.t.Emit("Mul", {twice, o.Number(0.5)});
 }
 
+Value GeluByTanh(const Operand& o) {
+  const Value cubic = o.Of("Mul", o.Of("Pow", o.x, o.Number(3)), o.Number(0.044715));
+  const Value inner = o.Of("Mul", o.Of("Add", o.x, cubic), o.Number(std::sqrt(2 / M_PI)));
+  return o.Of("Mul", o.Of("Mul", o.x, o.Number(0.5)),
+              o.Of("Add", o.Of("Tanh", inner), o.Number(1)));
+}
+
+UnaryWriter Times(double factor) {
+  return [=](const Operand& o) { return o.Of("Mul", o.x, o.Number(factor)); };
+}
+
+/// In double, so that a power of the base gives a whole number.
+UnaryWriter Logarithm(double base) {
+  return [=](const Operand& o) {
+    const Value natural = o.Of("Log", o.t.Cast(o.x, DType::kFloat64));
+    return o.t.Cast(o.Of("Div", natural, o.t.Scalar(std::log(base), DType::kFloat64)), o.dtype);
+  };
+}
+
+// These two keep their digits near 0.
+
+Value ExpMinusOne(const Operand& o) {
+  return o.Of("Mul", o.Of("Tanh", Times(0.5)(o)), o.Of("Add", o.Of("Exp", o.x), o.Number(1)));
+}
+
+Value LogOfOnePlus(const Operand& o) {
+  const Value half = o.Of("Atanh", o.Of("Div", o.x, o.Of("Add", o.x, o.Number(2))));
+  return o.t.Emit("Where", {o.Of("Less", o.Of("Abs", o.x), o.Number(0.5)), o.Of("Add", half, half),
+                            o.Of("Log", o.Of("Add", o.x, o.Number(1)))});
+}
+
+UnaryWriter SignedPower(double exponent) {
+  return [=](const Operand& o) {
+    return o.WithSign(o.Of("Pow", o.Of("Abs", o.x), o.Number(exponent)));
+  };
+}
+
+/// Rounds up where the fraction passes `test` against a half.
+Value Nearest(const Operand& o, const Value& x, const char* test) {
+  const Value floor = o.Of("Floor", x);
+  return o.Of("Add", floor, o.t.Cast(o.Of(test, o.Of("Sub", x, floor), o.Number(0.5)), o.dtype));
+}
+
+Value Around(const Operand& o) {
+  if (o.alpha == 1) return o.Of("Round", o.x);
+  return o.Of("Div", o.Of("Round", Times(o.alpha)(o)), o.Number(o.alpha));
+}
+
+Value SmoothL1(const Operand& o) {
+  const double square = o.alpha * o.alpha;
+  const Value size = o.Of("Abs", o.x);
+  return o.t.Emit(
+      "Where", {o.Of("Greater", size, o.Number(1 / square)),
+                o.Of("Sub", size, o.Number(0.5 / square)), o.Of("Mul", Times(square / 2)(o), o.x)});
+}
+
 const std::map<std::string, UnaryWriter> kUnary{
     {"abs", Plain("Abs")},
+    {"arccos", Plain("Acos")},
+    {"arccosh", Plain("Acosh")},
+    {"arcsin", Plain("Asin")},
+    {"arcsinh", Plain("Asinh")},
+    {"arctan", Plain("Atan")},
+    {"arctanh", Plain("Atanh")},
+    {"around", Around},
+    {"cbrt", SignedPower(1.0 / 3)},
+    {"ceil", Plain("Ceil")},
     {"clip", Clip},
+    {"cos", Plain("Cos")},
+    {"cosh", Plain("Cosh")},
+    {"degrees", Times(180 / M_PI)},
     {"elu", WithAlpha("Elu")},
     {"erf", Plain("Erf")},
     {"exp", Plain("Exp")},
+    {"expm1", ExpMinusOne},
+    {"floor", Plain("Floor")},
     {"gelu", Gelu},
+    {"gelu_tanh", GeluByTanh},
     {"hard_sigmoid",
      [](const Operand& o) {
        return o.t.Emit("HardSigmoid", {o.x}, {{"alpha", o.alpha}, {"beta", o.beta}});
@@ -57,11 +130,30 @@ const std::map<std::string, UnaryWriter> kUnary{
     {"identity", [](const Operand& o) { return o.x; }},
     {"leaky", WithAlpha("LeakyRelu")},
     {"log", Plain("Log")},
+    {"log10", Logarithm(10)},
+    {"log1p", LogOfOnePlus},
+    {"log2", Logarithm(2)},
+    {"log_sigmoid",
+     [](const Operand& o) { return o.Of("Neg", o.Of("Softplus", o.Of("Neg", o.x))); }},
+    {"logical_not",
+     [](const Operand& o) { return o.t.Cast(o.Of("Equal", o.x, o.Number(0)), o.dtype); }},
+    {"mish",
+     [](const Operand& o) { return o.Of("Mul", o.x, o.Of("Tanh", o.Of("Softplus", o.x))); }},
     {"negative", Plain("Neg")},
+    {"radians", Times(M_PI / 180)},
+    {"rcbrt", [](const Operand& o) { return o.Of("Reciprocal", SignedPower(1.0 / 3)(o)); }},
+    {"reciprocal", Plain("Reciprocal")},
     {"relu", Plain("Relu")},
+    {"rint", [](const Operand& o) { return Nearest(o, o.x, "Greater"); }},
+    {"round",
+     [](const Operand& o) { return o.WithSign(Nearest(o, o.Of("Abs", o.x), "GreaterOrEqual")); }},
     {"rsqrt", [](const Operand& o) { return o.t.Emit("Reciprocal", {o.t.Emit("Sqrt", {o.x})}); }},
     {"selu", Plain("Selu")},
     {"sigmoid", Plain("Sigmoid")},
+    {"sign", Plain("Sign")},
+    {"sin", Plain("Sin")},
+    {"sinh", Plain("Sinh")},
+    {"smooth_l1", SmoothL1},
     {"softrelu", Plain("Softplus")},
     {"softsign", Plain("Softsign")},
     {"sqrt", Plain("Sqrt")},
@@ -73,24 +165,51 @@ const std::map<std::string, UnaryWriter> kUnary{
      [](const Operand& o) {
        return o.t.Emit("Mul", {o.x, o.t.Emit("Sigmoid", {o.x})});
      }},
+    {"tan", Plain("Tan")},
     {"tanh", Plain("Tanh")},
+    {"trunc", [](const Operand& o) { return o.WithSign(o.Of("Floor", o.Of("Abs", o.x))); }},
 };
 
-const std::map<std::string, std::string> kBinary{
-    {"add", "Add"},     {"div", "Div"}, {"leaky", "PRelu"}, {"maximum", "Max"},
-    {"minimum", "Min"}, {"mul", "Mul"}, {"power", "Pow"},   {"sub", "Sub"}};
-
-bool IsReversed(const std::string& name) {
-  return StartsWith(name, "r") && kBinary.count(name.substr(1)) > 0;
+Value EmitUnary(Translation& t, const kernel::Unary& unary, const Value& x,
+                DType dtype = DType::kFloat32) {
+  const std::string& name = unary.name();
+  const Operand o{t, x, unary.alpha(), unary.beta(), dtype};
+  if (!IsFloating(dtype)) {
+    if (name == "relu") return o.Of("Max", x, o.Number(0));
+    for (const char* rounding : {"around", "ceil", "floor", "rint", "round", "trunc"}) {
+      if (name == rounding) return x;
+    }
+  }
+  if (const auto found = kUnary.find(name); found != kUnary.end()) return found->second(o);
+  return name[0] == 'r' ? EmitBinary(t, name.substr(1), o.Number(o.alpha), x)
+                        : EmitBinary(t, name, x, o.Number(o.alpha));
 }
 
 Values ApplyUnary(Translation& t) {
-  const kernel::Unary unary = UnaryOf(t.node).value();
-  return {EmitUnary(t, unary.name(), t.input(0), unary.alpha(), unary.beta(), t.type(0))};
+  const DType work = WorkingType(t.type(0));
+  const Value result = EmitUnary(t, UnaryOf(t.node).value(), t.InputAs(0, work), work);
+  return {t.Convert(result, work, t.output_type())};
+}
+
+/// A quotient of integers may be a float.
+DType OperandType(const Translation& t, DType common) {
+  return IsFloating(t.output_type()) ? DType::kFloat32 : common;
 }
 
 Values ApplyBinary(Translation& t) {
-  return {EmitBinary(t, *AttrOf<FBinary>(t.node), t.input(0), t.input(1))};
+  const DType dtype = OperandType(t, CommonType(t.type(0), t.type(1)));
+  return {EmitBinary(t, *AttrOf<FBinary>(t.node), t.InputAs(0, dtype), t.InputAs(1, dtype), dtype,
+                     t.output_type())};
+}
+
+Values ApplyWithScalar(Translation& t) {
+  const auto& [function, scalar_comes_first] = *AttrOf<FWithScalar>(t.node);
+  // The scalar need not fit the data's type.
+  const DType common = OperandType(t, TypeWithScalar(t.node, t.type(0)));
+  const DType dtype = SizeOf(common) < 4 ? DType::kInt64 : common;
+  Values operands{t.InputAs(0, dtype), t.Scalar(t.node.param<ScalarParam>().scalar, dtype)};
+  if (scalar_comes_first) std::swap(operands[0], operands[1]);
+  return {EmitBinary(t, function, operands[0], operands[1], dtype, t.output_type())};
 }
 
 Values ApplyFunction(Translation& t) {
@@ -98,10 +217,9 @@ Values ApplyFunction(Translation& t) {
   Values values{t.input(0)};
   for (const kernel::Function::Step& step : function.steps()) {
     const std::optional<kernel::Unary>& unary = step.unary;
-    values.push_back(
-        unary ? EmitUnary(t, unary->name(), values[step.left], unary->alpha(), unary->beta())
-              : EmitBinary(t, step.text.substr(0, step.text.find(' ')), values[step.left],
-                           values[step.right]));
+    values.push_back(unary ? EmitUnary(t, *unary, values[step.left])
+                           : EmitBinary(t, step.text.substr(0, step.text.find(' ')),
+                                        values[step.left], values[step.right]));
   }
   return {values.back()};
 }
@@ -118,36 +236,27 @@ Values LeakyRelu(Translation& t) {
   return {t.Emit("PRelu", {t.input(0), slopes})};
 }
 
+Values AddAll(Translation& t) {
+  if (IsFloating(t.type(0))) return SameAs("Sum")(t);
+  Value sum = t.input(0);
+  for (int index = 1; index < static_cast<int>(t.node.inputs.size()); ++index) {
+    sum = EmitBinary(t, "add", sum, t.input(index), t.type(0), t.type(0));
+  }
+  return {sum};
+}
+
 }  // namespace
 
-Value EmitUnary(Translation& t, const std::string& name, const Value& x, float alpha, float beta,
-                DType dtype) {
-  const Operand operand{t, x, alpha, beta, dtype};
-  if (const auto found = kUnary.find(name); found != kUnary.end()) return found->second(operand);
-  return IsReversed(name) ? EmitBinary(t, name.substr(1), operand.Number(alpha), x)
-                          : EmitBinary(t, name, x, operand.Number(alpha));
-}
-
-Value EmitBinary(Translation& t, const std::string& name, const Value& a, const Value& b) {
-  const auto found = kBinary.find(name);
-  if (found == kBinary.end()) Fail("the function '{}' has no ONNX form", name);
-  return t.Emit(found->second, {a, b});
-}
-
 const Translator* FunctionTranslatorOf(const Node& node) {
+  static const Translator kApplyWithScalar = ApplyWithScalar;
   static const Translator kApplyUnary = ApplyUnary;
   static const Translator kApplyBinary = ApplyBinary;
-  if (const std::optional<kernel::Unary> unary = UnaryOf(node)) {
-    const std::string& name = unary->name();
-    const bool is_known = kUnary.count(name) > 0 || kBinary.count(name) > 0 || IsReversed(name);
-    return is_known ? &kApplyUnary : nullptr;
-  }
-  const std::string* binary = AttrOf<FBinary>(node);
-  return binary != nullptr && kBinary.count(*binary) > 0 ? &kApplyBinary : nullptr;
+  if (AttrOf<FWithScalar>(node) != nullptr) return &kApplyWithScalar;
+  if (UnaryOf(node)) return &kApplyUnary;
+  return AttrOf<FBinary>(node) != nullptr ? &kApplyBinary : nullptr;
 }
 
-REQUANT_EXPORT({"_requant_function", ApplyFunction}, {"LeakyReLU", LeakyRelu},
-               {"add_n", SameAs("Sum")},
+REQUANT_EXPORT({"_requant_function", ApplyFunction}, {"LeakyReLU", LeakyRelu}, {"add_n", AddAll},
                {"Cast", [](Translation& t) { return Values{t.InputAs(0, t.output_type())}; }});
 
 }  // namespace requant::onnx

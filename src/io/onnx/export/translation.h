@@ -89,6 +89,10 @@ class Translation {
   /// A tensor of rank 0.
   Value Scalar(double value, DType dtype = DType::kFloat32);
   Value Cast(const Value& value, DType dtype);
+  /// The same, unless the two types are equal.
+  Value Convert(const Value& value, DType from, DType to) {
+    return from == to ? value : Cast(value, to);
+  }
   /// An input, with a Cast if it has another type.
   Value InputAs(int index, DType dtype);
   /// The extents of the axes [first, last) at run time, as a list. Both may be negative.
