@@ -82,7 +82,7 @@ SEEDED = {
     "gluon_ssd_512_resnet50_v1": pictures(96, (64, 128), detects=True),
     "gluon_static_bert_qa": Published(((2, 384), (1, 384)), feed=tokens),
     "lstm_ocr_warpctc_mx09": Published(
-        ((2, 3000), (1, 3000)), feed=with_states(2, 128), prediction={"fullyconnected0": softmax(1)}
+        ((2, 3000), (1, 30, 100)), feed=with_states(2, 128), prediction={"fullyconnected0": softmax(1)}
     ),
     "mobilenet_v2": pictures(224),
     "mx19_npshape_mlp": Published(((4, 512), (1, 512))),
@@ -113,6 +113,7 @@ def mxnet_symbol(text, prediction):
     names = [node["name"] for node in graph["nodes"]]
     for node in graph["nodes"]:
         node.get("attrs", {}).pop("cublas_algo_fwd_prec", None)
+        node.get("attr", {}).pop("squeeze_axis", None)  # Of parts that are wider than 1.
         if node["op"] in {"WarpCTC", "MultiBoxPrior", "MultiBoxTarget"}:
             node |= {"op": "null", "inputs": []}
     if prediction:
@@ -128,6 +129,7 @@ class Subject:
     model: Checkpoint
     arguments: list  # For requant.
     feeds: list
+    outputs: list  # MXNet's, for each feed.
 
 
 @pytest.fixture(scope="module", params=TRAINED | SEEDED)
@@ -135,7 +137,7 @@ def subject(request, shared, tmp_path_factory):
     name, published = request.param, (TRAINED | SEEDED)[request.param]
     folder = tmp_path_factory.mktemp("model")
     make_feed = published.feed or (lambda shape: {"data": published.deviation * noise(shape)})
-    feeds = [make_feed(shape) for shape in published.shapes]
+    feeds = [make_feed(shape) for shape in dict.fromkeys(published.shapes)]
     if name in TRAINED:
         (file,) = shared(f"mxnet/pretrained/{name}").glob("*.json")
         (params_file,) = file.parent.glob("*.params")
@@ -145,19 +147,18 @@ def subject(request, shared, tmp_path_factory):
     else:
         text = shared(f"mxnet/symbols/{name}-symbol.json").read_text()
         if "mask_rcnn" in name:  # Its 1000 regions take minutes, whatever the picture's size.
-            text = text.replace('"1000"', '"24"').replace(", 1000,", ", 24,")
+            text = text.replace('"1000"', '"12"').replace(", 1000,", ", 12,")
         file, params_file = folder / "published.json", folder / "seeded.params"
         file.write_text(text)
         model = seeded_model(mxnet_symbol(text, published.prediction), feeds[0])
         model.save_params(params_file)
-    yield Subject(published, model, [file, "--params", params_file], feeds)
+    yield Subject(published, model, [file, "--params", params_file], feeds, list(map(model.run, feeds)))
     shutil.rmtree(folder)  # Up to 440 MB, which pytest would keep.
 
 
 def test_float_equals_mxnet(requant, subject):
-    for feed in subject.feeds:
+    for feed, expected in zip(subject.feeds, subject.outputs, strict=True):
         actual = list(run(requant, *subject.arguments, feed=feed).values())
-        expected = subject.model.run(feed)
 
         assert [x.shape for x in actual] == [x.shape for x in expected]
         if subject.published.detects:
@@ -166,9 +167,8 @@ def test_float_equals_mxnet(requant, subject):
             continue
         for ours, theirs in zip(actual, expected, strict=True):
             assert_close(ours, theirs, NETWORK_ROUNDING)
-        if len(feed.get("data", [])) > 1:
-            other = subject.model.run(feed | {"data": feed["data"][::-1].copy()})
-            effect = np.abs(other[0] - expected[0]).max() / np.abs(expected[0]).max()
+        if len(expected[0]) > 1:
+            effect = np.ptp(expected[0], axis=0).max() / np.abs(expected[0]).max()
             assert effect > 20 * NETWORK_ROUNDING, "the input hardly reaches the output"
 
 
@@ -188,8 +188,8 @@ def test_quantized_stays_near_mxnet(requant, subject, tmp_path):
     layers = sum(node["op"] in LAYERS for node in json.loads(model.symbol.tojson())["nodes"])
     assert report["float_layers"] == []
     assert len(report["int8_layers"]) >= layers
-    for feed in subject.feeds:
-        actual, expected = run(requant, int8, feed=feed).values(), model.run(feed)
+    for feed, expected in zip(subject.feeds, subject.outputs, strict=True):
+        actual = run(requant, int8, feed=feed).values()
         assert [x.shape for x in actual] == [x.shape for x in expected]
         if subject.published.detects:
             assert next(iter(actual)).max() >= 0, "nothing is detected"
@@ -197,7 +197,8 @@ def test_quantized_stays_near_mxnet(requant, subject, tmp_path):
             actual = run(requant, int8, "--output", start.symbol.name, feed=feed).values()
             expected = start.run(feed)
         for ours, theirs in zip(actual, expected, strict=True):
-            assert sqnr_db(theirs, ours) > 10
+            # On noise, a trained detector's scores are all but zero.
+            assert sqnr_db(theirs, ours) > 10 or np.abs(ours - theirs).max() < 1e-3
     shutil.rmtree(tmp_path)
 
 

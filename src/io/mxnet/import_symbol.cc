@@ -46,6 +46,24 @@ std::vector<bool> FindNeeded(const Symbol& symbol) {
   return needed;
 }
 
+/// Files of MXNet 0.9 ask to squeeze parts that are wider than 1, which later versions refuse. A
+/// part that only fully connected layers read gives the same either way.
+void DropIdleSqueezes(Symbol& symbol) {
+  constexpr int64_t kChecksSqueezes = 1000;
+  if (symbol.mxnet_version >= kChecksSqueezes) return;
+  std::vector<bool> shape_matters(symbol.nodes.size());
+  for (const Edge head : symbol.heads) shape_matters[head.node] = true;
+  for (size_t id = symbol.nodes.size(); id-- > 0;) {
+    SymbolNode& node = symbol.nodes[id];
+    const auto axis = node.attrs.find("axis");
+    const bool keeps_batch = axis == node.attrs.end() || axis->second == "1";
+    if (!shape_matters[id] && keeps_batch) node.attrs.erase("squeeze_axis");
+    for (const Edge input : node.inputs) {
+      if (node.op != "FullyConnected" || input != node.inputs[0]) shape_matters[input.node] = true;
+    }
+  }
+}
+
 std::optional<DType> DeclaredType(const std::string& text) {
   const auto flag = ParseNumber<int64_t>(text);
   if (flag == -1) return std::nullopt;
@@ -131,6 +149,7 @@ class Importer {
 
 ImportedSymbol ImportSymbol(Symbol symbol, const std::vector<std::string>& outputs) {
   CutSymbol(symbol, outputs);
+  DropIdleSqueezes(symbol);
   const std::vector<bool> needed = FindNeeded(symbol);
   Importer importer(symbol);
   for (size_t id = 0; id < needed.size(); ++id) {
