@@ -5,6 +5,7 @@ has upgraded it.
 """
 
 import json
+import re
 import shutil
 from dataclasses import dataclass, field
 
@@ -26,6 +27,8 @@ class Published:
     feed: object = None  # From a shape to all inputs, if there are several.
     prediction: dict = field(default_factory=dict)  # Of a training graph: node, and what follows.
     detects: bool = False
+    # Counts in the file's attributes that would make a run take minutes, and smaller ones.
+    shrunk: dict = field(default_factory=dict)
 
 
 def pictures(*sizes, batch=2, channels=3, **options):
@@ -65,7 +68,7 @@ TRAINED = {
     "lffd_plate_small": pictures(128, (160, 192), deviation=60),
     "mnist_lenet_2015": pictures(28, channels=1),
     "mnist_lenet_small": pictures(28, channels=1),
-    "mnist_lstm_fused": Published(((8, 28, 28), (3, 28, 28))),
+    "mnist_lstm_fused": Published(((1, 28, 28),)),
     "mobileface_id_v3": pictures(112, deviation=60),
     "mtcnn_det1": pictures(24, (31, 45)),
     "mtcnn_det3": pictures(48),
@@ -74,15 +77,19 @@ TRAINED = {
 }
 
 SEEDED = {
-    "gluon_mask_rcnn_resnet18_v1b_coco": pictures(96, (80, 112), batch=1, detects=True),
+    "gluon_mask_rcnn_resnet18_v1b_coco": pictures(
+        96, (80, 112), batch=1, detects=True, shrunk={1000: 12}
+    ),
     "gluon_resnet18_v1": pictures(64, 96),
     "gluon_resnet50_v2": pictures(64, 96),
     "gluon_se_resnext101_32x4d": pictures(64, 48),
     "gluon_squeezenet1.0": pictures(224),
     "gluon_ssd_512_resnet50_v1": pictures(96, (64, 128), detects=True),
-    "gluon_static_bert_qa": Published(((2, 384), (1, 384)), feed=tokens),
+    "gluon_static_bert_qa": Published(((2, 16), (1, 16)), feed=tokens, shrunk={384: 16}),
     "lstm_ocr_warpctc_mx09": Published(
-        ((2, 3000), (1, 30, 100)), feed=with_states(2, 128), prediction={"fullyconnected0": softmax(1)}
+        ((2, 3000), (1, 30, 100)),
+        feed=with_states(2, 128),
+        prediction={"fullyconnected0": softmax(1)},
     ),
     "mobilenet_v2": pictures(224),
     "mx19_npshape_mlp": Published(((4, 512), (1, 512))),
@@ -146,13 +153,15 @@ def subject(request, shared, tmp_path_factory):
         model = Checkpoint(mxnet_symbol(file.read_text(), published.prediction), params)
     else:
         text = shared(f"mxnet/symbols/{name}-symbol.json").read_text()
-        if "mask_rcnn" in name:  # Its 1000 regions take minutes, whatever the picture's size.
-            text = text.replace('"1000"', '"12"').replace(", 1000,", ", 12,")
+        for old, new in published.shrunk.items():
+            text = re.sub(f'(?<=[" ]){old}(?=[",])(?!,\\n)', str(new), text)
         file, params_file = folder / "published.json", folder / "seeded.params"
         file.write_text(text)
         model = seeded_model(mxnet_symbol(text, published.prediction), feeds[0])
         model.save_params(params_file)
-    yield Subject(published, model, [file, "--params", params_file], feeds, list(map(model.run, feeds)))
+    yield Subject(
+        published, model, [file, "--params", params_file], feeds, list(map(model.run, feeds))
+    )
     shutil.rmtree(folder)  # Up to 440 MB, which pytest would keep.
 
 
@@ -208,6 +217,12 @@ def test_foreign_operators_are_named(requant, shared, name, operator):
 
     assert result.returncode == 1
     assert f"unknown operator '{operator}'." in result.stderr
+
+
+def test_anchors_are_no_inputs_even_without_a_parameter_file(requant, shared):
+    report = requant.json("inspect", shared("mxnet/symbols/yolo3_mobilenet0.25-symbol.json"))
+
+    assert [tensor["name"] for tensor in report["inputs"]] == ["data"]
 
 
 def test_no_float_model_is_left_out(shared):

@@ -10,7 +10,6 @@ from requant import sym
 from vision_cases import CASES, PICTURES
 
 FEED = {"x": PICTURES.astype(np.float32)}
-WITHOUT_FORM = {"_contrib_Proposal", "_contrib_MultiProposal", "_contrib_PSROIPooling"}
 
 
 @pytest.mark.parametrize("one", CASES, ids=lambda one: one.name)
@@ -20,10 +19,6 @@ def test_operator(one):
 
     arrays, params = one.feed.values(), {f"op_{name}": x for name, x in one.params.items()}
     model, feed = model_of(build, *arrays, params=params, shapes=[x.shape for x in arrays])
-    if one.operator in WITHOUT_FORM:
-        with pytest.raises(requant.Error, match=f"no ONNX form of '{one.operator}'"):
-            export(model)
-        return
     check_export(model, feed, atol=1e-4)
 
     with_open_extents = export(model_of(build, *arrays, params=params)[0], checked=False)

@@ -123,6 +123,10 @@ class Importer {
         if (key == kInputMark) node.attrs[key] = value;
       }
     });
+    // Gluon marks its parameters so, also those that feed no layer, such as a detector's anchors.
+    node.is_parameter |= source.attrs.count("__lr_mult__") != 0 &&
+                         source.attrs.count("__wd_mult__") != 0 && node.shape &&
+                         !node.shape->has_open_extent();
     return id;
   }
 

@@ -85,10 +85,11 @@ Names BindParameters(std::vector<Node>& nodes, Arrays arrays, bool is_stamped,
       return IsFloating(stored) || (uses[id].as_weight && !is_codes) ? DType::kFloat32 : stored;
     };
     const bool is_input = node.attrs.erase(kInputMark) != 0 || options.shapes.count(node.name) != 0;
+    const bool is_declared = std::exchange(node.is_parameter, false);
     // Extracted, so that an array that is converted is freed before the next one.
     if (const auto array = arrays.extract(node.name)) {
       node = Node::Parameter(node.name, array.mapped().As(loaded_type(array.mapped().dtype())));
-    } else if (!is_input && (uses[id].as_weight || is_stamped)) {
+    } else if (!is_input && (uses[id].as_weight || is_declared || is_stamped)) {
       node.is_parameter = true;
       if (node.dtype) node.dtype = loaded_type(*node.dtype);
       missing.push_back(node.name);

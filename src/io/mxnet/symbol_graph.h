@@ -10,8 +10,9 @@
 
 namespace requant::mxnet {
 
-/// What inference needs of a symbol. Each variable is still an input, with the type and shape that
-/// it declares and its kInputMark, if any; only the parameter file tells which are parameters.
+/// What inference needs of a symbol. A variable has the type and shape that it declares and its
+/// kInputMark, if any. Unless Gluon has marked it, only the parameter file tells if it is a
+/// parameter.
 struct ImportedSymbol {
   std::vector<Node> nodes;
   std::vector<Output> outputs;

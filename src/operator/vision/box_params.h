@@ -106,4 +106,37 @@ struct MultiBoxDetectionParam : dmlc::Parameter<MultiBoxDetectionParam> {
   bool suppresses() const { return nms_threshold > 0 && nms_threshold <= 1; }
 };
 
+struct ProposalParam : dmlc::Parameter<ProposalParam> {
+  int rpn_pre_nms_top_n;
+  int rpn_post_nms_top_n;
+  float threshold;
+  int rpn_min_size;
+  std::vector<float> scales;
+  std::vector<float> ratios;
+  int feature_stride;
+  bool output_score;
+  bool iou_loss;
+
+  DMLC_DECLARE_PARAMETER(ProposalParam) {
+    DMLC_DECLARE_FIELD(rpn_pre_nms_top_n).set_default(6000).describe("So many of the best count.");
+    DMLC_DECLARE_FIELD(rpn_post_nms_top_n)
+        .set_default(300)
+        .set_lower_bound(1)
+        .describe("Regions for each picture. If fewer are left, they repeat.");
+    DMLC_DECLARE_FIELD(threshold).set_default(0.7F).describe("A larger IoU suppresses.");
+    DMLC_DECLARE_FIELD(rpn_min_size).set_default(16).describe("Narrower regions come last.");
+    DMLC_DECLARE_FIELD(scales).set_default({4, 8, 16, 32}).describe("Anchor sizes, in cells.");
+    DMLC_DECLARE_FIELD(ratios).set_default({0.5F, 1, 2}).describe("Of height to width.");
+    DMLC_DECLARE_FIELD(feature_stride)
+        .set_default(16)
+        .set_lower_bound(1)
+        .describe("Pixels a cell.");
+    DMLC_DECLARE_FIELD(output_score).set_default(false).describe("Also gives the scores.");
+    DMLC_DECLARE_FIELD(iou_loss).set_default(false).describe("Offsets are added to the corners.");
+  }
+
+  /// The width and height of one of a cell's anchors, in pixels.
+  std::array<float, 2> AnchorSize(size_t anchor) const;
+};
+
 }  // namespace requant

@@ -1,46 +1,26 @@
 // The regions that the first stage of a Faster R-CNN proposes. Its corners are pixels of the box.
 
 #include "kernel/boxes.h"
-#include "operator/common.h"
+#include "operator/vision/box_params.h"
 
 namespace requant {
+
+REQUANT_REGISTER_PARAMETER(ProposalParam);
+
+std::array<float, 2> ProposalParam::AnchorSize(size_t anchor) const {
+  const auto stride = static_cast<float>(feature_stride);
+  const float ratio = ratios[anchor / scales.size()];
+  const float scale = scales[anchor % scales.size()];
+  const float width = std::round(std::sqrt(std::floor(stride * stride / ratio)));
+  return {width * scale, std::round(width * ratio) * scale};
+}
+
 namespace {
 
 using kernel::Box;
 using kernel::Detection;
 
 enum Input { kScores, kOffsets, kPictures };
-
-struct ProposalParam : dmlc::Parameter<ProposalParam> {
-  int rpn_pre_nms_top_n;
-  int rpn_post_nms_top_n;
-  float threshold;
-  int rpn_min_size;
-  std::vector<float> scales;
-  std::vector<float> ratios;
-  int feature_stride;
-  bool output_score;
-  bool iou_loss;
-
-  DMLC_DECLARE_PARAMETER(ProposalParam) {
-    DMLC_DECLARE_FIELD(rpn_pre_nms_top_n).set_default(6000).describe("So many of the best count.");
-    DMLC_DECLARE_FIELD(rpn_post_nms_top_n)
-        .set_default(300)
-        .set_lower_bound(1)
-        .describe("Regions for each picture. If fewer are left, they repeat.");
-    DMLC_DECLARE_FIELD(threshold).set_default(0.7F).describe("A larger IoU suppresses.");
-    DMLC_DECLARE_FIELD(rpn_min_size).set_default(16).describe("Narrower regions come last.");
-    DMLC_DECLARE_FIELD(scales).set_default({4, 8, 16, 32}).describe("Anchor sizes, in cells.");
-    DMLC_DECLARE_FIELD(ratios).set_default({0.5F, 1, 2}).describe("Of height to width.");
-    DMLC_DECLARE_FIELD(feature_stride)
-        .set_default(16)
-        .set_lower_bound(1)
-        .describe("Pixels a cell.");
-    DMLC_DECLARE_FIELD(output_score).set_default(false).describe("Also gives the scores.");
-    DMLC_DECLARE_FIELD(iou_loss).set_default(false).describe("Offsets are added to the corners.");
-  }
-};
-REQUANT_REGISTER_PARAMETER(ProposalParam);
 
 Shapes InferShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<ProposalParam>();
@@ -60,11 +40,7 @@ Shapes InferShape(const Node& node, InputShapes& in) {
 Box Region(const ProposalParam& param, int64_t anchor, float row, float column,
            const std::array<float, 4>& offsets) {
   const auto stride = static_cast<float>(param.feature_stride);
-  const float ratio = param.ratios[anchor / param.scales.size()];
-  const float scale = param.scales[anchor % param.scales.size()];
-  const float unscaled_width = std::round(std::sqrt(std::floor(stride * stride / ratio)));
-  const float width = unscaled_width * scale;
-  const float height = std::round(unscaled_width * ratio) * scale;
+  const auto [width, height] = param.AnchorSize(anchor);
   const float x = (stride - 1) / 2 + column * stride;
   const float y = (stride - 1) / 2 + row * stride;
   const Box box = param.iou_loss ? Box::Around(x, y, width - 1, height - 1)

@@ -54,6 +54,41 @@ Values RoiPooling(Translation& t) {
   return {regions.Blanked(t, pooled)};
 }
 
+/// Each pixel's share in each bin along an axis of the data, as (regions, bins, pixels).
+Expression BinShares(Translation& t, int64_t axis, int64_t bins) {
+  const Expression corners{t, t.Unsqueeze(t.input(1), {1})};
+  // Halves round away from zero.
+  const Expression whole = (corners.Apply("Abs") + 0.5).Apply("Floor") * corners.Apply("Sign");
+  const float scale = t.Float("spatial_scale");
+  const Expression start = whole.Columns(4 - axis) * scale;
+  const Expression size =
+      ((whole.Columns(6 - axis) + 1) * scale - start).Apply("Max", 0.1) / static_cast<double>(bins);
+  const Expression bin{t, t.Unsqueeze(Counting(t, t.List({bins})), {1})};
+  const Expression pixels = Counting(t, t.Extent(t.input(0), axis));
+  const Value within = pixels.Apply("GreaterOrEqual", (bin * size + start).Apply("Floor"))
+                           .Apply("And", pixels.Apply("Less", (bin + 1) * size + start));
+  const Expression ones{t, t.Cast(within, DType::kFloat32)};
+  return ones / Expression(t, t.Reduce("ReduceSum", ones, {2}, true)).Apply("Max", 1);
+}
+
+Values PartsPooling(Translation& t) {
+  const int64_t bins = t.Int("pooled_size");
+  const int64_t parts = t.Int("group_size") > 0 ? t.Int("group_size") : bins;
+  Ints part_of_bin(bins);
+  for (int64_t bin = 0; bin < bins; ++bin) part_of_bin[bin] = bin * parts / bins;
+  const Value shape = t.Join({t.List({0, -1, parts, parts}), t.Extents(t.input(0), 2)});
+  Value maps = t.Emit("Reshape", {t.input(0), shape});
+  for (const int64_t axis : {2, 3}) {
+    maps = t.Emit("Gather", {maps, t.List(part_of_bin)}, {{"axis", axis}});
+  }
+  const Value in_picture =
+      Counting(t, t.Extent(t.input(0), 0)).Apply("Equal", t.Slice(t.input(1), 1, 0, 1));
+  return {t.Emit(
+      "Einsum",
+      {maps, BinShares(t, 3, bins), BinShares(t, 2, bins), t.Cast(in_picture, DType::kFloat32)},
+      {{"equation", std::string("ncpqyx,rqx,rpy,rn->rcpq")}})};
+}
+
 void RequireImages(bool are_images) {
   if (!are_images) Fail("it has a form in opset {} only for two spatial axes", kWrittenOpset);
 }
@@ -132,8 +167,8 @@ Values DeformedPatches(Translation& t) {
 }  // namespace
 
 REQUANT_EXPORT({"_contrib_ROIAlign", RoiAlign}, {"_requant_roi_align_max", RoiAlign},
-               {"ROIPooling", RoiPooling}, {"_requant_grid_sample", GridSample},
-               {"_requant_affine_grid", AffineGrid}, {"_requant_flow_grid", FlowGrid},
-               {"_requant_deformed_patches", DeformedPatches});
+               {"ROIPooling", RoiPooling}, {"_contrib_PSROIPooling", PartsPooling},
+               {"_requant_grid_sample", GridSample}, {"_requant_affine_grid", AffineGrid},
+               {"_requant_flow_grid", FlowGrid}, {"_requant_deformed_patches", DeformedPatches});
 
 }  // namespace requant::onnx
