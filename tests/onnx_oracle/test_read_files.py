@@ -156,6 +156,16 @@ def test_nested_branches_read_the_names_around_them(outer, inner, is_constant):
     assert check(nodes, feed, constants)["_requant_if"] == (int(outer) if is_constant else 2)
 
 
+def test_rank_is_known_after_a_branch_and_a_size_that_the_data_decides():
+    nodes = [
+        choice("c", "chosen", node("Relu", "x", "t"), node("Neg", "x", "t")),
+        node("Slice", "chosen start end", "rows"),
+        node("LayerNormalization", "rows gamma", axis=1),
+    ]
+    feed = {"x": floats(5, 4), "c": np.array(False), "end": np.array([3])}
+    assert "LayerNorm" in check(nodes, feed, {"start": np.array([0]), "gamma": floats(4)})
+
+
 def function(name, *nodes, **fields):
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("local", 1)]
     return helper.make_function("local", name, ["a"], ["b"], nodes, opsets, **fields)

@@ -77,11 +77,14 @@ def assert_runs_in_int8(path, tmp_path, *, steps):
     assert summary.float_layers == []
     assert len(summary.int8_layers) >= LAYERS
     saved = requant.load(model.save(tmp_path / "x-symbol.json")[0])
+    written = model.save(tmp_path / "again.onnx")[0]
     for feed in FEEDS:
         expected = run_onnxruntime(path, feed)["logits"]
         actual = run(model, feed)["logits"]
         assert_same(actual, expected, atol=steps * np.ptp(expected) / 255)
         np.testing.assert_array_equal(run(saved, feed)["logits"], actual)
+        again = run_onnxruntime(written, feed)["logits"]
+        assert_same(again, expected, atol=steps * np.ptp(expected) / 255)
     return summary.operators
 
 

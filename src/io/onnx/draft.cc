@@ -18,6 +18,29 @@ bool AreSmall(const std::vector<Tensor>& tensors) {
                      [](const Tensor& tensor) { return tensor.size() <= kLargest; });
 }
 
+/// `sides` are the results of one branch, and then of the other. None unless their ranks agree.
+std::vector<Tensor> CommonToBranches(const std::vector<Tensor>& sides) {
+  std::vector<Tensor> common(sides.size() / 2);
+  for (size_t i = 0; i < common.size(); ++i) {
+    if (sides[i].shape().rank() != sides[common.size() + i].shape().rank()) return {};
+    common[i] = Tensor::View(nullptr, sides[i].dtype(), sides[i].shape());
+  }
+  return common;
+}
+
+/// Takes `guess` for each count that only the data decides, such as that of the boxes found.
+std::vector<Tensor> InferWithGuesses(const Node& node, std::vector<Tensor> inputs, int64_t guess) {
+  while (true) {
+    try {
+      return InferOutputs(node, inputs);
+    } catch (const UnknownValue& unknown) {
+      Tensor& input = inputs[unknown.input];
+      if (!AreSmall({input})) return {};
+      input = Tensor(input.shape(), std::vector(input.size(), guess)).As(input.dtype());
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Edge> Draft::Add(Node node) {
@@ -108,12 +131,12 @@ Ranks::Outputs Ranks::Infer(const Node& node, const Trial& trial) {
   };
   if (HasFlag<FChoosesBranch>(node)) {
     const Outputs condition = known({node.inputs[0]});
-    if (condition.empty() || !condition[0].has_data()) return {};
-    return known(ChosenInputs(node, condition[0]));
+    if (!condition.empty() && condition[0].has_data()) return known(ChosenInputs(node, condition[0]));
+    return CommonToBranches(known({node.inputs.begin() + 1, node.inputs.end()}));
   }
   const Outputs in = known(node.inputs);
   if (in.size() != node.inputs.size()) return {};
-  Outputs out = InferOutputs(node, in);
+  Outputs out = InferWithGuesses(node, in, trial.batch);
   for (size_t i = 0; i < in.size(); ++i) {
     if (!in[i].has_data() && !Holds<FReadsOnlyShape>(node, static_cast<int>(i))) return out;
   }
@@ -127,15 +150,11 @@ std::vector<Shape> Ranks::TrialShapes(Edge edge) {
   std::vector<Shape> shapes;
   for (Trial& trial : trials_) {
     for (int id = static_cast<int>(trial.nodes.size()); id <= edge.node; ++id) {
-      Outputs outputs;
       try {
-        outputs = Infer(draft_.node(id), trial);
+        trial.nodes.push_back(Infer(draft_.node(id), trial));
       } catch (const Error&) {
-        outputs.clear();
-      } catch (const UnknownValue&) {
-        outputs.clear();
+        trial.nodes.emplace_back();
       }
-      trial.nodes.push_back(std::move(outputs));
     }
     const Outputs& outputs = trial.nodes[edge.node];
     if (!outputs.empty()) shapes.push_back(outputs[edge.index].shape());

@@ -143,10 +143,8 @@ std::optional<Edge> GraphImport::AddAsBias(Edge sums, Edge addend) {
   const int64_t channels = info.transposed ? (*weight)[1] * info.groups : (*weight)[0];
   const int axis = shape->rank() - (info.result_rank ? *info.result_rank - 1 : 1);
   // The addend must not give the result more axes.
-  const int rank = info.result_rank    ? *info.result_rank
-                   : shape->rank() > 1 ? ranks.Of(sums).value_or(1)
-                                       : 1;
-  if (axis < 0 || shape->rank() > rank || shape->size() != channels || (*shape)[axis] != channels) {
+  if (axis < 0 || shape->size() != channels || (*shape)[axis] != channels ||
+      (axis > 0 && shape->rank() > (info.result_rank ? info.result_rank : ranks.Of(sums)))) {
     return std::nullopt;
   }
   Tensor bias = draft.Compute(addend).Reshaped({channels});
