@@ -98,7 +98,7 @@ def load(
     shapes: Mapping[str, OpenShape] | None = None,
     outputs: str | Sequence[str] = (),
 ) -> Model:
-    """Reads `x-symbol.json` or a checkpoint prefix.
+    """Reads `x-symbol.json`, a checkpoint prefix or `x.onnx`.
 
     `params` is the parameter file, if it is not beside the symbol file. `shapes` replaces the
     shapes that the file declares for its inputs. `outputs` names the tensors or nodes at which the

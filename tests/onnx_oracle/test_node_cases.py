@@ -5,6 +5,8 @@ is how real models hold weights, axes and shapes.
 """
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -89,3 +91,10 @@ def test_with_constants(case):
 
 def test_each_unclaimed_line_names_a_case():
     assert [p.pattern for p, _ in UNCLAIMED if not any(p.fullmatch(c.name) for c in CASES)] == []
+
+
+def test_the_manual_lists_the_claimed_operators():
+    manual = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
+    section = manual.split("### Operators that are read")[1].split("\n## ")[0]
+    own, contrib = (set(re.findall(r"\w+", block)) for block in section.split("```")[1::2])
+    assert own | {f"com.microsoft.{name}" for name in contrib} == CLAIMED

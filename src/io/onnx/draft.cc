@@ -131,7 +131,8 @@ Ranks::Outputs Ranks::Infer(const Node& node, const Trial& trial) {
   };
   if (HasFlag<FChoosesBranch>(node)) {
     const Outputs condition = known({node.inputs[0]});
-    if (!condition.empty() && condition[0].has_data()) return known(ChosenInputs(node, condition[0]));
+    if (!condition.empty() && condition[0].has_data())
+      return known(ChosenInputs(node, condition[0]));
     return CommonToBranches(known({node.inputs.begin() + 1, node.inputs.end()}));
   }
   const Outputs in = known(node.inputs);
