@@ -93,16 +93,27 @@ def one_node_file(folder, op, attrs):
     return folder / "one-symbol.json"
 
 
-def test_a_float_model_with_an_operator_of_ours(requant, tmp_path):
-    source = one_node_file(tmp_path, "_requant_function", {"function": "add #0 3;mul #0 #1"})
-    target = tmp_path / "out-symbol.json"
+@pytest.mark.parametrize(
+    ("op", "attrs", "lacked"),
+    [
+        ("_requant_function", {"function": "add #0 3;mul #0 #1"}, "such operator"),
+        ("Pooling", {"kernel": "(2, 2)", "pad_end": "(1, 1)"}, "attribute 'pad_end'"),
+        ("Pooling", {"kernel": "(2, 2)", "dilate": "(2, 2)"}, "attribute 'dilate'"),
+        ("argmax", {"axis": "1", "select_last_index": "True"}, "attribute 'select_last_index'"),
+        # MXNet would let this one pass, and ignore it.
+        ("ones_like", {"dtype": "int32"}, "attribute 'dtype'"),
+    ],
+)
+def test_a_float_model_that_is_ours_alone(requant, tmp_path, op, attrs, lacked):
+    source, target = one_node_file(tmp_path, op, attrs), tmp_path / "out-symbol.json"
+    feed = {"data": np.arange(32, dtype=np.float32).reshape(1, 2, 4, 4)}
 
     flags = ["--method", "none", "--target", "mxnet", "-o", target]
     refusal = requant("quantize", source, *flags, check=False)
-    requant("convert", source, "-o", target)
+    assert (refusal.returncode, target.exists()) == (1, False)
+    assert f"'node' ({op}): stock MXNet has no {lacked}" in refusal.stderr
 
-    assert refusal.returncode == 1
-    assert "'node' (_requant_function): stock MXNet has no such operator" in refusal.stderr
-    assert run(requant, target, feed={"data": np.float32([2])})["node_output"] == 10
+    requant("convert", source, "-o", target)
+    np.testing.assert_equal(run(requant, target, feed=feed), run(requant, source, feed=feed))
     with pytest.raises(mx.MXNetError, match="Unknown field requant"):
         mx.sym.load(str(target))

@@ -17,6 +17,8 @@
 namespace requant::mxnet {
 namespace {
 
+constexpr const char* kRemedy = "Quantize this model for another target";
+
 /// The type and the range to which a node rounds.
 Value RoundingOf(const Node& node) {
   const std::optional<Range> range = CalibratedRange(node);
@@ -114,7 +116,7 @@ class Exporter {
     if (const auto* clamp = AttrOf<FClamp>(node); clamp != nullptr && IsQuantized(node)) {
       return file_.Clamped(Operand(node, 0, 1), (*clamp)(node).value());
     }
-    Fail("stock MXNet has no such operator. Quantize this model for another target");
+    Fail("stock MXNet has no such operator. {}", kRemedy);
   }
 
   static Value Rounded(const Node& node, Edge real) {
@@ -175,6 +177,11 @@ class Exporter {
 }  // namespace
 
 ExportedGraph ExportForStock(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (const std::optional<std::string> key = FindAddedAttribute(node)) {
+      throw NodeError(node, Format("stock MXNet has no attribute '{}'. {}", *key, kRemedy));
+    }
+  }
   const Graph fused = Fuse(graph, /*float_layers_too=*/false);
   return Exporter(fused).Run();
 }

@@ -29,7 +29,10 @@ std::vector<bool> FindAuxiliaryStates(const Graph& graph) {
 
 bool NeedsStamp(const Graph& graph) {
   const auto is_renamed = [&](const Output& out) { return out.name != graph.TensorName(out.edge); };
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(), IsQuantizedOrOurs) ||
+  const auto is_ours = [](const Node& node) {
+    return IsQuantizedOrOurs(node) || FindAddedAttribute(node);
+  };
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), is_ours) ||
          std::any_of(graph.nodes.begin(), graph.nodes.end(), HasOwnWindowAttrs) ||
          std::any_of(graph.outputs.begin(), graph.outputs.end(), is_renamed);
 }
@@ -85,6 +88,19 @@ SymbolNode ExportVariable(const Node& node) {
 bool IsQuantizedOrOurs(const Node& node) {
   return node.op != nullptr && (IsQuantized(node) || StartsWith(node.op->name, "_requant_") ||
                                 node.Is("_contrib_dequantize"));
+}
+
+std::optional<std::string> FindAddedAttribute(const Node& node) {
+  // Each with how the names of its operators end.
+  static const std::vector<std::pair<std::string, std::string>> kAdded = {
+      {"pad_end", ""},           {"auto_pad", ""},      {"reflect_type", ""},
+      {"select_last_index", ""}, {"dilate", "pooling"}, {"dtype", "zeros_like"},
+      {"dtype", "ones_like"}};
+  for (const auto& [key, ending] : kAdded) {
+    if (node.op != nullptr && node.attrs.count(key) != 0 && HasEnding(node.op->name, ending))
+      return key;
+  }
+  return std::nullopt;
 }
 
 ExportedGraph ExportGraph(const Graph& graph) {
