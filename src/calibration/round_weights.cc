@@ -94,7 +94,9 @@ std::vector<Edge> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, c
     edges.push_back(rewriter.Parameter(stem + "_quantize_min", rounded.min));
     edges.push_back(rewriter.Parameter(stem + "_quantize_max", rounded.max));
   };
-  const WeightGrid grid = target.weight_grid(layer, matrix, data_type);
+  WeightGrid grid = target.weight_grid(layer, matrix, data_type);
+  // Uncalibrated, such a consumer rounds all rows again in one range, so the finest codes are best.
+  if (grid.pins_peak && data.scale == 0) grid.top = INT8_MAX;
   add(weight.name, RoundWeight(weight.value, matrix, grid, data, bias));
   if (info.has_bias || data.moments != nullptr) add(layer.name + "_bias", RoundBias(bias));
   return edges;

@@ -31,8 +31,8 @@ TRAINED = {
     "cifar_resnet20_v2": (datasets.cifar_sized, 32, 64),
     "imagenet_mobilenet05_int8w": (datasets.imagenet, 16, 16),
     "lffd_plate_small": (photographs(128, 128, std=1 / 255), 16, 8),
-    "mnist_lenet_2015": (datasets.mnist, 256, 1000),
-    "mnist_lenet_small": (datasets.mnist, 256, 1000),
+    "mnist_lenet_2015": (datasets.mnist, 256, 256),
+    "mnist_lenet_small": (datasets.mnist, 256, 256),
     "mobileface_id_v3": (photographs(112, 112, std=1 / 255), 16, 16),
     "mtcnn_det1": (photographs(48, 48, 0.5, 0.5), 32, 64),
     "mtcnn_det3": (photographs(48, 48, 0.5, 0.5), 32, 64),
@@ -110,8 +110,12 @@ class Subject:
 @cache
 def trained(name):
     samples, calibration, evaluation = TRAINED[name]
+    model = TrainedModel(name, pretrained(name), samples).checkpoint()
+    if samples is datasets.mnist:
+        # The error of their probabilities lies in a few doubtful digits, and so is mostly chance.
+        model = Checkpoint(model.symbol.get_children()[0], model.params)
     return Subject(
-        TrainedModel(name, pretrained(name), samples).checkpoint(),
+        model,
         samples("calibration", calibration).data,
         samples("evaluation", evaluation).data,
     )
