@@ -1,6 +1,7 @@
 #include "model_files.h"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <filesystem>
 #include <string_view>
@@ -24,6 +25,9 @@ std::string CheckpointPrefix(const std::string& path) {
 
 /// The files that a model may be read from or written to.
 std::vector<std::string> CheckpointFiles(const ModelFiles& files) {
+  if (strcasecmp(std::filesystem::path(files.path).extension().c_str(), ".onnx") == 0) {
+    return {files.path};
+  }
   const std::string prefix = CheckpointPrefix(files.path);
   return {files.path == prefix ? prefix + "-symbol.json" : files.path,
           files.params.empty() ? prefix + "-0000.params" : files.params};

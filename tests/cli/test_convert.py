@@ -23,6 +23,12 @@ def test_the_input_is_never_overwritten(fails, tmp_path):
     assert "overwrite" in fails("convert", symbol, "-o", symbol, status=2)
 
 
+def test_an_onnx_input_is_never_overwritten(requant, fails, tmp_path):
+    path = tmp_path / "x.onnx"
+    requant("convert", DEMO_MODEL, "-o", path)
+    assert "overwrite" in fails("convert", path, "-o", path, status=2)
+
+
 def test_an_open_extent_stays_open(requant, out):
     requant("convert", DEMO_MODEL, "--shape", "data=-1,1,28,28", "-o", out / "x.onnx")
     assert requant.json("inspect", out / "x.onnx")["inputs"][0]["shape"] == [None, 1, 28, 28]
