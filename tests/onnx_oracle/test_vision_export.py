@@ -19,7 +19,9 @@ def test_operator(one):
 
     arrays, params = one.feed.values(), {f"op_{name}": x for name, x in one.params.items()}
     model, feed = model_of(build, *arrays, params=params, shapes=[x.shape for x in arrays])
-    check_export(model, feed, atol=1e-4)
+    read_back = load(check_export(model, feed, atol=1e-4))
+    for name, value in run(read_back, feed).items():
+        assert_same(value, run(model, feed)[name], atol=1e-4)
 
     with_open_extents = export(model_of(build, *arrays, params=params)[0], checked=False)
     for name, value in run_onnxruntime(with_open_extents, feed).items():

@@ -65,7 +65,11 @@ inline Value Survivors(Translation& t, const Value& counts, const Boxes& boxes,
   Value eligible = t.Transpose(counts, {0, 2, 1});
   if (labels) {
     const Value whole = t.Cast(t.Transpose(*labels, {0, 2, 1}), DType::kInt64);
-    const Value classes = t.Unsqueeze(t.Emit("Unique", {whole}), {1});
+    const Value seen = t.Emit("Mul", {whole, t.Cast(eligible, DType::kInt64)});
+    const Value one = t.Scalar(1, DType::kInt64);
+    const Value end = t.Emit("Add", {t.Reduce("ReduceMax", seen, {}, false), one});
+    const Value classes =
+        t.Unsqueeze(t.Emit("Range", {t.Reduce("ReduceMin", seen, {}, false), end, one}), {1});
     eligible = t.Emit("And", {eligible, t.Emit("Equal", {whole, classes})});
   }
   // ONNX would turn a box that is inside out, where MXNet gives it no area.
