@@ -1,6 +1,6 @@
 import numpy as np
 
-from cli_support import DEMO_MODEL, copy_demo_model, write_model
+from cli_support import DEMO_LAYERS, DEMO_MODEL, copy_demo_model, write_model
 
 
 def test_a_converted_model_gives_the_same_outputs(requant, scores, int8_model, data, out):
@@ -59,6 +59,14 @@ def test_only_a_model_for_another_target_is_warned_of(requant, int8_model, data,
     assert requant.json(*quantize)["warnings"] == []
     assert "may not fuse" in requant(*quantize, "--target", "requant").stderr
     assert "may not fuse" in requant("convert", int8_model, "-o", out / "x.onnx").stderr
+
+
+def test_a_file_in_mxnets_quantized_form_becomes_onnx(requant, data, out):
+    stock = out / "stock-symbol.json"
+    requant("quantize", DEMO_MODEL, "--calib", data.calibration, "--target", "mxnet", "-o", stock)
+    report = requant.json("convert", stock, "--data", data.calibration, "-o", out / "x.onnx")
+    assert report["check"]["outputs"][0]["agreement"] > 0.95
+    assert len(requant.json("inspect", out / "x.onnx")["int8_layers"]) == len(DEMO_LAYERS)
 
 
 def test_a_result_that_cannot_be_checked_says_so(requant, tmp_path, out):

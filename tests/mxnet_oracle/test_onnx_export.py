@@ -9,13 +9,13 @@ from harness.checkpoint import Checkpoint
 from support import NETWORK_ROUNDING, assert_close
 
 STATES = {f"l{layer}_init_{part}": (1, 100) for layer in range(4) for part in "hc"}
-# The shapes of the inputs, and whether the file says enough to do without them.
+# The shapes of the inputs, and whether the file can do without them.
 MODELS = {
     "captcha_crnn_ctc": ({"data": (1, 1, 80, 32), **STATES}, False),
     "cifar_resnet20_v1": ({"data": (2, 3, 32, 32)}, True),
     "cifar_resnet20_v2": ({"data": (2, 3, 32, 32)}, True),
     "imagenet_mobilenet05_int8w": ({"data": (1, 3, 224, 224)}, True),
-    "lffd_plate_small": ({"data": (1, 3, 120, 160)}, True),
+    "lffd_plate_small": ({"data": (1, 3, 480, 640)}, False),
     "mnist_lenet_2015": ({"data": (3, 1, 28, 28)}, True),
     "mnist_lenet_small": ({"data": (3, 1, 28, 28)}, True),
     "mnist_lstm_fused": ({"data": (1, 28, 28)}, False),
