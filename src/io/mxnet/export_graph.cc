@@ -4,7 +4,6 @@
 
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
-#include "operator/nn/window_attrs.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"
 #include "requant/plugin/parameter.h"
@@ -33,7 +32,6 @@ bool NeedsStamp(const Graph& graph) {
     return IsQuantizedOrOurs(node) || FindAddedAttribute(node);
   };
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), is_ours) ||
-         std::any_of(graph.nodes.begin(), graph.nodes.end(), HasOwnWindowAttrs) ||
          std::any_of(graph.outputs.begin(), graph.outputs.end(), is_renamed);
 }
 
@@ -100,6 +98,9 @@ std::optional<std::string> FindAddedAttribute(const Node& node) {
     if (node.op != nullptr && node.attrs.count(key) != 0 && HasEnding(node.op->name, ending))
       return key;
   }
+  const auto convention = node.attrs.find("pooling_convention");
+  if (convention != node.attrs.end() && convention->second == "ceil")
+    return "pooling_convention=ceil";
   return std::nullopt;
 }
 

@@ -64,14 +64,6 @@ int64_t WindowAttrs::PadEnd(const kernel::WindowAxis& axis, int index) const {
   return pad_end.rank() == 0 ? axis.pad : Element("pad_end", pad_end, index, kernel.rank(), 0);
 }
 
-bool HasOwnWindowAttrs(const Node& node) {
-  const auto convention = node.attrs.find("pooling_convention");
-  const bool is_pooling = node.Is("Pooling") || node.Is("_contrib_quantized_pooling");
-  return node.attrs.count("pad_end") != 0 || node.attrs.count("auto_pad") != 0 ||
-         (is_pooling && node.attrs.count("dilate") != 0) ||
-         (convention != node.attrs.end() && convention->second == "ceil");
-}
-
 Shape OutputShape(kernel::Window window, int64_t channels, int count) {
   Shape shape{window.batch, channels};
   for (int index = 0; index < count; ++index) shape.push_back(AxisOf(window, index, count).out);

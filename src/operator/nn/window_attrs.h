@@ -41,9 +41,6 @@ struct WindowAttrs {
       .set_default(kAsGiven)                                  \
       .describe("Replaces pad by what ONNX's attribute of this name gives. Not in MXNet.")
 
-/// Whether a convolution or pooling has attributes that MXNet lacks.
-bool HasOwnWindowAttrs(const Node& node);
-
 /// The window's axis for spatial axis `index` of `count`.
 inline kernel::WindowAxis& AxisOf(kernel::Window& window, int index, int count) {
   return *window.axes()[3 - count + index];
