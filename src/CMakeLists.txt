@@ -27,9 +27,10 @@ requant_add_layer(io ON runtime USES nlohmann_json::nlohmann_json PkgConfig::zip
                                      JPEG::JPEG PNG::PNG onnx_schema)
 requant_add_layer(calibration ON io USES ZLIB::ZLIB)
 set_source_files_properties(calibration/histogram.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+requant_add_layer(report ON calibration)
 
 # These layers have no hot loops, and compile twice as fast this way.
-foreach(layer eager graph operator graph_pass runtime)
+foreach(layer eager graph operator graph_pass runtime report)
   target_compile_options(requant_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 file(GLOB_RECURSE translations CONFIGURE_DEPENDS io/mxnet/*.cc io/onnx/*.cc)

@@ -17,11 +17,11 @@ from accuracy.store import joined
 from harness.array import Array
 
 PER_CHANNEL_OPSET = 13
+onnxruntime.set_default_logger_severity(3)  # errors
 
 
 def run(path: Path, feeds: list[Feed]) -> list[Array]:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0"))
     # Its integer kernels saturate on AVX2. This computes what the file says instead.
     options.add_session_config_entry("session.disable_quant_qdq", "1")

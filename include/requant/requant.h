@@ -11,5 +11,6 @@
 #include "requant/onnx.h"
 #include "requant/ops.h"
 #include "requant/quantize.h"
+#include "requant/report.h"
 #include "requant/session.h"
 #include "requant/tensor.h"

@@ -1,9 +1,11 @@
 """Measuring one model against another."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from requant import _core
+from requant._arguments import FilePath
 from requant._data import Data, Labels, Pictures, Size, open_data
 from requant._model import Model, native_of
 
@@ -54,6 +56,7 @@ def compare(
     data: Data,
     *,
     labels: Labels | None = None,
+    report: FilePath | None = None,
     threads: int = 0,
     batch_size: int | None = None,
     limit: int | None = None,
@@ -67,15 +70,16 @@ def compare(
 ) -> Comparison:
     """Runs both models on `data`, and measures `model` against `reference`.
 
-    `labels` holds one class number a sample: an array, or a file if `data` is a path. The other
-    arguments are as for `quantize`.
+    `labels` holds one class number a sample: an array, or a file if `data` is a path. `report`
+    names an HTML page to write, on error, ranges and time by layer. The other arguments are as for
+    `quantize`.
     """
     pictures = Pictures(
         preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
     )
     source = open_data(data, reference, batch_size, limit, pictures, labels)
     samples, rows, reference_accuracy, accuracy, damage, speed = _core.compare(
-        native_of(reference), native_of(model), source, threads
+        native_of(reference), native_of(model), source, threads, os.fspath(report or "")
     )
     outputs = [OutputError(*row) for row in rows]
     return Comparison(samples, outputs, reference_accuracy, accuracy, damage, Speed(*speed))

@@ -107,9 +107,10 @@ def quantize_model(
     exclude: Sequence[str],
     exclude_ops: Sequence[str],
     threads: int,
-) -> tuple[Model, list[str]]: ...
+    report: str,
+) -> tuple[Model, list[str], str]: ...
 def compare(
-    reference: Model, model: Model, data: DataSource, threads: int, /
+    reference: Model, model: Model, data: DataSource, threads: int, report: str, /
 ) -> tuple[int, list[_ErrorRow], float | None, float | None, list[str], _SpeedRow]: ...
 
 # Eager functions

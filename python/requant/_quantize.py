@@ -1,9 +1,12 @@
 """Making an int8 model from a float one."""
 
+import logging
+import os
 import warnings
 from collections.abc import Iterable, Sequence
 
 from requant import _core
+from requant._arguments import FilePath
 from requant._data import Data, Pictures, Size, open_data
 from requant._model import Model, native_of
 
@@ -17,6 +20,7 @@ def quantize(
     target: str = "requant",
     exclude: str | Iterable[str] = (),
     exclude_ops: str | Iterable[str] = (),
+    report: FilePath | None = None,
     threads: int = 0,
     batch_size: int | None = None,
     limit: int | None = None,
@@ -39,6 +43,7 @@ def quantize(
         target: The runtime that the model is for: requant, mxnet or onnx.
         exclude: Nodes that stay in float.
         exclude_ops: Operators that stay in float.
+        report: An HTML page to write, on error, ranges and time by layer.
         threads: As for `Session`.
         batch_size: Samples in one run.
         limit: Reads at most this many samples, or ready batches.
@@ -49,11 +54,22 @@ def quantize(
         preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
     )
     data = None if calib is None else open_data(calib, model, batch_size, limit, pictures)
-    quantized, messages = _core.quantize_model(
-        native_of(model), data, method, mode, target, _names(exclude), _names(exclude_ops), threads
+    quantized, messages, slowness = _core.quantize_model(
+        native_of(model),
+        data,
+        method,
+        mode,
+        target,
+        _names(exclude),
+        _names(exclude_ops),
+        threads,
+        os.fspath(report or ""),
     )
     for message in messages:
         warnings.warn(message, stacklevel=2)
+    if slowness:
+        # Not a warning, which may be set to raise: what raises must not depend on timing.
+        logging.getLogger("requant").warning("the int8 model is %s", slowness)
     return Model(quantized)
 
 

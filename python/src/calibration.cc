@@ -10,6 +10,7 @@
 #include "bindings.h"
 #include "requant/error.h"
 #include "requant/quantize.h"
+#include "requant/report.h"
 
 namespace requant::python {
 namespace {
@@ -37,7 +38,8 @@ class SignalCheck {
 
 nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string& method,
                         const std::string& mode, const std::string& target, Names exclude,
-                        Names exclude_ops, int threads) {
+                        Names exclude_ops, int threads, const std::string& report) {
+  if (!report.empty()) CheckReportPath(report);
   QuantizeOptions options;
   options.method = ParseCalibrationMethod(method);
   options.mode = ParseQuantizeMode(mode);
@@ -47,12 +49,24 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string&
   options.threads = threads;
   options.on_progress = SignalCheck();
   QuantizeResult result = Released([&] { return Quantize(model, data, options); });
-  return nb::make_tuple(std::move(result.model), result.warnings);
+  const Comparison check = Released([&] {
+                             return Review(model, result, report, {threads, SignalCheck(), "", {}});
+                           }).value_or(Comparison{});
+  for (const std::string& sign : check.damage)
+    result.warnings.push_back("the int8 model is damaged: " + sign);
+  const std::string slowness =
+      check.speed && !check.speed->is_faster() ? ToString(*check.speed) : "";
+  return nb::make_tuple(std::move(result.model), result.warnings, slowness);
 }
 
-nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads) {
+nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
+                        const std::string& report) {
   const CompareOptions options{threads, SignalCheck(), /*measure_speed=*/true};
-  const Comparison result = Released([&] { return Compare(reference, model, data, options); });
+  const Comparison result = Released([&] {
+    return report.empty()
+               ? Compare(reference, model, data, options)
+               : WriteReport(reference, model, data, report, {threads, SignalCheck(), "", {}});
+  });
   nb::list outputs;
   for (const OutputError& error : result.outputs) {
     outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement,
@@ -69,7 +83,7 @@ nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& 
 void BindCalibration(nb::module_& module) {
   using namespace nb::literals;
   module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "method"_a, "mode"_a,
-             "target"_a, "exclude"_a, "exclude_ops"_a, "threads"_a);
+             "target"_a, "exclude"_a, "exclude_ops"_a, "threads"_a, "report"_a);
   module.def("compare", CompareModels);
 }
 

@@ -78,6 +78,7 @@ class Parser {
         "Who runs it: requant, mxnet or onnx (default: by OUT's ending)");
     AddList("--exclude", "NAME", args_.quantize.exclude, "Nodes that stay in float");
     AddList("--exclude-op", "OP", args_.quantize.exclude_ops, "Operators that stay in float");
+    AddReport();
     AddDataFlags();
   }
 
@@ -97,6 +98,7 @@ class Parser {
     Add("--labels", "FILE", args_.data.labels, "Class numbers, as a text table or an .npy");
     Add("--params", "FILE", args_.model.params, "The parameter file of FLOAT");
     Add("--int8-params", "FILE", args_.int8_model.params, "The parameter file of INT8");
+    AddReport();
     AddShapesAndOutputs();
     AddDataFlags();
   }
@@ -169,6 +171,10 @@ class Parser {
       words.erase(found);
     }
     args_.int8_model.outputs = words;
+  }
+
+  void AddReport() {
+    Add("--report", "OUT.html", args_.report, "Write a page on error, ranges and time by layer");
   }
 
   void AddNoFuse() {

@@ -43,6 +43,7 @@ struct Arguments {
   ModelFiles int8_model;
   ShapesByName shapes;
   std::string output;
+  std::string report;
 
   std::string data_path;
   DataOptions data;

@@ -4,7 +4,7 @@
 #include "describe.h"
 #include "model_files.h"
 #include "progress.h"
-#include "requant/compare.h"
+#include "requant/report.h"
 
 namespace requant::cli {
 
@@ -13,8 +13,15 @@ Report CompareCommand(const Arguments& args) {
   const Model model = LoadModel(args.int8_model, args.shapes);
   const auto data = OpenData(args.data_path, reference, args.data);
   Progress progress("comparing");
-  const Comparison comparison = Compare(
-      reference, model, *data, {args.session.threads, progress.callback(), /*measure_speed=*/true});
+  const int threads = args.session.threads;
+  const Comparison comparison =
+      args.report.empty()
+          ? Compare(reference, model, *data, {threads, progress.callback(), /*measure_speed=*/true})
+          : WriteReport(reference, model, *data, args.report,
+                        {threads,
+                         progress.callback(),
+                         ReportTitle(args.int8_model.path, args.model.path),
+                         {}});
 
   Rows rows = {{"samples", std::to_string(comparison.samples)}};
   for (const std::string& line : OutputErrorLines(comparison)) rows.push_back({"output", line});
@@ -24,6 +31,7 @@ Report CompareCommand(const Arguments& args) {
                                  Percent(*comparison.accuracy))});
   }
   for (const auto& row : VerdictRows(comparison)) rows.push_back(row);
+  if (!args.report.empty()) rows.push_back({"report", args.report});
   return {Table(rows, "<<"), ComparisonJson(comparison)};
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 namespace requant::cli {
 namespace {
 
@@ -51,6 +53,11 @@ std::string LayersText(const ModelSummary& summary) {
   return text;
 }
 
+std::string ReportTitle(const std::string& int8_path, const std::string& float_path) {
+  const auto name = [](const std::filesystem::path& path) { return path.filename().string(); };
+  return fmt::format("{} against {}", name(int8_path), name(float_path));
+}
+
 std::vector<std::string> OutputErrorLines(const Comparison& comparison) {
   std::vector<std::string> lines;
   lines.reserve(comparison.outputs.size());
@@ -63,7 +70,7 @@ std::vector<std::string> OutputErrorLines(const Comparison& comparison) {
 Rows VerdictRows(const Comparison& comparison) {
   Rows rows;
   if (comparison.speed) rows.push_back({"speed", ToString(*comparison.speed)});
-  rows.push_back({"verdict", comparison.damage.empty() ? "close to float" : "DAMAGED"});
+  rows.push_back({"verdict", comparison.damage.empty() ? "no damage found" : "DAMAGED"});
   for (const std::string& sign : comparison.damage) rows.push_back({"", sign});
   return rows;
 }

@@ -20,6 +20,9 @@ Json TensorsJson(const std::vector<TensorInfo>& tensors);
 /// As in "20 in int8, 1 in float (conv0)".
 std::string LayersText(const ModelSummary& summary);
 
+/// Names two models by their files, without the folders.
+std::string ReportTitle(const std::string& int8_path, const std::string& float_path);
+
 /// One line an output.
 std::vector<std::string> OutputErrorLines(const Comparison& comparison);
 /// The speed, and whether the model is damaged.

@@ -8,6 +8,7 @@
 #include "progress.h"
 #include "requant/convert.h"
 #include "requant/quantize.h"
+#include "requant/report.h"
 
 namespace requant::cli {
 namespace {
@@ -35,7 +36,11 @@ Report QuantizeCommand(const Arguments& args) {
   if (args.data_path.empty() && args.quantize.method != CalibrationMethod::kNone) {
     throw UsageError("quantize needs typical inputs: give --calib DATA, or else --method none");
   }
+  if (args.data_path.empty() && !args.report.empty()) {
+    throw UsageError("--report needs samples: give --calib DATA");
+  }
   CheckModelOutput(args.output, args.model);
+  if (!args.report.empty()) CheckReportPath(args.report);
 
   const Model model = LoadModel(args.model, args.shapes);
   const QuantizeResult result = QuantizeWithProgress(model, args);
@@ -47,20 +52,23 @@ Report QuantizeCommand(const Arguments& args) {
   const std::vector<std::string> files = Save(result.model, args.output);
   // The last file holds the parameters.
   const auto bytes_after = static_cast<int64_t>(std::filesystem::file_size(files.back()));
+  const std::optional<Comparison> check =
+      Review(model, result, args.report,
+             {args.session.threads, nullptr, ReportTitle(args.output, args.model.path), {}});
 
   Rows rows = {{"wrote", Join(files)},
                {"layers", LayersText(summary)},
                {"size", fmt::format("{} of parameters before, {} after", ByteSize(bytes_before),
                                     ByteSize(bytes_after))}};
-  for (const auto& row : ErrorRows(result.check)) rows.push_back(row);
-  return {Table(rows, "<<"),
-          Json::Object({{"files", files},
-                        {"int8_layers", summary.int8_layers},
-                        {"float_layers", summary.float_layers},
-                        {"bytes_before", bytes_before},
-                        {"bytes_after", bytes_after},
-                        {"check", result.check ? ComparisonJson(*result.check) : Json()},
-                        {"warnings", warnings}})};
+  for (const auto& row : ErrorRows(check)) rows.push_back(row);
+  if (!args.report.empty()) rows.push_back({"report", args.report});
+  return {Table(rows, "<<"), Json::Object({{"files", files},
+                                           {"int8_layers", summary.int8_layers},
+                                           {"float_layers", summary.float_layers},
+                                           {"bytes_before", bytes_before},
+                                           {"bytes_after", bytes_after},
+                                           {"check", check ? ComparisonJson(*check) : Json()},
+                                           {"warnings", warnings}})};
 }
 
 }  // namespace requant::cli

@@ -57,3 +57,30 @@ def test_each_model_has_a_flag_for_its_parameters(requant, int8_model, data, tmp
     flags = ["--data", data.test, "--limit", 5]
     expected = untimed(requant.json("compare", DEMO_MODEL, int8_model, *flags))
     assert untimed(requant.json("compare", *lone, *params, *flags)) == expected
+
+
+def test_both_commands_give_a_verdict_and_a_report(requant, data, out):
+    int8, page = out / "int8-symbol.json", out / "report.html"
+    quantize = ["quantize", DEMO_MODEL, "--calib", data.calibration, "-o", int8, "--limit", 16]
+    for command in (quantize, ["compare", DEMO_MODEL, int8, "--data", data.test, "--limit", 16]):
+        text = requant(*command, "--report", page).stdout
+        assert "no damage found" in text
+        assert "ms against" in text
+        assert "<h1>int8-symbol.json against fashion-symbol.json</h1>" in page.read_text()
+        page.unlink()
+
+
+def test_damage_is_said_plainly(requant, data, out):
+    int8 = out / "int8-symbol.json"
+    np.save(out / "dark.npy", np.load(data.calibration) / 100)
+    requant("quantize", DEMO_MODEL, "--calib", out / "dark.npy", "--method", "naive", "-o", int8)
+    compare = ["compare", DEMO_MODEL, int8, "--data", data.test, "--limit", 50]
+    assert "DAMAGED" in requant(*compare).stdout
+    assert "best class" in requant.json(*compare)["damage"][0]
+
+
+def test_a_report_that_cannot_be_written_stops_quantize_early(fails, data, out):
+    quantize = ["quantize", DEMO_MODEL, "-o", out / "int8-symbol.json", "--report"]
+    assert "missing" in fails(*quantize, out / "missing/x.html", "--calib", data.calibration)
+    assert "needs samples" in fails(*quantize, out / "x.html", "--method", "none", status=2)
+    assert list(out.iterdir()) == []

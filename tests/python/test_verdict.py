@@ -101,3 +101,48 @@ def test_other_values_are_judged_by_sqnr(gain, sign):
 def test_both_models_are_timed(model, int8, calib):
     speed = requant.compare(model, int8, calib[:2]).speed
     assert speed.is_faster == (speed.reference_milliseconds / speed.milliseconds >= 1.05)
+
+
+def test_quantize_warns_of_damage():
+    # The second input is far below one step, and all that the layer reads.
+    data = np.tile([1000, 0.01], (4, 1))
+    with pytest.warns(UserWarning, match="damaged: 'fc_output' has an SQNR"):
+        requant.quantize(layer(np.array([[0.0, 1.0]])), data, method="naive")
+
+
+@pytest.mark.parametrize(
+    ("selection", "shape", "port"),
+    [
+        (lambda net: sym.argmax(net, axis=1, name="pick"), (16, 6), "data"),
+        (lambda net: sym.topk(net, k=2, ret_typ="value", name="pick") * 2, (16, 6), "data"),
+        (lambda net: sym._contrib_box_nms(net, name="pick"), (16, 20, 6), "data"),
+    ],
+)
+def test_errors_are_measured_ahead_of_a_selection(selection, shape, port, rng):
+    data, weight = rng.normal(size=shape), rng.normal(size=(6, 6))
+    plain, model = layer(weight), layer(weight, selection)
+    [expected] = requant.compare(plain, requant.quantize(plain, data, method="naive"), data).outputs
+    [output] = requant.compare(model, requant.quantize(model, data, method="naive"), data).outputs
+    assert output.name == f"ahead of pick: {port}"
+    assert output.sqnr_db == pytest.approx(expected.sqnr_db, abs=0.01)
+
+
+@pytest.mark.parametrize("mode", ["smart", "full"])
+def test_what_a_selection_gathers_is_measured_too(mode, rng):
+    data = sym.var("data", dtype="float32")
+    scores = sym.FullyConnected(data, num_hidden=1, no_bias=True, name="scores")
+    boxes = sym.relu(sym.FullyConnected(data, num_hidden=4, no_bias=True, name="boxes"))
+    mask = sym._greater_scalar(sym.Reshape(scores, shape=(-1,), name="flat"), scalar=0)
+    kept = sym._contrib_boolean_mask(boxes, mask, name="kept")
+    best = sym.take(boxes, sym.argmax(scores, axis=0, name="best"), name="rows")
+    weights = {"scores_weight": rng.normal(size=(1, 8)), "boxes_weight": rng.normal(size=(4, 8))}
+    model = Model.from_symbols([kept, best], weights)
+    samples = rng.normal(size=(2000, 8))
+    int8 = requant.quantize(model, samples, method="naive", mode=mode, batch_size=1000)
+
+    lengths = {len(requant.Session(m).run(samples)["kept_output"]) for m in (model, int8)}
+    assert len(lengths) == 2
+    outputs = requant.compare(model, int8, samples, batch_size=1000).outputs
+    names = {"ahead of kept: data", "ahead of kept: index", "ahead of best: data"}
+    assert {output.name for output in outputs} == names
+    assert min(output.sqnr_db for output in outputs if "index" not in output.name) > 25

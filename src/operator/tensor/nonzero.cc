@@ -1,5 +1,6 @@
 // Operators that find the elements that are not zero, and whose sizes so depend on data.
 
+#include "operator/selects.h"
 #include "operator/tensor/rows.h"
 
 namespace requant {
@@ -64,9 +65,10 @@ void BooleanMask(const OpCall& call) {
 }
 
 void GivesIndices(Op& op) {
-  op.set_attr<FReadsIndices>(EveryInput).set_attr<FInferType>([](const Node& node, const DTypes&) {
-    return DTypes(node.num_outputs, DType::kInt64);
-  });
+  op.set_attr<FSelects>(true)
+      .set_attr<FReadsIndices>(EveryInput)
+      .set_attr<FInferType>(
+          [](const Node& node, const DTypes&) { return DTypes(node.num_outputs, DType::kInt64); });
 }
 
 }  // namespace
@@ -78,6 +80,7 @@ REQUANT_REGISTER_OP(_contrib_boolean_mask)
     .params<MaskParam>()
     .family(Indexes)
     .set_attr<FInferShape>(MaskedShape)
+    .set_attr<FSelects>(true)
     .set_attr<FCompute>(BooleanMask);
 
 REQUANT_REGISTER_OP(_npx_nonzero)

@@ -6,6 +6,7 @@
 
 #include "kernel/cast.h"
 #include "kernel/sequences.h"
+#include "operator/selects.h"
 #include "operator/tensor/reduce.h"
 
 namespace requant {
@@ -124,6 +125,7 @@ std::function<void(Op&)> Orders(FOrders::Type describe) {
         .set_attr<FResourceRequest>([](const OpCall& call) {
           return ScratchPieces::BytesFor<int64_t>(Choice(call).shape.size());
         })
+        .set_attr<FSelects>(true)
         .set_attr<FCompute>(Order);
   };
 }

@@ -1,5 +1,6 @@
 // The reductions of NumPy mode and of ONNX, whose results may have no axis, and argmax and argmin.
 
+#include "operator/selects.h"
 #include "operator/tensor/elementwise.h"
 #include "operator/tensor/reduce.h"
 
@@ -133,6 +134,7 @@ void RegisterPlaceOf(const std::string& extreme, Reduction first, Reduction last
     Op& op = Op::Register((numpy ? "_npi_arg" : "arg") + extreme);
     op.describe(Format("The place of the {}imum, {}.", extreme,
                        numpy ? "as int64" : "in the data's type"))
+        .set_attr<FSelects>(true)
         .params<PlaceParam>()
         .family(Reduces([=](const Node& node) {
           const auto& param = node.param<PlaceParam>();
@@ -155,6 +157,7 @@ void RegisterPlaceOf(const std::string& extreme, Reduction first, Reduction last
 
 REQUANT_REGISTER_OP(argmax_channel)
     .describe("The place of the maximum along axis 1, in the data's type.")
+    .set_attr<FSelects>(true)
     .family(Reduces([](const Node&) {
       return Reducing{Reduction::kFirstMaxAt, Shape{1}};
     }));

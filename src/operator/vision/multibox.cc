@@ -1,6 +1,7 @@
 // The anchors of an SSD, and its detections.
 
 #include "kernel/boxes.h"
+#include "operator/selects.h"
 #include "operator/vision/box_params.h"
 
 namespace requant {
@@ -143,6 +144,7 @@ REQUANT_REGISTER_OP(_contrib_MultiBoxDetection)
     .inputs({"cls_prob", "loc_pred", "anchor"})
     .params<MultiBoxDetectionParam>()
     .ignore_attrs({"background_id"})  // As MXNet does: class 0 is the background.
+    .set_attr<FSelects>(true)
     .set_attr<FInferShape>(DetectionShape)
     .set_attr<FInferType>(FloatTypes)
     .set_attr<FResourceRequest>([](const OpCall& call) {

@@ -1,7 +1,12 @@
 // The regions that the first stage of a Faster R-CNN proposes. Its corners are pixels of the box.
 
 #include "kernel/boxes.h"
+<<<<<<< HEAD
 #include "operator/vision/box_params.h"
+=======
+#include "operator/common.h"
+#include "operator/selects.h"
+>>>>>>> 38c1085 (Write a report on error, ranges and time by layer)
 
 namespace requant {
 
@@ -116,6 +121,7 @@ void Proposes(Op& op) {
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FResourceRequest>(
           [](const OpCall& call) { return ScratchPieces::BytesFor<Detection>(RegionCount(call)); })
+      .set_attr<FSelects>(true)
       .set_attr<FCompute>(Proposal);
 }
 

@@ -1,0 +1,168 @@
+// Gathers what a report shows.
+
+#include "requant/report.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "calibration/batches.h"
+#include "core/threads.h"
+#include "graph/inference.h"
+#include "graph_pass/passes.h"
+#include "io/output_file.h"
+#include "report/findings.h"
+#include "requant/session.h"
+
+namespace requant {
+namespace {
+
+/// Hands batches on, and keeps the first within a bound on memory.
+class FirstSamples final : public DataSource {
+ public:
+  explicit FirstSamples(DataSource& source) : source_(source) {}
+
+  std::optional<Batch> Next() override {
+    constexpr int64_t kMostSamples = 8;
+    constexpr size_t kMostBytes = size_t{64} << 20;
+    std::optional<Batch> batch = source_.Next();
+    if (!batch || count >= kMostSamples || bytes_ >= kMostBytes) return batch;
+    count += std::max<int64_t>(SampleCount(*batch), 1);
+    batches.push_back({{}, {}, batch->origin});
+    for (const auto& [name, tensor] : batch->feed) {
+      batches.back().feed[name] = tensor.Clone();
+      bytes_ += tensor.bytes();
+    }
+    return batch;
+  }
+  std::optional<int64_t> size() const override { return source_.size(); }
+
+  std::vector<Batch> batches;
+  int64_t count = 0;
+
+ private:
+  DataSource& source_;
+  size_t bytes_ = 0;
+};
+
+/// The least time of each step in a few runs.
+std::vector<StepProfile> LeastTimes(const Model& model, const Feed& feed, int threads) {
+  constexpr int kRuns = 4;
+  const Session session(model, {threads});
+  std::vector<StepProfile> least = session.Profile(feed);
+  for (int run = 1; run < kRuns; ++run) {
+    const std::vector<StepProfile> steps = session.Profile(feed);
+    for (size_t index = 0; index < std::min(steps.size(), least.size()); ++index) {
+      least[index].milliseconds = std::min(least[index].milliseconds, steps[index].milliseconds);
+    }
+  }
+  return least;
+}
+
+/// The layers in their order, and then the other operators.
+std::vector<StepTime> TimeSteps(const Model& reference, const Model& model, const Feed& feed,
+                                int threads) {
+  std::vector<StepTime> times;
+  std::map<std::pair<bool, std::string>, size_t> places;
+  const auto entry = [&](const StepProfile& step) -> StepTime& {
+    const Op* op = Op::Find(step.op);
+    const bool is_layer = op != nullptr && op->attr<FWeights>() != nullptr;
+    const std::string& name = is_layer ? step.name : step.op;
+    const auto [place, is_new] = places.try_emplace({is_layer, name}, times.size());
+    if (is_new) times.push_back({name, is_layer, is_layer ? step.kernel : ""});
+    return times[place->second];
+  };
+  for (const StepProfile& step : LeastTimes(model, feed, threads)) {
+    entry(step).milliseconds += step.milliseconds;
+  }
+  for (const StepProfile& step : LeastTimes(reference, feed, threads)) {
+    entry(step).reference_milliseconds += step.milliseconds;
+  }
+  std::stable_partition(times.begin(), times.end(),
+                        [](const StepTime& time) { return time.is_layer; });
+  return times;
+}
+
+std::string ReasonFromGraph(const Node& node) {
+  const auto* twin = AttrOf<FQuantizedOp>(node);
+  if (twin == nullptr) return "its operator has no int8 form";
+  if (!(*twin)(node)) return "it has no int8 form with these attributes";
+  const auto* need = AttrOf<FQuantizable>(node);
+  return need != nullptr && *need == QuantizeType::kMust
+             ? "the file does not say why; it has an int8 form"
+             : "its int8 form pays only between int8 neighbours";
+}
+
+/// Adds the nodes that compute floats from data, and for which no reason was given.
+std::vector<FloatNode> FloatNodes(const Graph& graph, std::vector<FloatNode> nodes) {
+  std::set<std::string> explained;
+  for (const FloatNode& node : nodes) explained.insert(node.name);
+  const EdgeMap<DType> types = InferTypes(graph);
+  std::vector<bool> reads_data(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    reads_data[id] = node.is_input();
+    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
+      if (reads_data[node.inputs[input].node] && !Holds<FReadsOnlyShape>(node, input)) {
+        reads_data[id] = true;
+      }
+    }
+    if (node.op != nullptr && reads_data[id] && types[{id, 0}] == DType::kFloat32 &&
+        !IsQuantized(node) && !node.Is("_contrib_dequantize") && explained.count(node.name) == 0) {
+      nodes.push_back({node.name, node.op->name, ReasonFromGraph(node)});
+    }
+  }
+  return nodes;
+}
+
+}  // namespace
+
+void CheckReportPath(const std::string& path) {
+  // So that a slip cannot overwrite a model or data.
+  if (const auto ending = std::filesystem::path(path).extension();
+      ending != ".html" && ending != ".htm") {
+    Fail("{}: a report is a web page. Give it a name that ends in .html", path);
+  }
+  CheckWritable(path);
+}
+
+Comparison WriteReport(const Model& reference, const Model& model, DataSource& data,
+                       const std::string& path, const ReportOptions& options) {
+  CheckReportPath(path);
+  const CompareOptions compare{options.threads, options.on_progress, /*measure_speed=*/true};
+  FirstSamples first(data);
+  Findings findings;
+  findings.title = options.title;
+  findings.comparison = Compare(reference, model, first, compare);
+  findings.reference = Inspect(reference);
+  findings.model = Inspect(model);
+  findings.threads = ResolveThreadCount(options.threads);
+  findings.layer_samples = first.count;
+  findings.layers = MeasureLayers(reference.graph(), model.graph(), first.batches, compare);
+  findings.times = TimeSteps(reference, model, first.batches.front().feed, options.threads);
+  findings.float_nodes = FloatNodes(Simplify(model.graph()), options.left_in_float);
+
+  OutputFile file(path);
+  file.Write(ReportPage(findings));
+  OutputFile::Commit({&file});
+  return findings.comparison;
+}
+
+std::optional<Comparison> Review(const Model& model, const QuantizeResult& result,
+                                 const std::string& report_path, ReportOptions options) {
+  std::optional<Comparison> check = result.check;
+  if (!check || result.check_samples.empty()) {
+    if (!report_path.empty()) Fail("a report needs samples. Give calibration data");
+  } else if (report_path.empty()) {
+    check->speed = CompareSpeed(model, result.model, result.check_samples[0].feed, options.threads);
+  } else {
+    options.left_in_float = result.left_in_float;
+    check->speed =
+        WriteReport(model, result.model, *OpenData(result.check_samples), report_path, options)
+            .speed;
+  }
+  return check;
+}
+
+}  // namespace requant
