@@ -53,6 +53,9 @@ struct GoalOutcome {
   int trials = 0;
 };
 
+/// As in "missed after 3 trials: SQNR 31.4 dB".
+std::string ToString(const GoalOutcome& outcome);
+
 struct QuantizeOptions {
   CalibrationMethod method = CalibrationMethod::kAuto;
   QuantizeMode mode = QuantizeMode::kSmart;

@@ -1,17 +1,20 @@
 """Quantizes MXNet models to int8, and runs them."""
 
 from requant import _core, mxnet, ops, sym
+from requant._calibration import Calibration, calibrate
 from requant._compare import Comparison, OutputError, Speed, compare
 from requant._core import Error, QTensor
 from requant._model import Model, ModelSummary, TensorInfo, load, load_plugin
-from requant._quantize import quantize
+from requant._quantize import GoalMissedError, quantize
 from requant._session import Session
 
 __version__: str = _core.version()
 
 __all__ = [
+    "Calibration",
     "Comparison",
     "Error",
+    "GoalMissedError",
     "Model",
     "ModelSummary",
     "OutputError",
@@ -19,6 +22,7 @@ __all__ = [
     "Session",
     "Speed",
     "TensorInfo",
+    "calibrate",
     "compare",
     "load",
     "load_plugin",

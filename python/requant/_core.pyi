@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, final, overload
@@ -98,17 +98,43 @@ def open_iterator(batches: Iterator[tuple[str, dict[str, ArrayLike]]], /) -> Dat
 
 # Calibration
 
-def quantize_model(
-    model: Model,
-    data: DataSource | None,
+_Ranges: TypeAlias = dict[str, tuple[float, float]]
+_Missed: TypeAlias = tuple[str, float | None, float | None]
+
+class Calibration:
+    @staticmethod
+    def load(path: str, /) -> Calibration: ...
+    def save(self, path: str, /) -> None: ...
+    def merged_with(self, other: Calibration, /) -> Calibration: ...
+    def samples(self) -> int: ...
+
+class QuantizeOptions:
+    statistics: Calibration | None
+    ranges: _Ranges
+    def set_goal(
+        self,
+        min_sqnr_db: float | None,
+        drop: Callable[[Model], float] | None,
+        max_drop: float,
+        max_seconds: float,
+        max_trials: int,
+    ) -> None: ...
+
+def gather(model: Model, data: DataSource, threads: int, /) -> Calibration: ...
+def quantize_options(
     method: str,
     mode: str,
     target: str,
     exclude: Sequence[str],
     exclude_ops: Sequence[str],
     threads: int,
-    report: str,
-) -> tuple[Model, list[str], str]: ...
+    /,
+) -> QuantizeOptions: ...
+def quantize_model(
+    model: Model, data: DataSource | None, options: QuantizeOptions, report: str
+) -> tuple[Model, list[str], str, _Ranges, _Missed | None]: ...
+def load_ranges(path: str, /) -> _Ranges: ...
+def save_ranges(ranges: _Ranges, path: str, /) -> None: ...
 def compare(
     reference: Model, model: Model, data: DataSource, threads: int, report: str, /
 ) -> tuple[int, list[_ErrorRow], float | None, float | None, list[str], _SpeedRow]: ...

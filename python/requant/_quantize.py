@@ -3,12 +3,23 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from requant import _core
 from requant._arguments import FilePath
+from requant._calibration import Calibration
 from requant._data import Data, Pictures, Size, open_data
 from requant._model import Model, native_of
+
+
+class GoalMissedError(_core.Error):
+    """No model met the goal. `model` is the best that was found, with its SQNR and its drop."""
+
+    def __init__(self, model: Model, text: str, sqnr_db: float | None, drop: float | None) -> None:
+        super().__init__(f"the goal was {text}. This error's `model` is the best that was found")
+        self.model = model
+        self.sqnr_db = sqnr_db
+        self.drop = drop
 
 
 def quantize(
@@ -21,6 +32,14 @@ def quantize(
     exclude: str | Iterable[str] = (),
     exclude_ops: str | Iterable[str] = (),
     report: FilePath | None = None,
+    statistics: Calibration | None = None,
+    ranges: FilePath | Mapping[str, tuple[float, float]] | None = None,
+    save_ranges: FilePath | None = None,
+    min_sqnr: float | None = None,
+    metric: Callable[[Model], float] | None = None,
+    max_drop: float | None = None,
+    max_seconds: float = 600,
+    max_trials: int = 100,
     threads: int = 0,
     batch_size: int | None = None,
     limit: int | None = None,
@@ -44,6 +63,13 @@ def quantize(
         exclude: Nodes that stay in float.
         exclude_ops: Operators that stay in float.
         report: An HTML page to write, on error, ranges and time by layer.
+        statistics: From `calibrate`, in place of `calib` or in addition to it.
+        ranges: Those to take in place of the chosen ones: a file, or (min, max) by tensor name.
+        save_ranges: A JSON file to write the ranges to.
+        min_sqnr: Layers get more precision until each output has so many dB, or else
+            `GoalMissedError` is raised.
+        metric, max_drop: Likewise, until `metric(int8)` is at most so far below `metric(model)`.
+        max_seconds, max_trials: No further model is tried after either.
         threads: As for `Session`.
         batch_size: Samples in one run.
         limit: Reads at most this many samples, or ready batches.
@@ -54,23 +80,37 @@ def quantize(
         preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
     )
     data = None if calib is None else open_data(calib, model, batch_size, limit, pictures)
-    quantized, messages, slowness = _core.quantize_model(
-        native_of(model),
-        data,
-        method,
-        mode,
-        target,
-        _names(exclude),
-        _names(exclude_ops),
-        threads,
-        os.fspath(report or ""),
+    options = _core.quantize_options(
+        method, mode, target, _names(exclude), _names(exclude_ops), threads
     )
+    if statistics is not None:
+        options.statistics = statistics._native
+    if ranges is not None:
+        options.ranges = (
+            dict(ranges) if isinstance(ranges, Mapping) else _core.load_ranges(os.fspath(ranges))
+        )
+    if (metric is None) != (max_drop is None):
+        raise _core.Error("metric and max_drop go together. Give both, or neither")
+    if metric is not None or min_sqnr is not None:
+        drop = None if metric is None else _drop_from(metric(model), metric)
+        options.set_goal(min_sqnr, drop, max_drop or 0, max_seconds, max_trials)
+    quantized, messages, slowness, chosen, missed = _core.quantize_model(
+        native_of(model), data, options, os.fspath(report or "")
+    )
+    if save_ranges is not None:
+        _core.save_ranges(chosen, os.fspath(save_ranges))
     for message in messages:
         warnings.warn(message, stacklevel=2)
     if slowness:
         # Not a warning, which may be set to raise: what raises must not depend on timing.
         logging.getLogger("requant").warning("the int8 model is %s", slowness)
+    if missed is not None:
+        raise GoalMissedError(Model(quantized), *missed)
     return Model(quantized)
+
+
+def _drop_from(score: float, metric: Callable[[Model], float]) -> Callable[[_core.Model], float]:
+    return lambda candidate: float(score - metric(Model(candidate)))
 
 
 def _names(names: str | Iterable[str]) -> list[str]:

@@ -1,6 +1,9 @@
 // Quantizing and comparing: the long calls, which Ctrl-C stops.
 
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -36,10 +39,9 @@ class SignalCheck {
   Clock::time_point due_;
 };
 
-nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string& method,
-                        const std::string& mode, const std::string& target, Names exclude,
-                        Names exclude_ops, int threads, const std::string& report) {
-  if (!report.empty()) CheckReportPath(report);
+QuantizeOptions OptionsOf(const std::string& method, const std::string& mode,
+                          const std::string& target, Names exclude, Names exclude_ops,
+                          int threads) {
   QuantizeOptions options;
   options.method = ParseCalibrationMethod(method);
   options.mode = ParseQuantizeMode(mode);
@@ -48,6 +50,19 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string&
   options.exclude_ops = std::move(exclude_ops);
   options.threads = threads;
   options.on_progress = SignalCheck();
+  return options;
+}
+
+void SetGoal(QuantizeOptions& options, std::optional<double> min_sqnr_db,
+             const std::function<double(Model)>& drop, double max_drop, double max_seconds,
+             int max_trials) {
+  options.goal = {min_sqnr_db, drop, max_drop, max_seconds, max_trials};
+}
+
+nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOptions& options,
+                        const std::string& report) {
+  if (!report.empty()) CheckReportPath(report);
+  const int threads = options.threads;
   QuantizeResult result = Released([&] { return Quantize(model, data, options); });
   const Comparison check = Released([&] {
                              return Review(model, result, report, {threads, SignalCheck(), "", {}});
@@ -56,7 +71,11 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const std::string&
     result.warnings.push_back("the int8 model is damaged: " + sign);
   const std::string slowness =
       check.speed && !check.speed->is_faster() ? ToString(*check.speed) : "";
-  return nb::make_tuple(std::move(result.model), result.warnings, slowness);
+  nb::object missed = nb::none();
+  if (result.goal && !result.goal->is_met) {
+    missed = nb::make_tuple(ToString(*result.goal), result.goal->sqnr_db, result.goal->drop);
+  }
+  return nb::make_tuple(std::move(result.model), result.warnings, slowness, result.ranges, missed);
 }
 
 nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
@@ -82,8 +101,23 @@ nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& 
 
 void BindCalibration(nb::module_& module) {
   using namespace nb::literals;
-  module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "method"_a, "mode"_a,
-             "target"_a, "exclude"_a, "exclude_ops"_a, "threads"_a, "report"_a);
+  nb::class_<Calibration>(module, "Calibration")
+      .def_static("load", &Calibration::Load, WithoutGil())
+      .def("save", &Calibration::Save, WithoutGil())
+      .def("merged_with", &Calibration::MergedWith, WithoutGil())
+      .def("samples", &Calibration::samples);
+  module.def("gather", [](const Model& model, DataSource& data, int threads) {
+    return Released([&] { return Calibration::Gather(model, data, threads, SignalCheck()); });
+  });
+  nb::class_<QuantizeOptions>(module, "QuantizeOptions")
+      .def_rw("statistics", &QuantizeOptions::statistics)
+      .def_rw("ranges", &QuantizeOptions::ranges)
+      .def("set_goal", SetGoal, "min_sqnr_db"_a.none(), "drop"_a.none(), "max_drop"_a,
+           "max_seconds"_a, "max_trials"_a);
+  module.def("quantize_options", OptionsOf);
+  module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "options"_a, "report"_a);
+  module.def("load_ranges", LoadRanges);
+  module.def("save_ranges", SaveRanges);
   module.def("compare", CompareModels);
 }
 

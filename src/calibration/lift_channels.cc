@@ -14,11 +14,15 @@ float Env(const char* name, float otherwise) {
   const char* v = std::getenv(name);
   return v ? std::atof(v) : otherwise;
 }
-/// A lifted channel keeps room for values this much beyond those of calibration.
-const float kHeadroom = Env("HEAD", 1.25F);
 /// Without a reader that says what a channel is worth, it may just have been quiet in calibration.
 const float kMostBlindLift = Env("BLIND", 16);
 const float kMostLift = Env("MOST", 1024);
+
+/// A lifted channel keeps room for values so many times those of calibration. The fewer the
+/// samples, the further the next one may go: the largest of n grows as ln n.
+float HeadroomAfter(int64_t samples) {
+  return std::clamp(Env("HEAD", 7) / std::log(static_cast<float>(samples) + 1), 1.25F, 3.0F);
+}
 
 /// The factor at which a channel would just fill a range.
 float RoomFor(Range channel, Range range) {
@@ -52,13 +56,14 @@ class Lifts {
 
   /// Empty if all are 1.
   std::vector<float> Of(Edge tensor) const {
+    const float headroom = HeadroomAfter(statistics_.samples);
     std::vector<float> gains;
     for (const int group : links_.groups(tensor)) {
       const float wish = std::isinf(wishes_[group]) ? kMostBlindLift : wishes_[group];
       const bool stays =
           group == ChannelLinks::kFixed || !is_rounded_[group] || std::isinf(room_[group]);
-      gains.push_back(
-          stays ? 1 : std::clamp(std::min(room_[group] / kHeadroom, wish), 1.0F, kMostLift));
+      gains.push_back(stays ? 1
+                            : std::clamp(std::min(room_[group] / headroom, wish), 1.0F, kMostLift));
     }
     if (std::all_of(gains.begin(), gains.end(), [](float gain) { return gain == 1; }))
       gains.clear();

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "requant/plugin/format.h"
+
 namespace requant {
 namespace {
 
@@ -33,6 +35,14 @@ bool IsCloser(const Goal& goal, const GoalOutcome& a, const GoalOutcome& b) {
 }
 
 }  // namespace
+
+std::string ToString(const GoalOutcome& outcome) {
+  std::string text = Format("{} after {} trial{}", outcome.is_met ? "met" : "missed",
+                            outcome.trials, outcome.trials == 1 ? "" : "s");
+  if (outcome.sqnr_db) text += Format(", with an SQNR of {:.1f} dB", *outcome.sqnr_db);
+  if (outcome.drop) text += Format(", with a drop of {:.4g}", *outcome.drop);
+  return text;
+}
 
 Trial PursueGoal(const Goal& goal, const Builder& builder, const Repairs& start, const Model& first,
                  Repairer& repairer, const std::function<Comparison(const Model&)>& check) {

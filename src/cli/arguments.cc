@@ -38,6 +38,7 @@ class Parser {
     app_.get_formatter()->column_width(34);
     app_.footer("`requant COMMAND --help` lists the flags of a command.");
     DeclareQuantize();
+    DeclareCalibrate();
     DeclareRun();
     DeclareCompare();
     DeclareConvert();
@@ -54,7 +55,8 @@ class Parser {
       return std::nullopt;
     }
     if (args_.command == nullptr) {
-      throw UsageError("name a command: quantize, run, compare, convert, inspect, bench or ops");
+      throw UsageError(
+          "name a command: quantize, calibrate, run, compare, convert, inspect, bench or ops");
     }
     SettleOutputs();
     args_.shapes = ParseShapes(shapes_);
@@ -78,7 +80,30 @@ class Parser {
         "Who runs it: requant, mxnet or onnx (default: by OUT's ending)");
     AddList("--exclude", "NAME", args_.quantize.exclude, "Nodes that stay in float");
     AddList("--exclude-op", "OP", args_.quantize.exclude_ops, "Operators that stay in float");
+    AddList("--stats", "FILE", args_.statistics_paths, "Statistics that `calibrate` wrote");
+    Add("--ranges", "FILE", args_.ranges_path, "Ranges to take in place of the chosen ones");
+    Add("--save-ranges", "FILE", args_.saved_ranges_path, "Write the ranges as JSON");
+    AddGoalFlags();
     AddReport();
+    AddDataFlags();
+  }
+
+  void AddGoalFlags() {
+    AddNumber("--min-sqnr", "DB", args_.goal.min_sqnr_db,
+              "Repair until every output has this SQNR");
+    AddNumber("--max-drop", "POINTS", args_.max_drop, "Repair until accuracy drops by no more");
+    Add("--labels", "FILE", args_.data.labels, "Class numbers for --max-drop");
+    Add("--data", "DATA", args_.check_path, "What those label (default: the calibration data)");
+    AddNumber("--max-seconds", "S", args_.goal.max_seconds, "Stop repairing then (default: 600)");
+    AddCount("--max-trials", 1, args_.goal.max_trials, "Or after so many models (default: 100)");
+  }
+
+  void DeclareCalibrate() {
+    AddCommand("calibrate", "Gather or merge statistics for quantize", CalibrateCommand);
+    AddModel();
+    Add("--calib", "DATA", args_.data_path, "Typical inputs");
+    AddList("--stats", "FILE", args_.statistics_paths, "Earlier statistics, to be merged");
+    AddOutputFile("OUT.npz", "Gets the statistics");
     AddDataFlags();
   }
 
@@ -208,6 +233,16 @@ class Parser {
       target = ParseCount(flag, word, least);
     };
     command_->add_option_function<std::string>(flag, store, help)->type_name("N");
+  }
+
+  template <class Number>
+  void AddNumber(const std::string& flag, const std::string& placeholder, Number& target,
+                 const std::string& help) {
+    const auto store = [flag, &target](const double& value) {
+      if (!std::isfinite(value)) throw UsageError(flag + " must be a finite number");
+      target = value;
+    };
+    command_->add_option_function<double>(flag, store, help)->type_name(placeholder);
   }
 
   CLI::Option* AddList(const std::string& flag, const std::string& placeholder, Words& target,

@@ -49,6 +49,12 @@ struct Arguments {
   DataOptions data;
 
   QuantizeOptions quantize;
+  std::vector<std::string> statistics_paths;
+  std::string ranges_path;
+  std::string saved_ranges_path;
+  std::optional<double> max_drop;  ///< In points of accuracy.
+  Goal goal;                       ///< Without a measure of the drop.
+  std::string check_path;
 
   std::vector<std::string> inputs;  ///< Each is FILE or NAME=FILE.
 

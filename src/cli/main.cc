@@ -26,6 +26,7 @@ void Execute(const Arguments& args) {
   for (const std::string& plugin : args.plugins) LoadPlugin(plugin);
   const Report report = args.command(args);
   Print(args.json ? report.json.Dump() + "\n" : report.text);
+  if (!report.failure.empty()) throw Error(report.failure);
 }
 
 int Complain(const char* message, int exit_code) {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cmath>
 #include <filesystem>
 
 #include "commands.h"
@@ -13,18 +14,51 @@
 namespace requant::cli {
 namespace {
 
+/// In points of accuracy.
+double DropOf(const Model& reference, const Model& model, const Arguments& args) {
+  const std::string& path = args.check_path.empty() ? args.data_path : args.check_path;
+  const Comparison check = Compare(reference, model, *OpenData(path, reference, args.data),
+                                   {args.session.threads, nullptr});
+  if (!check.accuracy || !check.reference_accuracy) {
+    throw Error(
+        "--max-drop needs --labels, and an output with a score for each class. Without them, use "
+        "--min-sqnr");
+  }
+  // So that a drop of just the limit does not miss it by a rounding.
+  return std::round(1e8 * (*check.reference_accuracy - *check.accuracy)) / 1e6;
+}
+
 QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
-  const auto data = args.data_path.empty() ? nullptr : OpenData(args.data_path, model, args.data);
+  DataOptions unlabelled = args.data;
+  if (!args.check_path.empty()) unlabelled.labels.clear();
+  const auto data = args.data_path.empty() ? nullptr : OpenData(args.data_path, model, unlabelled);
   Progress progress("calibrating");
   QuantizeOptions options = args.quantize;
   options.threads = args.session.threads;
   options.on_progress = progress.callback();
+  options.statistics = LoadStatistics(args.statistics_paths);
+  if (!args.ranges_path.empty()) options.ranges = LoadRanges(args.ranges_path);
+  if (args.max_drop || args.goal.min_sqnr_db) options.goal = args.goal;
+  if (args.max_drop) {
+    options.goal->max_drop = *args.max_drop;
+    options.goal->drop = [&](const Model& quantized) { return DropOf(model, quantized, args); };
+  }
   return Quantize(model, data.get(), options);
 }
 
-Rows ErrorRows(const std::optional<Comparison>& check) {
+Json GoalJson(const std::optional<GoalOutcome>& goal) {
+  if (!goal) return {};
+  return Json::Object({{"is_met", goal->is_met},
+                       {"sqnr_db", goal->sqnr_db},
+                       {"drop", goal->drop},
+                       {"trials", goal->trials}});
+}
+
+Rows ErrorRows(const std::optional<Comparison>& check, bool is_held_out) {
   if (!check) return {{"error", "not measured, for lack of data. `requant compare` measures it"}};
-  Rows rows = {{"error", "against float, on " + Counted(check->samples, "calibration sample")}};
+  Rows rows = {{"error", "against float, on " +
+                             Counted(check->samples,
+                                     is_held_out ? "held-out sample" : "calibration sample")}};
   for (const std::string& line : OutputErrorLines(*check)) rows.push_back({"", line});
   for (const auto& row : VerdictRows(*check)) rows.push_back(row);
   return rows;
@@ -33,7 +67,8 @@ Rows ErrorRows(const std::optional<Comparison>& check) {
 }  // namespace
 
 Report QuantizeCommand(const Arguments& args) {
-  if (args.data_path.empty() && args.quantize.method != CalibrationMethod::kNone) {
+  if (args.data_path.empty() && args.statistics_paths.empty() && args.ranges_path.empty() &&
+      args.quantize.method != CalibrationMethod::kNone) {
     throw UsageError("quantize needs typical inputs: give --calib DATA, or else --method none");
   }
   if (args.data_path.empty() && !args.report.empty()) {
@@ -50,6 +85,7 @@ Report QuantizeCommand(const Arguments& args) {
   const ModelSummary summary = Inspect(result.model);
   const int64_t bytes_before = Inspect(model).parameter_bytes;
   const std::vector<std::string> files = Save(result.model, args.output);
+  if (!args.saved_ranges_path.empty()) SaveRanges(result.ranges, args.saved_ranges_path);
   // The last file holds the parameters.
   const auto bytes_after = static_cast<int64_t>(std::filesystem::file_size(files.back()));
   const std::optional<Comparison> check =
@@ -60,15 +96,21 @@ Report QuantizeCommand(const Arguments& args) {
                {"layers", LayersText(summary)},
                {"size", fmt::format("{} of parameters before, {} after", ByteSize(bytes_before),
                                     ByteSize(bytes_after))}};
-  for (const auto& row : ErrorRows(check)) rows.push_back(row);
+  for (const auto& row : ErrorRows(check, result.check_is_held_out)) rows.push_back(row);
+  if (result.goal) rows.push_back({"goal", ToString(*result.goal)});
   if (!args.report.empty()) rows.push_back({"report", args.report});
-  return {Table(rows, "<<"), Json::Object({{"files", files},
-                                           {"int8_layers", summary.int8_layers},
-                                           {"float_layers", summary.float_layers},
-                                           {"bytes_before", bytes_before},
-                                           {"bytes_after", bytes_after},
-                                           {"check", check ? ComparisonJson(*check) : Json()},
-                                           {"warnings", warnings}})};
+  return {Table(rows, "<<"),
+          Json::Object({{"files", files},
+                        {"int8_layers", summary.int8_layers},
+                        {"float_layers", summary.float_layers},
+                        {"bytes_before", bytes_before},
+                        {"bytes_after", bytes_after},
+                        {"check", check ? ComparisonJson(*check) : Json()},
+                        {"goal", GoalJson(result.goal)},
+                        {"warnings", warnings}}),
+          result.goal && !result.goal->is_met
+              ? "the goal was " + ToString(*result.goal) + ". The best model was written"
+              : ""};
 }
 
 }  // namespace requant::cli

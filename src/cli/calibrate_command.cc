@@ -1,0 +1,35 @@
+#include "commands.h"
+#include "model_files.h"
+#include "progress.h"
+#include "requant/calibration.h"
+#include "text.h"
+
+namespace requant::cli {
+
+std::optional<Calibration> LoadStatistics(const std::vector<std::string>& paths) {
+  std::optional<Calibration> all;
+  for (const std::string& path : paths) {
+    const Calibration part = Calibration::Load(path);
+    all = all ? all->MergedWith(part) : part;
+  }
+  return all;
+}
+
+Report CalibrateCommand(const Arguments& args) {
+  if (args.data_path.empty() && args.statistics_paths.empty()) {
+    throw UsageError("calibrate needs --calib DATA, or --stats FILE... to merge");
+  }
+  const Model model = LoadModel(args.model, args.shapes);
+  std::optional<Calibration> all = LoadStatistics(args.statistics_paths);
+  if (!args.data_path.empty()) {
+    Progress progress("calibrating");
+    const Calibration own = Calibration::Gather(model, *OpenData(args.data_path, model, args.data),
+                                                args.session.threads, progress.callback());
+    all = all ? all->MergedWith(own) : own;
+  }
+  all->Save(args.output);
+  return {Table({{"wrote", args.output}, {"from", Counted(all->samples(), "sample")}}, "<<"),
+          Json::Object({{"files", std::vector{args.output}}, {"samples", all->samples()}})};
+}
+
+}  // namespace requant::cli

@@ -1,0 +1,148 @@
+"""What the default method mends by itself. B39 to B46 are rows of the list of known faults."""
+
+import numpy as np
+import pytest
+
+import requant
+from requant import sym
+
+
+def run(model, x):
+    return next(iter(requant.Session(model).run({"data": np.float32(x)}).values()))
+
+
+def build(outputs, **params):
+    return requant.Model.from_symbols(outputs, {k: np.float32(v) for k, v in params.items()})
+
+
+def conv(data, name, filters, kernel=1, **attrs):
+    return sym.Convolution(
+        data, num_filter=filters, kernel=(kernel, kernel), no_bias=True, name=name, **attrs
+    )
+
+
+def dense(data, name, outputs):
+    return sym.FullyConnected(data, num_hidden=outputs, no_bias=True, name=name)
+
+
+def pixels(*channels):
+    return np.float32(channels).T.reshape(-1, len(channels), 1, 1)
+
+
+def all_int8(model, calib, **options):
+    int8 = requant.quantize(model, calib, **options)
+    assert int8.summary().float_layers == []
+    return int8
+
+
+def sqnr(model, int8, x):
+    expected = run(model, x)
+    return 10 * np.log10(np.sum(expected**2) / np.sum((expected - run(int8, x)) ** 2))
+
+
+def test_b39_depthwise_channels_of_unlike_sizes():
+    depthwise = conv(sym.var("data"), "dw", 2, num_group=2)
+    weight, x = np.reshape([10, 0.01], (2, 1, 1, 1)), pixels(1, 1)
+    alone = all_int8(build(depthwise, dw_weight=weight), [x])
+    np.testing.assert_allclose(run(alone, x).ravel(), [10, 0.01], rtol=0.01)
+
+    both = build(conv(sym.relu(depthwise), "pw", 1), dw_weight=weight, pw_weight=pixels(0.1, 100))
+    assert run(all_int8(both, [x]), x).item() == pytest.approx(2, abs=0.05)
+
+
+def test_b40_an_outlier_after_silu():
+    data = sym.var("data")
+    model = build(dense(sym.elemwise_mul(data, sym.sigmoid(data)), "fc", 1), fc_weight=[[1]])
+    calib = np.float32([*np.linspace(-4, 4, 100000), 200])[:, None]
+    assert run(all_int8(model, [calib]), [[-1]]).item() == pytest.approx(-0.269, abs=0.03)
+
+
+def test_b41_a_batch_norm_that_cannot_be_folded():
+    first = conv(sym.var("data"), "first", 2)
+    norm = sym.BatchNorm(first, eps=1e-9, name="bn")
+    model = build(
+        [conv(sym.relu(norm), "last", 1), first],
+        first_weight=np.eye(2).reshape(2, 2, 1, 1),
+        last_weight=pixels(1, 1),
+        bn_gamma=[1, 1],
+        bn_beta=[0, 0],
+        bn_moving_mean=[0, 0],
+        bn_moving_var=[10000, 0.01],
+    )
+    calib = pixels(np.linspace(-100, 100, 64), np.linspace(-0.1, 0.1, 64))
+    assert run(all_int8(model, [calib]), pixels(100, 0.1)).item() == pytest.approx(2, abs=0.05)
+
+
+def test_b42_one_channel_far_from_the_others(rng):
+    model = build(dense(sym.var("data"), "fc", 1), fc_weight=[[0, 1, -1, 1]])
+    calib = np.float32(rng.uniform(-0.5, 0.5, (256, 4)) + np.array([120, 0, 0, 0]))
+    assert run(all_int8(model, [calib]), [[120, 0.3, -0.4, 0.2]]).item() == pytest.approx(
+        0.9, abs=0.05
+    )
+
+
+def test_b42_data_that_needs_no_smoothing_gets_none(rng):
+    model = build(dense(sym.var("data"), "fc", 8), fc_weight=rng.normal(size=(8, 64)))
+    int8 = all_int8(model, [np.float32(rng.uniform(-1, 1, (256, 64)))])
+    assert "BatchNorm" not in int8.summary().operators
+
+
+BETWEEN = {
+    "relu": sym.relu,
+    "relu6": lambda x: sym.clip(x, a_min=0, a_max=6),
+    "leaky": lambda x: sym.LeakyReLU(x, slope=0.1),
+    "pooling": lambda x: sym.Pooling(sym.relu(x), kernel=(2, 2), pool_type="avg"),
+    "residual": lambda x: sym.elemwise_add(sym.relu(x), sym.Pooling(x, kernel=(1, 1))),
+}
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_small_channels_are_lifted(rng, between):
+    sizes = np.logspace(0, -2, 8).reshape(8, 1, 1, 1)
+    wide = BETWEEN[between](conv(sym.var("data"), "first", 8))
+    model = build(
+        conv(wide, "last", 4),
+        first_weight=rng.normal(size=(8, 4, 1, 1)) * sizes,
+        last_weight=rng.normal(size=(4, 8, 1, 1)) / sizes.reshape(1, 8, 1, 1),
+    )
+    calib, other = np.float32(rng.uniform(-1, 1, (2, 32, 4, 8, 8)))
+    assert sqnr(model, all_int8(model, calib, method="mse"), other) < 20
+    assert sqnr(model, all_int8(model, calib), other) > 30
+
+
+@pytest.fixture
+def layers(rng):
+    data, params = sym.var("data"), {}
+    for index in range(4):
+        data = sym.tanh(conv(data, f"conv{index}", 8))
+        params[f"conv{index}_weight"] = rng.normal(size=(8, 8, 1, 1)) / 2
+    return build(data, **params), np.float32(rng.normal(size=(32, 8, 6, 6)))
+
+
+def test_a_goal_is_met_with_few_repairs(layers):
+    model, calib = layers
+    wanted = sqnr(model, all_int8(model, calib), calib[7::8]) + 2
+    repaired = requant.quantize(model, calib, min_sqnr=wanted)
+    assert sqnr(model, repaired, calib[7::8]) >= wanted
+    assert len(repaired.summary().int8_layers) >= 2
+
+
+def test_b46_a_missed_goal_gives_the_best_model_and_its_loss(layers):
+    model, calib = layers
+    scores = []
+
+    def metric(candidate):
+        scores.append(-float(np.abs(run(candidate, calib) - run(model, calib)).mean()))
+        return scores[-1]
+
+    with pytest.raises(requant.GoalMissedError, match="3 trials") as missed:
+        requant.quantize(model, calib, metric=metric, max_drop=0, max_trials=3)
+    of_float, *trials = scores
+    assert (of_float, len(trials)) == (0, 3)
+    assert missed.value.drop == -max(trials) == -metric(missed.value.model)
+    assert missed.value.model.summary().int8_layers
+
+
+def test_the_same_input_gives_the_same_file(model, samples, saved_bytes):
+    first, second = (requant.quantize(model, samples[0][:24]) for _ in range(2))
+    assert saved_bytes(first) == saved_bytes(second)
