@@ -1,12 +1,8 @@
 // The regions that the first stage of a Faster R-CNN proposes. Its corners are pixels of the box.
 
 #include "kernel/boxes.h"
-<<<<<<< HEAD
-#include "operator/vision/box_params.h"
-=======
-#include "operator/common.h"
 #include "operator/selects.h"
->>>>>>> 38c1085 (Write a report on error, ranges and time by layer)
+#include "operator/vision/box_params.h"
 
 namespace requant {
 
