@@ -8,6 +8,7 @@
 #include "model_files.h"
 #include "progress.h"
 #include "requant/convert.h"
+#include "requant/error.h"
 #include "requant/quantize.h"
 #include "requant/report.h"
 

@@ -129,7 +129,7 @@ Html Errors(const Findings& findings) {
   return body;
 }
 
-Html Ranges(const Findings& findings) {
+Html RangeCharts(const Findings& findings) {
   std::vector<Entry> figures;
   for (const LayerError& layer : findings.layers) {
     if (layer.data.finite_count() > 0) figures.push_back({RangeFigure(layer), OwnError(layer)});
@@ -206,7 +206,7 @@ std::string ReportPage(const Findings& findings) {
   Html body = Html::Of("<h1>{}</h1>\n", title);
   body += Verdict(findings);
   body += Section("errors", "Error by layer", Errors(findings));
-  body += Section("ranges", "Ranges", Ranges(findings));
+  body += Section("ranges", "Ranges", RangeCharts(findings));
   body += Section("times", "Time by layer", Times(findings));
   body += Section("float", "Left in float", FloatNodes(findings));
   body += Html::Of("<footer>Written by requant {}.</footer>\n", Version());
