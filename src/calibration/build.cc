@@ -123,15 +123,15 @@ Decisions Builder::Decide(const Repairs& repairs) const {
   return decisions;
 }
 
-Rescaled Builder::Rescale(const Recipe& recipe) const {
-  if (options_.method != CalibrationMethod::kAuto || std::getenv("NOSCALE"))
-    return {graph_, {}, {}};
+Rescaled Builder::Rescale(Recipe& recipe) const {
+  if (options_.method != CalibrationMethod::kAuto || std::getenv("NOSCALE")) return {graph_, {}};
   Rescaled rescaled = LiftChannels(graph_, recipe, statistics_);
+  LiftInputs(rescaled, recipe, statistics_);
   SmoothRows(rescaled, recipe, statistics_);
   return rescaled;
 }
 
-Graph Builder::Build(const Recipe& recipe) const {
+Graph Builder::Build(Recipe recipe) const {
   const Rescaled rescaled = Rescale(recipe);
   const Graph rewritten = SetCalibrationTable(QuantizeGraph(rescaled.graph, recipe), recipe);
   Graph rounded = FoldConstants(

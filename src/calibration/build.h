@@ -38,8 +38,9 @@ class Builder {
   const TargetTraits& target() const { return target_; }
 
   Decisions Decide(const Repairs& repairs) const;
-  Rescaled Rescale(const Recipe& recipe) const;
-  Graph Build(const Recipe& recipe) const;
+  /// Adds ranges for the tensors that it adds.
+  Rescaled Rescale(Recipe& recipe) const;
+  Graph Build(Recipe recipe) const;
 
  private:
   std::optional<std::string> Objection(const Node& node, const Repairs& repairs) const;

@@ -159,7 +159,7 @@ Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics
     if (node.inputs.empty()) return std::nullopt;
     const std::vector<float> in = lifts.Of(node.inputs[0]);
     const std::vector<float> out = lifts.Of({id, 0});
-    if (!out.empty()) result.tensors[graph.TensorName({id, 0})] = out;
+
     if (in.empty() && out.empty()) return std::nullopt;
     if (node.Is("BatchNorm"))
       return std::vector{AddScaledNorm(graph, rewriter, node, {in, {}}, {out, {}})};
@@ -170,6 +170,36 @@ Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics
     return std::vector{layer->AddScaled(rewriter, rewriter.Map(node.inputs[0]), data, out)};
   });
   return result;
+}
+
+void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics) {
+  constexpr float kLeastLift = 8;
+  std::set<int> layers;
+  std::map<std::string, TensorRecipe> by_layer;
+  for (int id = 0; id < rescaled.graph.size(); ++id) {
+    const Node& node = rescaled.graph.nodes[id];
+    const auto seen = statistics.channels.find(node.name);
+    if (seen == statistics.channels.end() || recipe.int8_nodes.count(node.name) == 0) continue;
+    const std::optional<FloatLayerView> layer = FloatLayerView::Of(rescaled.graph, node);
+    const TensorRecipe data = recipe.Of(rescaled.graph.TensorName(node.inputs[0]));
+    if (!layer || !data.range || layer->input_channels() != seen->second.size()) continue;
+    std::vector<float> gains(seen->second.size());
+    for (int64_t channel = 0; channel < seen->second.size(); ++channel) {
+      const float room =
+          RoomFor(seen->second[channel], *data.range) / HeadroomAfter(statistics.samples);
+      gains[channel] = std::isinf(room) ? 1 : std::clamp(room, 1.0F, kMostLift);
+    }
+    if (*std::max_element(gains.begin(), gains.end()) < kLeastLift) continue;
+    layers.insert(id);
+    by_layer[node.name] = data;
+    rescaled.layers[node.name] = {gains, {}};
+  }
+  ScaleDataOf(layers, 1, rescaled);
+  for (const Node& node : rescaled.graph.nodes) {
+    const auto data = by_layer.find(node.name);
+    if (data != by_layer.end())
+      recipe.tensors[rescaled.graph.TensorName(node.inputs[0])] = data->second;
+  }
 }
 
 }  // namespace requant

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "calibration/layer_view.h"
@@ -14,17 +15,22 @@ struct Rescaled {
   Graph graph;
   /// For each layer whose data has changed, how.
   std::map<std::string, ChannelScaling> layers;
-  /// For each tensor that has changed, the factor on each of its channels.
-  std::map<std::string, std::vector<float>> tensors;
 };
 
 /// Lifts the channels that use little of their tensor's range, and has the neighbouring layers make
 /// up for it. The recipe's ranges stay right.
 Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics);
 
+/// Likewise for an input of the model that a convolution reads, if its channels are far apart. That
+/// takes a batch norm, whose result `recipe` then has a range for.
+void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics);
+
 /// Centres and scales the channels of data that is rounded by rows, where that lowers the error, by
 /// a batch norm ahead of the layers that read it. This is SmoothQuant (Xiao et al., 2023) with
 /// offsets.
 void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& statistics);
+
+/// Puts a batch norm ahead of these layers that does what `rescaled.layers` says, on this axis.
+void ScaleDataOf(const std::set<int>& layers, int axis, Rescaled& rescaled);
 
 }  // namespace requant

@@ -2,8 +2,6 @@
 #include <cstdlib>
 
 #include "calibration/rescale.h"
-#include "graph/rewrite.h"
-#include "operator/nn/batch_norm.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant {
@@ -82,13 +80,6 @@ std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
   return scaling;
 }
 
-Edge AddSmoothing(GraphBuilder& builder, const std::string& name, Edge data,
-                  const ChannelScaling& scaling) {
-  std::vector<float> shifts(scaling.gains.size());
-  for (size_t c = 0; c < shifts.size(); ++c) shifts[c] = -scaling.centres[c] * scaling.gains[c];
-  return AddAffine(builder, name, data, -1, scaling.gains, shifts);
-}
-
 }  // namespace
 
 void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& statistics) {
@@ -108,18 +99,7 @@ void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& stat
     layers.insert(readers.begin(), readers.end());
     for (const int id : readers) rescaled.layers[graph.nodes[id].name] = *scaling;
   }
-  std::map<Edge, Edge> smoothed;
-  rescaled.graph = Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
-    if (layers.count(id) == 0) return std::nullopt;
-    const Node& node = graph.nodes[id];
-    const ChannelScaling& scaling = rescaled.layers.at(node.name);
-    const Edge data = node.inputs[0];
-    if (smoothed.count(data) == 0) {
-      smoothed[data] = AddSmoothing(rewriter, node.name + "_smooth", rewriter.Map(data), scaling);
-    }
-    return std::vector{
-        FloatLayerView::Of(graph, node)->AddScaled(rewriter, smoothed[data], scaling, {})};
-  });
+  ScaleDataOf(layers, -1, rescaled);
 }
 
 }  // namespace requant

@@ -71,6 +71,11 @@ void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
 }
 
 void StatisticsCollector::ObserveData(const Node& layer, const Tensor& data) {
+  // Only here do an input's channels vary fastest.
+  if (method_ == CalibrationMethod::kAuto && LayerOf(layer).channels_last &&
+      executor_.program().graph.producer(layer.inputs[0]).is_input()) {
+    statistics_.channels[layer.name].Add(data);
+  }
   const bool takes_last_axis = !LayerOf(layer).info(layer).result_rank || data.shape().rank() == 2;
   statistics_.layers[layer.name].Add(
       layer, takes_last_axis ? padding_.LeftOutOf(data).value_or(data) : data);

@@ -28,6 +28,7 @@ struct Statistics {
   int64_t fingerprint = 0;
   int64_t samples = 0;
   std::map<std::string, Histogram> tensors;
+  /// Also by the name of each convolution that reads an input, for that input.
   std::map<std::string, ChannelExtremes> channels;
   std::map<std::string, InputMoments> layers;
   /// The type in which the graph took each input, and the extents that it always had.

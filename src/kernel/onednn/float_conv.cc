@@ -18,7 +18,7 @@ constexpr auto kFloat = dnnl::memory::data_type::f32;
 const dnnl::engine& Engine() {
   static const dnnl::engine engine = [] {
     // Plans keep their own primitives. The default of 1024 would only grow with every new shape.
-    dnnl::set_primitive_cache_capacity(64);
+    dnnl::set_primitive_cache_capacity(16);
     return dnnl::engine(dnnl::engine::kind::cpu, 0);
   }();
   return engine;
