@@ -40,11 +40,24 @@ class LayerWatch final : Executor::Observer {
   Visit visit_;
 };
 
-/// Tensor 0 of a list in real values, with its range at `range` if it holds codes.
-Tensor Real(const std::vector<Tensor>& tensors, size_t range) {
-  if (tensors[0].dtype() == DType::kFloat32) return tensors[0];
-  return Evaluate(Node::Call("_contrib_dequantize", "dequantize", {}),
-                  {tensors[0], tensors[range], tensors[range + 1]})[0];
+/// A layer's data has one range, or one for each row.
+Tensor RealData(const Quantized& data) {
+  const std::vector<int32_t> codes = data.data.ToVector<int32_t>();
+  std::vector<float> values(codes.size());
+  const int64_t rows = data.min.size();
+  for (int64_t row = 0; row < rows; ++row) {
+    const Encoding encoding = data.encoding(row);
+    const int64_t length = data.data.size() / rows;
+    for (int64_t index = row * length; index < (row + 1) * length; ++index) {
+      values[index] = DequantizeValue(codes[index], encoding);
+    }
+  }
+  return {data.data.shape(), values};
+}
+
+Tensor RealResult(const std::vector<Tensor>& outputs) {
+  if (outputs[0].dtype() == DType::kFloat32) return outputs[0];
+  return Evaluate(Node::Call("_contrib_dequantize", "dequantize", {}), outputs)[0];
 }
 
 /// A layer of the float graph, and what stands for it in the other.
@@ -60,10 +73,10 @@ class LayerPair {
   // For each batch these two in turn, then Fit once, then TryAlone for each batch.
 
   void SeeRounded(const OpCall& call) {
-    result_ = SampleOfResult(call.node, Real(call.out, 1));
+    result_ = SampleOfResult(call.node, RealResult(call.out));
     if (!error_.is_int8) return;
     const int range = LayerPorts(call.node).data_range();
-    data_ = SampleOfData(call, Real(call.in, range));
+    data_ = SampleOfData(call, RealData(Quantized::In(call, 0, range)));
     data_type_ = call.in[0].dtype();
     last_range_ = {call.in[range].Clone(), call.in[range + 1].Clone()};
     // Clipped values would make the gain seem smaller, and so hide the clipping.
@@ -104,7 +117,7 @@ class LayerPair {
     inputs[0] = codes[0];
     inputs[range] = codes[1];
     inputs[range + 1] = codes[2];
-    own_.Add(SampleOfResult(rounded_, Real(Evaluate(rounded_, inputs), 1)),
+    own_.Add(SampleOfResult(rounded_, RealResult(Evaluate(rounded_, inputs))),
              SampleOfResult(call.node, call.out[0]));
   }
 

@@ -90,6 +90,20 @@ def test_ranges_and_what_they_clip(weights, rng, page):
     assert page.read_text().count("range taken at run time") == 2
 
 
+def test_layers_with_ranges_by_row(weights, rng, page):
+    tokens = sym.LayerNorm(sym.var("data", dtype="float32"), name="norm")
+    net = sym.FullyConnected(tokens, num_hidden=40, no_bias=True, flatten=False, name="first")
+    shift = rng.normal(0, 3, 40)
+    params = {"norm_gamma": rng.uniform(0.2, 5, 40), "norm_beta": shift, "first_weight": weights[0]}
+    model, data = Model.from_symbols(net, params), rng.normal(size=(16, 50, 40))
+    int8 = requant.quantize(model, data)
+    assert "_requant_quantize_rows" in int8.summary().operators
+    [output] = requant.compare(model, int8, data, batch_size=16, report=page).outputs
+    found = [float(cell) for cell in errors(page)["first"]]
+    assert found == pytest.approx([output.sqnr_db] * 2, abs=1)
+    assert "range taken at run time" in page.read_text()
+
+
 def test_quantize_says_why_a_layer_is_in_float(model, calib, page, saved_bytes):
     int8 = requant.quantize(model, calib, exclude="conv1", report=page)
     operator, reason, names = table(page, "float")[0]
