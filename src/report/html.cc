@@ -32,7 +32,7 @@ table {{ width: 100%; min-width: 36rem; border-collapse: collapse; font-variant-
 th, td {{ padding: .25rem .8rem .25rem 0; border-bottom: 1px solid var(--rule); text-align: left;
   vertical-align: top }}
 th {{ font-size: .85rem; font-weight: 600 }}
-td.bar {{ width: 24%; white-space: nowrap }}
+td.bar {{ width: 19%; white-space: nowrap }}
 td.bar span {{ display: inline-block; width: 3.4em; margin-right: .5em; text-align: right }}
 td.bar svg {{ width: calc(100% - 4em); height: .65em }}
 summary {{ cursor: pointer; color: var(--int8) }}
