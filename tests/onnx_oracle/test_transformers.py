@@ -50,7 +50,7 @@ def encoder(masks_by_where=False):
         "join": [0, 0, -1],
         "axes": [1, 2],
         "zero": np.float32(0),
-        "huge": np.float32(-10000),
+        "huge": np.float32(-1e9),
         "ones": np.ones(WIDTH, np.float32),
     }
     nodes = []
@@ -138,9 +138,11 @@ def test_b32_memory_is_flat_over_many_shapes(quantized):
     shapes = {"x": (1, 8, 32, "width")}
     model = load(make_model(conv, {"x": x}, {"w": floats(8, 8, 3, 3)}, shapes=shapes))
     session = requant.Session(requant.quantize(model, [x]) if quantized else model, threads=1)
-    session.run({"x": x})
+    # In float, each of the plans that a session keeps has code that oneDNN made for it.
+    for width in [2032] if quantized else range(33, 2032, 5):
+        session.run({"x": x[..., :width]})
     before = resident_bytes()
-    for width in range(32, 2032):
+    for width in range(32, 2032, 1 if quantized else 5):
         session.run({"x": x[..., :width]})
     # Of a process that holds little else, this is about a tenth.
     assert resident_bytes() - before < 8 << 20

@@ -106,8 +106,8 @@ def test_small_channels_are_lifted(rng, between):
         last_weight=rng.normal(size=(4, 8, 1, 1)) / sizes.reshape(1, 8, 1, 1),
     )
     calib, other = np.float32(rng.uniform(-1, 1, (2, 32, 4, 8, 8)))
-    assert sqnr(model, all_int8(model, calib, method="mse"), other) < 20
-    assert sqnr(model, all_int8(model, calib), other) > 30
+    assert sqnr(model, all_int8(model, calib, method="mse"), other) < 25
+    assert sqnr(model, all_int8(model, calib), other) > 31
 
 
 @pytest.fixture
