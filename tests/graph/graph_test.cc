@@ -1,4 +1,5 @@
 #include "graph/branches.h"
+#include "graph/recurrent_layers.h"
 #include "graph/spelled_out.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
@@ -17,7 +18,10 @@ TEST(Registry, EveryOperatorHasInferenceAndAForward) {
     EXPECT_NE(op.attr<FInferType>(), nullptr) << info.name;
     EXPECT_NE(op.attr<FCompute>() == nullptr, op.attr<FSpelledOut>() == nullptr) << info.name;
     EXPECT_NE(info.description, "") << info.name;
-    EXPECT_EQ(info.quantizable != "none", op.attr<FQuantizedOp>() != nullptr) << info.name;
+    const bool has_twin =
+        op.attr<FQuantizedOp>() != nullptr || op.attr<FRecurrentWeights>() != nullptr;
+    EXPECT_EQ(info.quantizable != "none", has_twin && info.name != "_requant_quantized_recurrent")
+        << info.name;
   }
 }
 

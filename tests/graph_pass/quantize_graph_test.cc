@@ -60,10 +60,11 @@ TEST_F(Classifier, FullAlsoQuantizesTheEnds) {
               ElementsAre("requantize", "quantized_table", "dequantize"));
 }
 
-TEST_F(Classifier, WithoutCalibrationEveryInt32ResultIsRequantizedAtRunTime) {
+TEST_F(Classifier, WithoutCalibrationOnlyImagesHaveOneRangeForTheBatch) {
   const ModelSummary summary = Inspect(Quantized(With(CalibrationMethod::kNone)));
-  EXPECT_EQ(summary.operators.at("_contrib_requantize"), 3);
-  EXPECT_EQ(summary.batch_dependent_nodes.size(), 4);
+  EXPECT_EQ(summary.operators.at("_contrib_requantize"), 1);
+  EXPECT_EQ(summary.batch_dependent_nodes.size(), 2);
+  EXPECT_EQ(summary.operators.count("_contrib_quantized_fully_connected"), 0);
   EXPECT_THAT(Inspect(Quantize(model_, nullptr, With(CalibrationMethod::kNone)).model).float_layers,
               ElementsAre());
 }
@@ -174,7 +175,10 @@ TEST_P(BetweenLayers, StaysInInt8AndCloseToFloat) {
       net.Done({net.Conv(GetParam().build(net, net.Conv(net.data, 3, 4, 3)), 4, 5)});
   const Tensor data = net.random.Normal({2, 3, 6, 6});
   for (const CalibrationMethod method : {CalibrationMethod::kNaive, CalibrationMethod::kNone}) {
-    const Model quantized = QuantizeOn(model, {data}, With(method)).model;
+    // With `smart`, a product takes ranges by row.
+    const bool is_product = GetParam().twin == std::string("quantized_batch_dot");
+    const QuantizeMode mode = is_product ? QuantizeMode::kFull : QuantizeMode::kSmart;
+    const Model quantized = QuantizeOn(model, {data}, With(method, mode)).model;
     const std::vector<std::string> ops = OpsOf(quantized.graph());
     EXPECT_THAT(ops, testing::Contains(GetParam().twin));
     EXPECT_THAT(ops, testing::Each(testing::HasSubstr("quantize")));
