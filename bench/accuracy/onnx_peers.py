@@ -17,6 +17,7 @@ from accuracy.store import joined
 from harness.array import Array
 
 PER_CHANNEL_OPSET = 13
+SMALL_MODEL_BYTES = 20_000_000
 onnxruntime.set_default_logger_severity(3)  # errors
 
 
@@ -55,7 +56,7 @@ def prepare(source: Path, target: Path) -> None:
 
 
 class Reader:
-    """Hands ONNX Runtime one sample at a time, or it would keep every activation of them all."""
+    """Hands ONNX Runtime its samples in strides, since it keeps every activation of one."""
 
     def __init__(self, feeds: list[Feed]) -> None:
         self.feeds = feeds
@@ -80,6 +81,8 @@ def quantize_with_onnxruntime(
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_dynamic(source, target, per_channel=True, weight_type=unsigned)
         return
+    # Histograms grow with each stride, and the search for entropy takes the square of their size.
+    at_once = method == "Entropy" and source.stat().st_size < SMALL_MODEL_BYTES
     with contextlib.redirect_stdout(None):
         quantization.quantize_static(
             source,
@@ -90,7 +93,7 @@ def quantize_with_onnxruntime(
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             calibrate_method=quantization.CalibrationMethod[method],
-            extra_options={"CalibStridedMinMax": 1},
+            extra_options={"CalibStridedMinMax": len(feeds) if at_once else 1},
         )
 
 

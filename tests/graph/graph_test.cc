@@ -18,10 +18,10 @@ TEST(Registry, EveryOperatorHasInferenceAndAForward) {
     EXPECT_NE(op.attr<FInferType>(), nullptr) << info.name;
     EXPECT_NE(op.attr<FCompute>() == nullptr, op.attr<FSpelledOut>() == nullptr) << info.name;
     EXPECT_NE(info.description, "") << info.name;
-    const bool has_twin =
-        op.attr<FQuantizedOp>() != nullptr || op.attr<FRecurrentWeights>() != nullptr;
-    EXPECT_EQ(info.quantizable != "none", has_twin && info.name != "_requant_quantized_recurrent")
-        << info.name;
+    const DType* recurrent = op.attr<FRecurrentWeights>();
+    const bool has_twin = op.attr<FQuantizedOp>() != nullptr ||
+                          (recurrent != nullptr && *recurrent == DType::kFloat32);
+    EXPECT_EQ(info.quantizable != "none", has_twin) << info.name;
   }
 }
 
