@@ -1,6 +1,6 @@
 #include "calibration/build.h"
 
-#include <cstdlib>
+#include <algorithm>
 
 #include "calibration/choose_range.h"
 #include "calibration/choose_recipe.h"
@@ -124,7 +124,7 @@ Decisions Builder::Decide(const Repairs& repairs) const {
 }
 
 Rescaled Builder::Rescale(Recipe& recipe) const {
-  if (options_.method != CalibrationMethod::kAuto || std::getenv("NOSCALE")) return {graph_, {}};
+  if (options_.method != CalibrationMethod::kAuto) return {graph_, {}};
   Rescaled rescaled = LiftChannels(graph_, recipe, statistics_);
   LiftInputs(rescaled, recipe, statistics_);
   SmoothRows(rescaled, recipe, statistics_);

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <cstdlib>
 
 #include "calibration/channel_links.h"
 #include "calibration/rescale.h"
@@ -10,18 +9,14 @@
 namespace requant {
 namespace {
 
-float Env(const char* name, float otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atof(v) : otherwise;
-}
 /// Without a reader that says what a channel is worth, it may just have been quiet in calibration.
-const float kMostBlindLift = Env("BLIND", 16);
-const float kMostLift = Env("MOST", 1024);
+constexpr float kMostBlindLift = 16;
+constexpr float kMostLift = 1024;
 
 /// A lifted channel keeps room for values so many times those of calibration. The fewer the
 /// samples, the further the next one may go: the largest of n grows as ln n.
 float HeadroomAfter(int64_t samples) {
-  return std::clamp(Env("HEAD", 7) / std::log(static_cast<float>(samples) + 1), 1.25F, 3.0F);
+  return std::clamp(7 / std::log(static_cast<float>(samples) + 1), 1.25F, 3.0F);
 }
 
 /// The factor at which a channel would just fill a range.
@@ -85,9 +80,9 @@ class Lifts {
     }
   }
 
-  /// What a channel gains, its weights lose, if they share a range with those of other channels.
-  /// The sum of both errors is least where a channel fills its range as the root of what it
-  /// contributes.
+  /// What a channel gains, its weights lose, if they share a range with those of other channels. So
+  /// it gets the share of the range that it contributes, which leaves all channels with equal
+  /// weights.
   void ShareWithWeights(const Node& node) {
     const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph_, node);
     if (!layer || layer->matrix().group_inputs() == 1) return;
@@ -107,10 +102,8 @@ class Lifts {
       widest = std::max(widest, extremes[channel].magnitude());
       largest = std::max(largest, extremes[channel].magnitude() * weights[channel]);
     }
-    static const float kPower = Env("POWER", 0.5F);
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const float reach = extremes[channel].magnitude();
-      const float wish = widest / reach * std::pow(reach * weights[channel] / largest, kPower);
+      const float wish = widest * weights[channel] / largest;
       wishes_[groups[channel]] = std::min(wishes_[groups[channel]], std::isfinite(wish) ? wish : 1);
     }
   }

@@ -1,8 +1,7 @@
 #include "calibration/repair.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
+#include <cmath>
 
 #include "calibration/estimate_time.h"
 #include "operator/quantization/by_rows.h"
@@ -51,12 +50,6 @@ bool Repairer::Measure(const Roundings& roundings, double multiply_adds) {
     if (noise_.count(name) > 0) continue;
     noise_[name] =
         sensitivity_.Measure(name, rounding.by_rows ? std::nullopt : choice.range, choice.dtype);
-    if (std::getenv("TRACE"))
-      std::fprintf(stderr, "noise %s %s %.1f\n", name.c_str(),
-                   graph_.producer(rounding.tensor).op
-                       ? graph_.producer(rounding.tensor).op->name.c_str()
-                       : "",
-                   -Decibels(noise_[name]));
   }
   return true;
 }
@@ -137,10 +130,6 @@ Repairs Repairer::Cheap() {
     const bool is_allowed =
         then.int8_layers == now.int8_layers ||
         (then.int8_layers > 0 && -Decibels(now.noise) < kWreckDb && gain >= kLeastGainOfLayerDb);
-    if (std::getenv("TRACE"))
-      std::fprintf(stderr, "spare %s now %.1f gain %.2f time %.3f allowed %d\n",
-                   graph_.TensorName(tensor).c_str(), -Decibels(now.noise), gain,
-                   then.time / now.time, is_allowed);
     if (is_allowed && gain >= kLeastGainDb && then.time <= most_time) {
       repairs = more;
       now = then;

@@ -1,16 +1,10 @@
 #include <cmath>
-#include <cstdlib>
 
 #include "calibration/rescale.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
-float Env(const char* name, float otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atof(v) : otherwise;
-}
-
 /// The layers that round a tensor by rows along its last axis.
 std::map<Edge, std::vector<int>> FindRowReaders(const Rescaled& rescaled, const Recipe& recipe,
                                                 const Statistics& statistics) {
@@ -47,9 +41,7 @@ std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
                                             const InputMoments& moments,
                                             const std::vector<float>& weights) {
   // Calibration may have missed what a quiet channel, or one without weight, can do.
-  const float kLeastShare = 1.0F / Env("SHARE", 8);
-  const float kMix = Env("MIX", 0.5F);
-  const float kAlpha = Env("ALPHA", 0.5F);
+  constexpr double kLeastShare = 1.0 / 8;
   const std::vector<InputMoments::Column> columns = moments.Columns();
   ChannelScaling scaling;
   std::vector<float> spreads;
@@ -59,9 +51,7 @@ std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
   for (int64_t c = 0; c < extremes.size(); ++c) {
     const auto mean = static_cast<float>(columns[c].mean);
     const double reach = std::max(extremes.max[c] - mean, mean - extremes.min[c]);
-    // A row's range follows its typical values as much as its rare ones.
-    spreads.push_back(static_cast<float>(std::pow(reach, kMix) *
-                                         std::pow(columns[c].variance, 0.5 * (1 - kMix))));
+    spreads.push_back(static_cast<float>(reach));
     scaling.centres.push_back(mean);
     mean_spread += spreads.back() / count;
     mean_weight += weights[c] / count;
@@ -69,14 +59,14 @@ std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
   for (int64_t c = 0; c < extremes.size(); ++c) {
     const double weight = std::max<double>(weights[c] / mean_weight, kLeastShare * kLeastShare);
     const double spread = std::max<double>(spreads[c] / mean_spread, kLeastShare);
-    scaling.gains.push_back(
-        static_cast<float>(std::pow(weight, 1 - kAlpha) / std::pow(spread, kAlpha)));
+    scaling.gains.push_back(static_cast<float>(std::sqrt(weight / spread)));
     if (!std::isnormal(scaling.gains.back()) || !std::isfinite(scaling.centres[c]))
       return std::nullopt;
   }
-  const double kLeastGain = Env("GAIN", 1.4F);  // 1.5 dB, for the time that it takes.
-  if (Noise(extremes, weights, {}) < kLeastGain * Noise(extremes, weights, scaling))
+  constexpr double kLeastGain = 1.4;  // 1.5 dB, for the time that it takes.
+  if (Noise(extremes, weights, {}) < kLeastGain * Noise(extremes, weights, scaling)) {
     return std::nullopt;
+  }
   return scaling;
 }
 

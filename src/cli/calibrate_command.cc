@@ -19,6 +19,7 @@ Report CalibrateCommand(const Arguments& args) {
   if (args.data_path.empty() && args.statistics_paths.empty()) {
     throw UsageError("calibrate needs --calib DATA, or --stats FILE... to merge");
   }
+  RequireNoInput(args.output, args);
   const Model model = LoadModel(args.model, args.shapes);
   std::optional<Calibration> all = LoadStatistics(args.statistics_paths);
   if (!args.data_path.empty()) {

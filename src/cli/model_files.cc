@@ -71,6 +71,13 @@ void CheckModelOutput(const std::string& output, const ModelFiles& input) {
   CheckSavePath(output);
 }
 
+void RequireNoInput(const std::string& output, const Arguments& args) {
+  for (const std::string& input :
+       {args.model.path, args.model.params, args.data_path, args.check_path, args.data.labels}) {
+    if (IsSameFile(output, input)) throw UsageError(output + " is an input. Write to another file");
+  }
+}
+
 bool IsSameFile(const std::string& a, const std::string& b) {
   std::error_code missing;
   return std::filesystem::equivalent(a, b, missing);

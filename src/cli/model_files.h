@@ -19,6 +19,9 @@ std::string OnlyInput(const Model& model, const std::string& flag);
 /// `input`.
 void CheckModelOutput(const std::string& output, const ModelFiles& input);
 
+/// Throws if a further file that a command writes would replace its model or its data.
+void RequireNoInput(const std::string& output, const Arguments& args);
+
 /// Whether both paths lead to one existing file.
 bool IsSameFile(const std::string& a, const std::string& b);
 

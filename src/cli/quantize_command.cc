@@ -76,6 +76,7 @@ Report QuantizeCommand(const Arguments& args) {
     throw UsageError("--report needs samples: give --calib DATA");
   }
   CheckModelOutput(args.output, args.model);
+  RequireNoInput(args.saved_ranges_path, args);
   if (!args.report.empty()) CheckReportPath(args.report);
 
   const Model model = LoadModel(args.model, args.shapes);

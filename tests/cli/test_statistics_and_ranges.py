@@ -67,6 +67,15 @@ def test_damaged_and_later_statistics_are_refused(requant, quantize):
         assert cause in done.stderr
 
 
+def test_no_input_is_overwritten(requant, quantize):
+    for done in [
+        requant("calibrate", MODEL, "--calib", "a.npy", "-o", "a.npy", check=False),
+        quantize("--calib", "a.npy", "--save-ranges", "a.npy", check=False),
+    ]:
+        assert done.returncode == 2
+    assert len(np.load("a.npy")) == 10
+
+
 def test_a_given_range_overrides_the_chosen_one(quantize, tmp_path):
     text = '\ufeff{"requant_ranges": 1,\r\n "ranges": {"data": [-2, 3.5]}}\r\n'
     (tmp_path / "own.json").write_text(text, encoding="utf-8")
