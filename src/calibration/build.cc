@@ -75,7 +75,11 @@ std::optional<Range> Builder::RangeOf(const std::string& tensor) const {
   }
   if (!Calibrates()) return std::nullopt;
   const auto [entry, is_new] = ranges_.try_emplace(tensor);
-  if (is_new) entry->second = ChooseRange(statistics_.tensors.at(tensor), options_.method);
+  if (!is_new) return entry->second;
+  const Histogram& seen = statistics_.tensors.at(tensor);
+  entry->second = ChooseRange(seen, options_.method);
+  if (options_.method == CalibrationMethod::kAuto)
+    entry->second = WithRoomForUnseen(seen, entry->second, statistics_.samples);
   return entry->second;
 }
 

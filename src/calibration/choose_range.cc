@@ -116,6 +116,22 @@ Span PercentileSpan(const Histogram& histogram, Span span) {
 
 }  // namespace
 
+Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples) {
+  constexpr int64_t kEdgeShare = 64;
+  constexpr int64_t kCrowd = 8;
+  const float factor = 1 + 1 / std::sqrt(static_cast<float>(std::max<int64_t>(samples, 4)));
+  const auto is_bound = [&](int64_t last, int64_t step) {
+    int64_t count = 0;
+    for (int64_t i = 0; i <= std::abs(last) / kEdgeShare; ++i)
+      count += histogram.count(last - i * step);
+    return count >= kCrowd;
+  };
+  const Span whole = WholeSpan(histogram);
+  if (whole.first < 0 && !is_bound(whole.first, -1)) range.min *= factor;
+  if (whole.end > 0 && !is_bound(whole.end - 1, 1)) range.max *= factor;
+  return range;
+}
+
 double MeanSquaredError(const Histogram& histogram, Range range) {
   if (histogram.finite_count() == 0) return 0;
   const double width = histogram.bin_width();

@@ -8,6 +8,10 @@ namespace requant {
 /// The uint8 range for a tensor's values. It never reaches past their extremes.
 Range ChooseRange(const Histogram& histogram, CalibrationMethod method);
 
+/// Makes room for the larger values that other samples will bring, the more the fewer there were.
+/// An end that many values reach is a bound, as that of ReLU6, and stays.
+Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples);
+
 /// From rounding the values to uint8 in `range`, and from clipping them. Zeros have none.
 double MeanSquaredError(const Histogram& histogram, Range range);
 

@@ -31,6 +31,11 @@ int64_t FingerprintOf(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     add(node.name.data(), node.name.size());
     if (node.op != nullptr) add(node.op->name.data(), node.op->name.size());
+    for (const auto& [key, value] : node.attrs) {
+      add(key.data(), key.size());
+      add(value.data(), value.size());
+    }
+    add(node.inputs.data(), node.inputs.size() * sizeof(Edge));
     if (node.is_constant()) add(node.value.raw(), node.value.bytes());
   }
   return static_cast<int64_t>(checksum);

@@ -10,7 +10,7 @@ namespace requant {
 /// Throws unless the model is a float one with all its parameters.
 Graph SimplifiedFloatGraph(const Model& model);
 
-/// Of the names, operators and parameters. Statistics carry it, to be used for no other model.
+/// Of the nodes and parameters. Statistics carry it, to be used for no other model.
 int64_t FingerprintOf(const Graph& graph);
 
 }  // namespace requant

@@ -171,8 +171,9 @@ void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics
   std::map<std::string, TensorRecipe> by_layer;
   for (int id = 0; id < rescaled.graph.size(); ++id) {
     const Node& node = rescaled.graph.nodes[id];
-    const auto seen = statistics.channels.find(node.name);
-    if (seen == statistics.channels.end() || recipe.int8_nodes.count(node.name) == 0) continue;
+    const auto seen = statistics.input_channels.find(node.name);
+    if (seen == statistics.input_channels.end() || recipe.int8_nodes.count(node.name) == 0)
+      continue;
     const std::optional<FloatLayerView> layer = FloatLayerView::Of(rescaled.graph, node);
     const TensorRecipe data = recipe.Of(rescaled.graph.TensorName(node.inputs[0]));
     if (!layer || !data.range || layer->input_channels() != seen->second.size()) continue;

@@ -4,8 +4,38 @@
 
 #include "calibration/masks.h"
 #include "graph/branches.h"
+#include "operator/tensor/products.h"
 
 namespace requant {
+namespace {
+
+std::vector<bool> SourcesOf(const Graph& graph, int last) {
+  std::vector<bool> sources(graph.size());
+  sources[last] = true;
+  for (int id = last; id >= 0; --id) {
+    if (!sources[id]) continue;
+    for (const Edge input : graph.nodes[id].inputs) sources[input.node] = true;
+  }
+  return sources;
+}
+
+/// Marks what follows from an input that the softmax does not read, or reads only for its queries.
+std::vector<bool> FindForeignNodes(const Graph& graph, int softmax) {
+  const std::vector<bool> read = SourcesOf(graph, softmax);
+  int product = softmax;
+  while (!read[product] || AttrOf<FProducts>(graph.nodes[product]) == nullptr) --product;
+  const std::vector<bool> queries = SourcesOf(graph, graph.nodes[product].inputs[0].node);
+  const std::vector<bool> keys = SourcesOf(graph, graph.nodes[product].inputs[1].node);
+  std::vector<bool> foreign(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    foreign[id] = graph.nodes[id].is_input() && (!read[id] || (queries[id] && !keys[id]));
+    for (const Edge input : graph.nodes[id].inputs)
+      foreign[id] = foreign[id] || foreign[input.node];
+  }
+  return foreign;
+}
+
+}  // namespace
 
 Padding::Padding(const Tensor& shares, int64_t samples) : samples_(samples) {
   const Shape& shape = shares.shape();
@@ -63,6 +93,7 @@ PaddingFinder::PaddingFinder(const Graph& graph, int threads) {
     if (masked[id] && branches.of(id) == Branches::kAlways) softmax = Edge{id, 0};
   }
   if (!softmax) return;
+  is_foreign_ = FindForeignNodes(graph, softmax->node);
   for (const Node& node : graph.nodes) builder.Add(node);
   to_softmax_ = std::make_unique<Executor>(std::move(builder).Finish({{"", *softmax}}), threads);
 }

@@ -34,8 +34,11 @@ class PaddingFinder {
 
   /// Runs the model as far as that softmax, if it has one.
   Padding Find(const Feed& feed) const;
+  /// Whether a node's positions are those of the keys, and not those of another sequence.
+  bool Concerns(int node) const { return to_softmax_ && !is_foreign_[node]; }
 
  private:
+  std::vector<bool> is_foreign_;
   std::unique_ptr<Executor> to_softmax_;
 };
 

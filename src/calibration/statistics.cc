@@ -13,6 +13,7 @@ void Statistics::Merge(const Statistics& other) {
     if (!is_new) own->second.Merge(histogram);
   }
   for (const auto& [name, extremes] : other.channels) channels[name].Merge(extremes);
+  for (const auto& [name, extremes] : other.input_channels) input_channels[name].Merge(extremes);
   for (const auto& [name, moments] : other.layers) layers[name].Merge(moments);
   for (const auto& [name, input] : other.inputs) {
     TensorInfo& own = inputs.try_emplace(name, input).first->second;
@@ -61,9 +62,13 @@ void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
   if (AttrOf<FLayer>(call.node) != nullptr) ObserveData(call.node, call.in[0]);
 }
 
+Tensor StatisticsCollector::WithoutPadding(Edge edge, const Tensor& values) const {
+  return padding_finder_.Concerns(edge.node) ? padding_.LeftOutOf(values).value_or(values) : values;
+}
+
 void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
   if (all.dtype() != DType::kFloat32) return;
-  const Tensor values = padding_.LeftOutOf(all).value_or(all);
+  const Tensor values = WithoutPadding(edge, all);
   const std::string name = executor_.program().graph.TensorName(edge);
   statistics_.tensors.try_emplace(name, method_ != CalibrationMethod::kNaive)
       .first->second.Add(values);
@@ -74,11 +79,11 @@ void StatisticsCollector::ObserveData(const Node& layer, const Tensor& data) {
   // Only here do an input's channels vary fastest.
   if (method_ == CalibrationMethod::kAuto && LayerOf(layer).channels_last &&
       executor_.program().graph.producer(layer.inputs[0]).is_input()) {
-    statistics_.channels[layer.name].Add(data);
+    statistics_.input_channels[layer.name].Add(data);
   }
   const bool takes_last_axis = !LayerOf(layer).info(layer).result_rank || data.shape().rank() == 2;
   statistics_.layers[layer.name].Add(
-      layer, takes_last_axis ? padding_.LeftOutOf(data).value_or(data) : data);
+      layer, takes_last_axis ? WithoutPadding(layer.inputs[0], data) : data);
 }
 
 }  // namespace requant

@@ -21,15 +21,16 @@ struct Statistics {
   /// For statistics_file.h.
   template <class Visit>
   void ForEachField(Visit& visit) {
-    visit(fingerprint, samples, tensors, channels, layers, inputs, nodes_that_ran);
+    visit(fingerprint, samples, tensors, channels, input_channels, layers, inputs, nodes_that_ran);
   }
   bool IsSound() const { return samples > 0; }
 
   int64_t fingerprint = 0;
   int64_t samples = 0;
   std::map<std::string, Histogram> tensors;
-  /// Also by the name of each convolution that reads an input, for that input.
   std::map<std::string, ChannelExtremes> channels;
+  /// Of an input of the model, by the name of each convolution that reads it.
+  std::map<std::string, ChannelExtremes> input_channels;
   std::map<std::string, InputMoments> layers;
   /// The type in which the graph took each input, and the extents that it always had.
   std::map<std::string, TensorInfo> inputs;
@@ -49,6 +50,7 @@ class StatisticsCollector final : private Executor::Observer {
  private:
   void OnStart(const std::vector<Tensor>& inputs) override;
   void OnStep(const PlannedStep& step, const OpCall& call) override;
+  Tensor WithoutPadding(Edge edge, const Tensor& values) const;
   void Observe(Edge edge, const Tensor& all);
   void ObserveData(const Node& layer, const Tensor& data);
 

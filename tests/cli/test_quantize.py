@@ -27,7 +27,7 @@ def test_every_layer_becomes_int8_at_about_a_quarter_of_the_size(requant, quanti
 
 def test_the_summary_goes_to_stdout_and_a_few_lines_of_progress_to_stderr(requant, quantize):
     result = requant(*quantize)
-    for words in ("5 in int8, 0 in float", "KiB", "calibration samples", "SQNR"):
+    for words in ("5 in int8, 0 in float", "KiB", "8 held-out samples", "SQNR"):
         assert words in result.stdout
     assert "calibrating" not in result.stdout
     assert result.stderr.splitlines() == [f"calibrating: batch {n} of 64" for n in (16, 32, 48, 64)]

@@ -14,7 +14,7 @@ from onnx_support import assert_same, load, run, run_onnxruntime
 from test_node_cases import CASES, COARSE, DISPUTED, case_id, refusal
 
 PAST_THE_OPSET = re.compile(
-    "antialias|not_larger|not_smaller|half_pixel_symmetric|volumetric|grid_3d|scatter.*_(max|min)"
+    "antialias|not_larger|not_smaller|half_pixel_symmetric|volumetric|grid_3d(?!.*expanded)|scatter.*_(max|min)"
 )
 pytestmark = pytest.mark.filterwarnings("ignore:the model was not quantized for the target")
 

@@ -102,6 +102,23 @@ def test_a_sentence_ignores_what_pads_it(method):
     np.testing.assert_array_equal(run(int8, padded([8, 24], 24, filler=50))["y"][0, :8], alone)
 
 
+def test_the_queries_of_another_sequence_are_no_padding():
+    feed = padded([4], 8) | {
+        "q": floats(1, 8, WIDTH, seed=1) * np.repeat([1, 8], 4)[:, None].astype(np.float32)
+    }
+    nodes = [
+        node("MatMul", "q w", "queries"),
+        node("Transpose", "x", "keys", perm=[0, 2, 1]),
+        node("MatMul", "queries keys", "scores"),
+        node("Where", "keep scores huge", "logits"),
+        node("Softmax", "logits"),
+    ]
+    constants = {"w": floats(WIDTH, WIDTH) / 50, "huge": np.float32(-1e9)}
+    model = load(make_model(nodes, feed, constants, outputs=["queries", "y"]))
+    int8 = requant.quantize(model, [feed], method="naive")
+    assert sqnr(run(model, feed)["queries"], run(int8, feed)["queries"]) > 30
+
+
 def test_ranges_by_row_can_be_written_as_onnx():
     int8 = requant.quantize(load(encoder()), method="none")
     check_export(int8, padded([5, 3], 5), padded([7], 7), atol=0.1)

@@ -87,6 +87,19 @@ def test_b42_data_that_needs_no_smoothing_gets_none(rng):
     assert "BatchNorm" not in int8.summary().operators
 
 
+@pytest.mark.parametrize("other", ["first_scale", "first_output"])
+def test_the_names_of_layers_do_not_matter(rng, other):
+    weights = rng.normal(size=(2, 4, 4)) * np.array([1e-2, 1, 1, 1])
+    calib = np.float32(rng.uniform(-0.5, 0.5, (256, 4)) + np.array([120, 0, 0, 0]))
+
+    def outputs(name):
+        layers = dense(sym.relu(dense(sym.var("data"), "first", 4)), name, 4)
+        model = build(layers, first_weight=weights[0], **{f"{name}_weight": weights[1]})
+        return run(all_int8(model, [calib]), calib)
+
+    np.testing.assert_array_equal(outputs(other), outputs("second"))
+
+
 BETWEEN = {
     "relu": sym.relu,
     "relu6": lambda x: sym.clip(x, a_min=0, a_max=6),

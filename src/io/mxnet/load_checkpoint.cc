@@ -57,7 +57,7 @@ std::vector<std::string> ParamsCandidates(const std::string& symbol_path, bool i
 }
 
 /// By the names of their variables.
-Arrays ByVariable(std::vector<NamedTensor> stored, const std::string& path) {
+Arrays ByVariable(std::vector<NamedTensor>&& stored, const std::string& path) {
   Arrays arrays;
   for (auto& [name, tensor] : stored) {
     if (name.empty()) {

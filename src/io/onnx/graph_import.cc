@@ -61,6 +61,8 @@ Edges GraphImport::AddBranch(const GraphProto& graph) {
     Bind(name, draft.Add(Node::Parameter(name, tensor))[0]);
   }
   Edges outputs = AddNodes(graph);
+  // The other branch may give these names to other tensors.
+  for (const ValueInfo& info : graph.value_infos) declared_ranks_.erase(info.name);
   scopes_.pop_back();
   return outputs;
 }
