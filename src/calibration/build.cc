@@ -78,8 +78,9 @@ std::optional<Range> Builder::RangeOf(const std::string& tensor) const {
   if (!is_new) return entry->second;
   const Histogram& seen = statistics_.tensors.at(tensor);
   entry->second = ChooseRange(seen, options_.method);
-  if (options_.method == CalibrationMethod::kAuto)
+  if (options_.method == CalibrationMethod::kAuto && statistics_.inputs.count(tensor) == 0) {
     entry->second = WithRoomForUnseen(seen, entry->second, statistics_.samples);
+  }
   return entry->second;
 }
 
