@@ -13,11 +13,11 @@ namespace requant::kernel::floats {
 /// rounding the libraries agree, except on about one argument in a hundred million.
 template <double (*kFunction)(double)>
 float Rounded(float x) {
-  return static_cast<float>(kFunction(x));
+  return static_cast<float>(kFunction(double{x}));
 }
 template <double (*kFunction)(double, double)>
 float RoundedOfTwo(float a, float b) {
-  return static_cast<float>(kFunction(a, b));
+  return static_cast<float>(kFunction(double{a}, double{b}));
 }
 
 /// One of the operators of <functional>. True is 1.

@@ -66,6 +66,9 @@ def test_fused_graph_is_as_close_to_float_as_in_mxnet(requant, shared, tmp_path,
     feed = {"data": rng.uniform(-2, 2, (1, 3, SIZES[name], SIZES[name])).astype(np.float32)}
     whole = mx.sym.load(str(published))
     params = random_params(rng, whole, feed)
+    # VGG's ranges are in the thousands, since this constant takes its input back to pixel values.
+    params |= {name: 255 * x.ones_like() for name, x in params.items() if "init_scale" in name}
+
     # Boxes that were sorted by random scores cannot be compared, so the graph ends where int8 does.
     graph = json.loads(whole.tojson())
     ends = [i for i, node in enumerate(graph["nodes"]) if node["op"] == "_contrib_dequantize"]
