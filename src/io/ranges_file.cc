@@ -34,7 +34,7 @@ Ranges Parse(const std::string& text) {
   } catch (const Json::exception& error) {
     Fail("it is not valid JSON: {}", error.what());
   }
-  if (!file.is_object() || !file[kVersionKey].is_number_integer() || !file["ranges"].is_object()) {
+  if (!file.is_object() || !file[kVersionKey].is_number() || !file["ranges"].is_object()) {
     Fail("it lacks \"{}\" or \"ranges\". Start from a file that --save-ranges wrote", kVersionKey);
   }
   if (file[kVersionKey] != kVersion) {

@@ -71,10 +71,16 @@ Values Embedding(Translation& t) {
   return {t.Emit("Gather", {t.input(1), rows})};
 }
 
+Values DivideBySqrtDim(Translation& t) {
+  const Value width = t.Cast(t.Extent(t.input(0), -1), DType::kFloat32);
+  return {t.Emit("Div", {t.input(0), t.Emit("Sqrt", {width})})};
+}
+
 }  // namespace
 
 REQUANT_EXPORT({"Convolution", Convolution}, {"Deconvolution", Deconvolution},
                {"FullyConnected", FullyConnected}, {"batch_dot", BatchDot},
-               {"_requant_matmul", SameAs("MatMul")}, {"Embedding", Embedding});
+               {"_contrib_div_sqrt_dim", DivideBySqrtDim}, {"_requant_matmul", SameAs("MatMul")},
+               {"Embedding", Embedding});
 
 }  // namespace requant::onnx
