@@ -1,4 +1,4 @@
-"""Quantizes MXNet models to int8, and runs them."""
+"""Quantizes MXNet and ONNX models to int8, and runs them."""
 
 from requant import _core, mxnet, ops, sym
 from requant._calibration import Calibration, calibrate

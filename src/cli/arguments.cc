@@ -253,7 +253,7 @@ class Parser {
   }
 
   ListFlags list_flags_;
-  CLI::App app_{"Quantizes MXNet models to int8, and runs them.", "requant"};
+  CLI::App app_{"Quantizes MXNet and ONNX models to int8, and runs them.", "requant"};
   CLI::App* command_ = nullptr;
   Arguments args_;
 
