@@ -78,7 +78,9 @@ std::optional<Range> Builder::RangeOf(const std::string& tensor) const {
   if (!is_new) return entry->second;
   const Histogram& seen = statistics_.tensors.at(tensor);
   entry->second = ChooseRange(seen, options_.method);
-  if (options_.method == CalibrationMethod::kAuto && statistics_.inputs.count(tensor) == 0) {
+  // Without zero points, a range wastes too many of its steps already.
+  if (options_.method == CalibrationMethod::kAuto && target_.has_zero_points &&
+      statistics_.inputs.count(tensor) == 0) {
     entry->second = WithRoomForUnseen(seen, entry->second, statistics_.samples);
   }
   return entry->second;

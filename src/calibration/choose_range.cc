@@ -119,7 +119,7 @@ Span PercentileSpan(const Histogram& histogram, Span span) {
 Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples) {
   constexpr int64_t kEdgeShare = 64;
   constexpr int64_t kCrowd = 8;
-  const float factor = 1 + 1 / std::sqrt(static_cast<float>(std::max<int64_t>(samples, 4)));
+  const float factor = 1 + 1 / std::sqrt(static_cast<float>(std::max<int64_t>(samples, 8)));
   const auto is_bound = [&](int64_t last, int64_t step) {
     int64_t count = 0;
     for (int64_t i = 0; i <= std::abs(last) / kEdgeShare; ++i)
