@@ -68,7 +68,8 @@ def test_quantizes_between_layers(requant, tmp_path, name):
     file, int8 = model.save(tmp_path / "float-symbol.json"), tmp_path / "int8-symbol.json"
     np.save(tmp_path / "data.npy", FEED["data"])
 
-    requant("quantize", file, "--calib", tmp_path / "data.npy", "-o", int8)
+    # It is measured on its two calibration samples, where the room that `auto` leaves only costs.
+    requant("quantize", file, "--calib", tmp_path / "data.npy", "--method", "mse", "-o", int8)
 
     operators = set(requant.json("inspect", int8)["operators"])
     assert {op for op in operators if "quantize" not in op} <= in_float
