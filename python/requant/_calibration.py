@@ -17,7 +17,7 @@ class Calibration:
 
     @classmethod
     def load(cls, path: FilePath) -> "Calibration":
-        return cls(_core.Calibration.load(os.fspath(path)))
+        return cls(_core.load_calibration(os.fspath(path)))
 
     def save(self, path: FilePath) -> None:
         self._native.save(os.fspath(path))

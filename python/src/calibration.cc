@@ -102,10 +102,11 @@ nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& 
 void BindCalibration(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Calibration>(module, "Calibration")
-      .def_static("load", &Calibration::Load, WithoutGil())
+
       .def("save", &Calibration::Save, WithoutGil())
       .def("merged_with", &Calibration::MergedWith, WithoutGil())
       .def("samples", &Calibration::samples);
+  module.def("load_calibration", &Calibration::Load, WithoutGil());
   module.def("gather", [](const Model& model, DataSource& data, int threads) {
     return Released([&] { return Calibration::Gather(model, data, threads, SignalCheck()); });
   });

@@ -131,7 +131,7 @@ TEST(Quantizing, LayersThatShareParametersOrNamesKeepTheirOwnRanges) {
   const std::vector<NamedTensor> outputs =
       Session(InInt8(model, {Column({0, 1})})).Run({{"data", Row({1})}});
   EXPECT_THAT(Values(outputs[0].tensor), ElementsAre(DoubleNear(1.5, 0.01)));
-  EXPECT_THAT(Values(outputs[1].tensor), ElementsAre(DoubleNear(100.5, 0.1)));
+  EXPECT_THAT(Values(outputs[1].tensor), ElementsAre(DoubleNear(100.5, 0.3)));  // Half a step.
 }
 
 TEST(Quantizing, NanIsLeftOutOfARangeWithAWarning) {
