@@ -7,7 +7,7 @@
 namespace requant {
 namespace {
 
-// From profiles on AVX2. All but the first are for each element.
+// Rough estimates for AVX2, not fitted to profiles. All but the first are for each element.
 constexpr double kFloatMultiplyAdd = 2.5;
 constexpr double kEpilogue = 12;
 constexpr double kOnCodes = 12;
