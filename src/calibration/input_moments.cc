@@ -1,5 +1,8 @@
 #include "calibration/input_moments.h"
 
+#include <cstring>
+#include <numeric>
+
 #include "kernel/onednn/float_conv.h"
 #include "operator/nn/layer.h"
 
@@ -33,17 +36,47 @@ void RequireAlike(const std::vector<Block>& one, const std::vector<Block>& other
   }
 }
 
-/// For each chosen window and each of its taps, the input pixel, or -1 in the padding.
-std::vector<int64_t> SampleWindows(const kernel::Window& window, int64_t count, int64_t seen) {
+/// A number from 0 to 1 that some of the values decide.
+double HashOf(const float* values, int64_t count) {
+  constexpr int64_t kMostValues = 512;
+  constexpr uint64_t kMixer = 0x9E3779B97F4A7C15;
+  const int64_t step = (count / kMostValues) | 1;
+  uint64_t hash = 0;
+  for (int64_t i = 0; i < count; i += step) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, values + i, sizeof(bits));
+    hash = (hash ^ (hash >> 32) ^ bits) * kMixer;
+  }
+  return std::ldexp(static_cast<double>(hash >> 32), -32);
+}
+
+/// The output pixels whose windows count. Each image's own values choose them, so that its place in
+/// the data does not matter.
+std::vector<int64_t> ChooseWindows(const kernel::Window& window, const Tensor& data) {
   constexpr double kGoldenRatio = 0.6180339887498949;
-  std::vector<int64_t> pixels;
-  for (int64_t sample = 0; sample < count; ++sample) {
+  const int64_t images = std::gcd(data.shape()[0], window.out_pixels());
+  const int64_t windows = window.out_pixels() / images;
+  const int64_t values = data.size() / images;
+  const int64_t count = std::min(windows, kWindowsPerImage);
+  std::vector<int64_t> chosen;
+  for (int64_t image = 0; image < images; ++image) {
+    double place = HashOf(data.data<float>() + image * values, values);
     // One from each of equal parts, at a place that never settles on a row or a border.
-    const int64_t first = sample * window.out_pixels() / count;
-    const int64_t end = (sample + 1) * window.out_pixels() / count;
-    const auto part = static_cast<double>(end - first);
-    const double place = std::fmod(static_cast<double>(seen + sample) * kGoldenRatio, 1);
-    const kernel::Pixel pixel = window.PixelAt(first + static_cast<int64_t>(place * part));
+    for (int64_t part = 0; part < count; ++part, place = std::fmod(place + kGoldenRatio, 1)) {
+      const int64_t first = part * windows / count;
+      const int64_t length = (part + 1) * windows / count - first;
+      chosen.push_back(image * windows + first +
+                       static_cast<int64_t>(place * static_cast<double>(length)));
+    }
+  }
+  return chosen;
+}
+
+/// For each chosen window and each of its taps, the input pixel, or -1 in the padding.
+std::vector<int64_t> InputPixels(const kernel::Window& window, const std::vector<int64_t>& chosen) {
+  std::vector<int64_t> pixels;
+  for (const int64_t place : chosen) {
+    const kernel::Pixel pixel = window.PixelAt(place);
     for (int64_t line = 0; line < window.z.kernel * window.y.kernel; ++line) {
       const int64_t start = window.InputLine(pixel, line / window.y.kernel, line % window.y.kernel);
       for (int64_t tap = 0; tap < window.x.kernel; ++tap) {
@@ -96,8 +129,9 @@ void InputMoments::Add(const Node& layer, const Tensor& data) {
   const int64_t inputs = channels / info.groups;
   if (blocks_.empty()) blocks_ = EmptyBlocks(info.groups, window.taps() * inputs);
 
-  const int64_t count = std::min(window.out_pixels(), kWindowsPerImage * data.shape()[0]);
-  const std::vector<int64_t> pixels = SampleWindows(window, count, count_);
+  const std::vector<int64_t> chosen = ChooseWindows(window, data);
+  const std::vector<int64_t> pixels = InputPixels(window, chosen);
+  const auto count = static_cast<int64_t>(chosen.size());
   count_ += count;
   const float* values = data.data<float>();
   ParallelFor(static_cast<int64_t>(blocks_.size()), 1, [&](int64_t begin, int64_t end, int) {
