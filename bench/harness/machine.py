@@ -21,3 +21,7 @@ def describe_cpu() -> str:
 def peak_memory_mb() -> float:
     """In MiB, as `requant bench` reports it."""
     return int(proc_field("self/status", "VmHWM").split()[0]) / 1024
+
+
+def memory_mb() -> float:
+    return int(proc_field("self/status", "VmRSS").split()[0]) / 1024
