@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernel/avx2/convolutions.h"
 #include "kernel/vectorized.h"
 
 namespace requant::kernel {
@@ -83,6 +84,9 @@ void Epilogue::Finish(const SumBlock& block) const {
                   ByteOffset(block, residual.row_stride, residual.dtype);
     if (residual.factor_per_col) work.b.factors += block.first_col;
   }
+#ifdef __x86_64__
+  if (ActiveIsa() >= Isa::kAvx2 && avx2::TryRoundSums(work)) return;
+#endif
   CombineBlock(work);
 }
 

@@ -12,10 +12,13 @@ namespace requant::kernel {
 std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] const Window& sliding,
                                       [[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
-  if (isa == Isa::kAvx2) {
+  if (isa >= Isa::kAvx2) {
     if (IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {
       return avx2::PackDepthwise(filter);
     }
+    // With VNNI, a product of bytes is twice as fast as one of Winograd's, which then gains little.
+    if (isa == Isa::kAvxVnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni256);
+    if (isa >= Isa::kAvx512Vnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni512);
     const avx2::Dot dot = IsPairBounded(filter) ? avx2::Dot::kPairs : avx2::Dot::kWidened;
     return avx2::AddWinograd(filter, sliding, avx2::PackGemmConv(filter, dot));
   }

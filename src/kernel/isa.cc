@@ -1,5 +1,10 @@
 #include "kernel/isa.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <array>
 #include <atomic>
 #include <cstdlib>
 
@@ -16,14 +21,32 @@ std::atomic<Isa>& Active() {
   return active;
 }
 
+#ifdef __x86_64__
+/// Not every compiler's __builtin_cpu_supports knows it.
+bool HasAvxVnni() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+         (features & 1U << 4) != 0;
+}
+#endif
+
 }  // namespace
 
-std::string ToString(Isa isa) { return isa == Isa::kAvx2 ? "avx2" : "scalar"; }
+std::string ToString(Isa isa) {
+  constexpr std::array kNames{"scalar", "avx2", "avx_vnni", "avx512_vnni", "amx"};
+  return kNames.at(static_cast<size_t>(isa));
+}
 
 std::vector<Isa> SupportedIsas() {
   std::vector<Isa> isas{Isa::kScalar};
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) isas.push_back(Isa::kAvx2);
+  if (!__builtin_cpu_supports("avx2")) return isas;
+  isas.push_back(Isa::kAvx2);
+  if (HasAvxVnni()) isas.push_back(Isa::kAvxVnni);
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni")) {
+    isas.push_back(Isa::kAvx512Vnni);
+  }
 #endif
   return isas;
 }

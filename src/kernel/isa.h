@@ -5,8 +5,8 @@
 
 namespace requant::kernel {
 
-/// Each includes those before it.
-enum class Isa { kScalar, kAvx2 };
+/// From the slowest to the fastest. All after kAvx2 include it.
+enum class Isa { kScalar, kAvx2, kAvxVnni, kAvx512Vnni, kAmx };
 
 std::string ToString(Isa isa);
 

@@ -7,7 +7,7 @@
 namespace requant::kernel {
 
 /// GatherPatches may write this many bytes past the end of a patch.
-constexpr int64_t kPatchSlack = 32;
+constexpr int64_t kPatchSlack = 64;
 
 /// One group's channels of channels-last bytes.
 struct PatchSource {

@@ -19,7 +19,7 @@ using detail::BitCast;
 
 constexpr float kLargestCode = 2047;
 constexpr int64_t kStepsPerSum = 256;  // 512 * 2047^2 < 2^31
-constexpr int64_t kBlockRows = 32;
+constexpr int64_t kBlockRows = 40;
 
 /// Sizes compare as these integers do, which lets a loop for the largest vectorize.
 int32_t SizeBits(float value) { return BitCast<int32_t>(value) & INT32_MAX; }

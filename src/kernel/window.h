@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -21,6 +22,12 @@ struct WindowAxis {
   bool Holds(int64_t input) const { return input >= 0 && input < in; }
   /// The distance from a window's first input to its last, both included.
   int64_t span() const { return (kernel - 1) * dilation + 1; }
+  /// How many windows from `position` on lie wholly inside the image, or 1 if that one does not.
+  int64_t AlikeFrom(int64_t position) const {
+    const int64_t first = InputAt(position, 0);
+    const int64_t room = in - first - span();
+    return first < 0 || room < 0 ? 1 : std::min(out - position, room / stride + 1);
+  }
 };
 
 /// An output pixel's place.

@@ -3,6 +3,7 @@
 #include "kernel/integer_conv.h"
 
 #include "core/threads.h"
+#include "kernel/avx2/convolutions.h"
 #include "requant/plugin/format.h"
 #include "support/errors.h"
 #include "support/guarded.h"
@@ -35,14 +36,36 @@ struct Case {
   }
 };
 
+enum class Weights { kAny, kPairBounded, kDepthwise, kForWinograd };
+
 struct Family {
   std::string kernel;
-  bool depthwise;
-  bool pair_bounded;
-  bool winograd = false;
+  Isa isa;
+  Weights weights;
+  /// Codes lie near one value, but for a few. That is where sums are kept in int16.
+  bool calm_data = false;
+  /// For a kernel that PackConv would not choose here.
+  std::unique_ptr<kernel::IntegerConv> (*pack)(const Filter&) = nullptr;
 };
 
-void PrintTo(const Family& family, std::ostream* out) { *out << family.kernel; }
+void PrintTo(const Family& family, std::ostream* out) {
+  *out << family.kernel << (family.pack != nullptr ? ", forced" : "");
+}
+
+bool CpuHas(Isa isa) {
+  const std::vector<Isa> isas = kernel::SupportedIsas();
+  return std::count(isas.begin(), isas.end(), isa) > 0;
+}
+
+void Calm(Random& random, const Tensor& data) {
+  const int64_t centre = random.Pick<int64_t>({0, 0, 60, 128, 255});
+  const int64_t spread = random.Pick<int64_t>({3, 30, 60});
+  const int64_t offset = data.dtype() == DType::kInt8 ? 128 : 0;
+  std::generate_n(static_cast<uint8_t*>(data.raw()), data.size(), [&] {
+    const int64_t reach = random.Int(0, 300) == 0 ? 255 : spread;
+    return std::clamp<int64_t>(centre + random.Int(-reach, reach), 0, 255) ^ offset;
+  });
+}
 
 kernel::WindowAxis RandomAxis(Random& random, int64_t most) {
   kernel::WindowAxis axis{0,
@@ -57,6 +80,7 @@ kernel::WindowAxis RandomAxis(Random& random, int64_t most) {
 }
 
 Case RandomCase(Random& random, const Family& family) {
+  const bool depthwise = family.weights == Weights::kDepthwise;
   Case c;
   c.window.batch = random.Int(1, 2);
   if (random.Int(0, 3) == 0) {
@@ -67,12 +91,12 @@ Case RandomCase(Random& random, const Family& family) {
     if (random.Int(0, 7) == 0) c.window.z = RandomAxis(random, 2);
   }
   Filter& filter = c.filter;
-  filter.groups = family.depthwise ? random.Pick<int64_t>({2, 15, 16, 17, 32, 520})
-                                   : random.Pick<int64_t>({1, 1, 1, 2, 3});
-  filter.group_inputs = family.depthwise ? 1 : random.Pick<int64_t>({2, 3, 4, 5, 8, 11, 33});
+  filter.groups = depthwise ? random.Pick<int64_t>({2, 15, 16, 17, 32, 520})
+                            : random.Pick<int64_t>({1, 1, 1, 2, 3});
+  filter.group_inputs = depthwise ? 1 : random.Pick<int64_t>({2, 3, 4, 5, 8, 11, 33});
   filter.out_channels =
-      filter.groups * (family.depthwise ? 1 : random.Pick<int64_t>({1, 15, 16, 17, 64, 65}));
-  if (family.winograd) {
+      filter.groups * (depthwise ? 1 : random.Pick<int64_t>({1, 15, 16, 17, 48, 64, 65}));
+  if (family.weights == Weights::kForWinograd) {
     c.window.z = {};
     for (kernel::WindowAxis* axis : {&c.window.y, &c.window.x}) {
       const int64_t out = random.Pick<int64_t>({3, 4, 7, 14, 21});
@@ -85,7 +109,8 @@ Case RandomCase(Random& random, const Family& family) {
   filter.weights =
       random.Codes(DType::kInt8, {filter.out_channels * filter.depth()}).ToVector<int8_t>();
   filter.weights[0] = filter.weights[1] = INT8_MAX;
-  for (int64_t i = 0; family.pair_bounded && i < filter.out_channels * filter.depth(); ++i) {
+  for (int64_t i = 0;
+       family.weights == Weights::kPairBounded && i < filter.out_channels * filter.depth(); ++i) {
     if (i % filter.depth() % 2 == 0) continue;
     const int8_t first = filter.weights[i - 1];
     filter.weights[i] =
@@ -93,7 +118,9 @@ Case RandomCase(Random& random, const Family& family) {
   }
   const DType dtype = random.Pick({DType::kUint8, DType::kInt8});
   c.data = Guarded(random.Codes(dtype, {c.window.in_pixels(), filter.in_channels()}));
-  if (random.Int(0, 4) == 0) {
+  if (family.calm_data) {
+    Calm(random, c.data);
+  } else if (random.Int(0, 4) == 0) {
     std::memset(c.data.raw(), dtype == DType::kUint8 ? 255 : 127, c.data.bytes());
   }
   c.zero_point = dtype == DType::kUint8 ? random.Pick({0, 7, 128, 255}) : 0;
@@ -106,26 +133,77 @@ Case RandomCase(Random& random, const Family& family) {
 class FastConv : public testing::TestWithParam<Family> {};
 
 TEST_P(FastConv, GivesThePlainKernelsSums) {
-  if (kernel::SupportedIsas().back() < Isa::kAvx2) GTEST_SKIP() << "needs AVX2";
+  const Family& family = GetParam();
+  if (!CpuHas(family.isa)) GTEST_SKIP() << "needs " << kernel::ToString(family.isa);
+  int chosen = 0;
   for (unsigned seed = 0; seed < 150; ++seed) {
     Random random(seed);
-    const Case c = RandomCase(random, GetParam());
+    const Case c = RandomCase(random, family);
     const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
-    const auto fast = kernel::PackConv(c.filter, c.window, Isa::kAvx2);
-    ASSERT_EQ(fast->name(c.window), GetParam().kernel) << "seed " << seed;
+    const auto fast = family.pack != nullptr ? family.pack(c.filter)
+                                             : kernel::PackConv(c.filter, c.window, family.isa);
+    chosen += fast->name(c.window) == family.kernel ? 1 : 0;
     ASSERT_TRUE(SameBits(c.Sums(*fast), c.Sums(*kernel::reference::PackConv(c.filter))))
         << "seed " << seed;
   }
+  EXPECT_GE(chosen, 30) << "too few shapes took this kernel";
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, FastConv,
-                         testing::Values(Family{"avx2 pairs", false, true},
-                                         Family{"avx2 widened", false, false},
-                                         Family{"avx2 depthwise", true, false},
-                                         Family{"avx2 winograd", false, false, true}));
+#ifdef __x86_64__
+
+using kernel::avx2::Dot;
+
+template <Dot kDot>
+std::unique_ptr<kernel::IntegerConv> PackWith(const Filter& filter) {
+  return kernel::avx2::PackGemmConv(filter, kDot);
+}
+
+INSTANTIATE_TEST_SUITE_P(X86, FastConv,
+                         testing::Values(Family{"avx2 pairs", Isa::kAvx2, Weights::kPairBounded},
+                                         Family{"avx2 short sums", Isa::kAvx2,
+                                                Weights::kPairBounded, true},
+                                         Family{"avx2 widened", Isa::kAvx2, Weights::kAny},
+                                         Family{"avx2 depthwise", Isa::kAvx2, Weights::kDepthwise},
+                                         Family{"avx2 winograd", Isa::kAvx2, Weights::kForWinograd},
+                                         Family{"avx_vnni", Isa::kAvxVnni, Weights::kAny},
+                                         Family{"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
+                                         Family{"avx_vnni", Isa::kAvx2, Weights::kAny, false,
+                                                PackWith<Dot::kEmulatedVnni256>},
+                                         Family{"avx512_vnni", Isa::kAvx2, Weights::kAny, false,
+                                                PackWith<Dot::kEmulatedVnni512>}));
+
+#endif
+
+TEST(ShortSums, AreExactWhereOneRowLeavesInt16) {
+  if (!CpuHas(Isa::kAvx2)) GTEST_SKIP() << "needs AVX2";
+  // Data along the weights meets the bound with equality. Each size passes through all places.
+  constexpr int64_t kRows = 64;
+  constexpr int64_t kDepth = 76;
+  for (const int weight : {64, -64, 37}) {
+    for (const int centre : {0, 128, 255}) {
+      for (int code = 0; code <= UINT8_MAX; ++code) {
+        std::vector<double> codes(kRows * kDepth, centre);
+        const int64_t row = code % kRows;
+        std::fill_n(codes.begin() + row * kDepth, kDepth, code);
+        const Case c{{1, 32, 1, kDepth, std::vector(32 * kDepth, static_cast<int8_t>(weight))},
+                     {1, {}, {}, {kRows, kRows}},
+                     Of(DType::kUint8, codes),
+                     0,
+                     std::vector<int32_t>(32)};
+        const ThreadScope threads(1);
+        const auto conv = kernel::PackConv(c.filter, c.window, Isa::kAvx2);
+        ASSERT_EQ(conv->name(c.window), "avx2 short sums");
+        std::vector<int32_t> expected(kRows * 32, kDepth * weight * centre);
+        std::fill_n(expected.begin() + row * 32, 32, kDepth * weight * code);
+        ASSERT_EQ(c.Sums(*conv).ToVector<int32_t>(), expected)
+            << weight << " by " << code << " among " << centre;
+      }
+    }
+  }
+}
 
 TEST(Winograd, IsExactUpToItsBoundAndStepsAsideBeyondIt) {
-  if (kernel::SupportedIsas().back() < Isa::kAvx2) GTEST_SKIP() << "needs AVX2";
+  if (!CpuHas(Isa::kAvx2)) GTEST_SKIP() << "needs AVX2";
   // 9 * 112 * 128 * 255 is just below 2^25.
   for (const int64_t inputs : {112, 128}) {
     const kernel::WindowAxis axis{6, 4, 3, 1, 1, 0};

@@ -14,7 +14,11 @@ namespace requant::kernel::avx2 {
 /// How four bytes of data meet four bytes of weights.
 enum class Dot {
   kPairs,    ///< Four uint8 by four int8, with vpmaddubsw. Exact only for pair-bounded weights.
-  kWidened,  ///< Two int16 by two int16, with vpmaddwd. Always exact.
+  kWidened,  ///< Two int16 by two int16, with vpmaddwd. Always exact, as are those below.
+  kVnni256,  ///< Four uint8 by four int8, with vpdpbusd.
+  kVnni512,
+  kEmulatedVnni256,  ///< The same kernels with that instruction spelled out, to test them on AVX2.
+  kEmulatedVnni512,
 };
 
 std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, Dot dot);
@@ -26,6 +30,10 @@ std::unique_ptr<IntegerConv> AddWinograd(const Filter& filter, const Window& sli
 
 /// For one input and one output channel a group.
 std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter);
+
+/// The part of the epilogue that most layers need: int32 sums with a factor for each column,
+/// perhaps plus a residual, to 8-bit codes. Returns false for any other block.
+bool TryRoundSums(const Combination& block);
 
 /// The kernels read unsigned data. Adding this to an int8 code and to its zero point is exact.
 inline int32_t UnsignedOffset(DType dtype) { return dtype == DType::kInt8 ? 128 : 0; }

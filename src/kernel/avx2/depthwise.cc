@@ -175,11 +175,7 @@ class Depthwise final : public IntegerConv {
       const int64_t end_x = std::min(axis.out, first_x + block_pixels_);
       while (pixel.x < end_x) {
         // Between the left and the right border, one set of pointers serves many pixels.
-        const int64_t left = axis.InputAt(pixel.x, 0);
-        const int64_t room_right = axis.in - left - axis.span();
-        const int64_t pixels = left < 0 || room_right < 0
-                                   ? 1
-                                   : std::min(end_x - pixel.x, room_right / axis.stride + 1);
+        const int64_t pixels = std::min(end_x - pixel.x, axis.AlikeFrom(pixel.x));
         PointAtTaps(window, source, pixel, taps);
         sum_run({taps, pairs_, pixels, axis.stride * channels_, padded_channels_,
                  reinterpret_cast<const int16_t*>(weights_.get()), source.start,

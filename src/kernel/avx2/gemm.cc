@@ -1,15 +1,17 @@
+// Products whose sums are widened to int32 at every step.
+
 #ifdef __x86_64__
 
 #include "kernel/avx2/gemm.h"
 
 #include <immintrin.h>
 
-#include <cstring>
-
-#include "core/memory.h"
+#include <array>
 
 namespace requant::kernel::avx2 {
 namespace {
+
+constexpr int64_t kTileRows = 5;
 
 /// The sums of one row of a tile.
 struct RowSums {
@@ -17,79 +19,78 @@ struct RowSums {
   __m256i right;
 };
 
-/// Fetches the panel that follows, evenly over all tiles of this one. Without it the first tile
-/// would wait for memory, and the others leave the memory idle.
-struct Prefetcher {
-  uintptr_t address;
-  uintptr_t step;
-};
-
+/// In assembly, since the order matters: on Zen 3, the compiler's is a tenth slower.
 template <Dot kDot>
-REQUANT_AVX2 inline void Accumulate(__m256i data, __m256i weights, __m256i& sums) {
-  const __m256i products =
-      kDot == Dot::kPairs
-          ? _mm256_madd_epi16(_mm256_maddubs_epi16(data, weights), _mm256_set1_epi16(1))
-          : _mm256_madd_epi16(data, weights);
-  // Given the intrinsic, GCC adds into another register and moves the sum back at every step.
-  asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
+REQUANT_AVX2 inline void Accumulate(const uint8_t* data, __m256i left, __m256i right,
+                                    RowSums& sums) {
+  __m256i first;
+  __m256i second;
+  if constexpr (kDot == Dot::kPairs) {
+    asm("vbroadcastss %[data], %[second]\n"
+        "vpmaddubsw %[left], %[second], %[first]\n"
+        "vpmaddubsw %[right], %[second], %[second]\n"
+        "vpmaddwd %[ones], %[first], %[first]\n"
+        "vpmaddwd %[ones], %[second], %[second]\n"
+        "vpaddd %[first], %0, %0\n"
+        "vpaddd %[second], %1, %1"
+        : "+x"(sums.left), "+x"(sums.right), [first] "=&x"(first), [second] "=&x"(second)
+        : [data] "m"(StepAt(data)), [left] "x"(left), [right] "x"(right),
+          [ones] "x"(_mm256_set1_epi16(1)));
+  } else {
+    asm("vbroadcastss %[data], %[second]\n"
+        "vpmaddwd %[left], %[second], %[first]\n"
+        "vpmaddwd %[right], %[second], %[second]\n"
+        "vpaddd %[first], %0, %0\n"
+        "vpaddd %[second], %1, %1"
+        : "+x"(sums.left), "+x"(sums.right), [first] "=&x"(first), [second] "=&x"(second)
+        : [data] "m"(StepAt(data)), [left] "x"(left), [right] "x"(right));
+  }
 }
 
 template <Dot kDot, int kRows>
-REQUANT_AVX2 void MultiplyTile(const PanelProduct& product, int64_t first_row,
-                               Prefetcher& next_panel) {
+REQUANT_AVX2 void MultiplyTiles(const PanelProduct& product, const TileRun& run,
+                                NextPanel& shared) {
+  NextPanel next_panel = shared;
   const auto* start = reinterpret_cast<const __m256i*>(product.start);
-  RowSums sums[kRows];
-  for (RowSums& row : sums) row = {_mm256_loadu_si256(start), _mm256_loadu_si256(start + 1)};
-
+  const auto* panel = reinterpret_cast<const __m256i*>(product.panel);
+  const auto* const end = panel + 2 * product.steps;
   const int64_t stride = product.data_stride;
-  const uint8_t* data = product.data + first_row * stride;
-  const auto* weights = reinterpret_cast<const __m256i*>(product.panel);
-  const auto* const end = weights + 2 * product.steps;
-#pragma GCC unroll 2
-  for (; weights != end; weights += 2, data += kStepBytes) {
-    __builtin_prefetch(reinterpret_cast<const void*>(next_panel.address), 0, 2);
-    next_panel.address += next_panel.step;
-    const __m256i left = _mm256_load_si256(weights);
-    const __m256i right = _mm256_load_si256(weights + 1);
+  const int64_t out_stride = product.sums_stride;
+  const uint8_t* tile_data = product.data + run.first_row * stride;
+  int32_t* out = product.sums + run.first_row * out_stride;
+  for (int64_t tiles = run.count; tiles > 0; --tiles, tile_data += kRows * stride) {
+    RowSums sums[kRows];
+    for (RowSums& row : sums) row = {_mm256_loadu_si256(start), _mm256_loadu_si256(start + 1)};
+    const uint8_t* data = tile_data;
+    for (const __m256i* weights = panel; weights != end; weights += 2, data += kStepBytes) {
+      next_panel.Fetch();
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-      int32_t four_bytes = 0;
-      std::memcpy(&four_bytes, data + row * stride, sizeof(four_bytes));
-      const __m256i spread = _mm256_set1_epi32(four_bytes);
-      Accumulate<kDot>(spread, left, sums[row].left);
-      Accumulate<kDot>(spread, right, sums[row].right);
+      for (int row = 0; row < kRows; ++row) {
+        Accumulate<kDot>(data + row * stride, weights[0], weights[1], sums[row]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row, out += out_stride) {
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), sums[row].left);
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out) + 1, sums[row].right);
     }
   }
-
-  int32_t* out = product.sums + first_row * product.sums_stride;
-  const int64_t out_stride = product.sums_stride;
-#pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row) {
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + row * out_stride), sums[row].left);
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + row * out_stride) + 1, sums[row].right);
-  }
+  shared = next_panel;
 }
 
-/// Whole tiles of kRows, and then the rest in a smaller one.
-template <Dot kDot, int kRows>
-REQUANT_AVX2 void MultiplyRows(const PanelProduct& product, int64_t row, Prefetcher next_panel) {
-  for (; row + kRows <= product.rows; row += kRows) {
-    MultiplyTile<kDot, kRows>(product, row, next_panel);
-  }
-  if constexpr (kRows > 1) {
-    if (row < product.rows) MultiplyRows<kDot, kRows - 1>(product, row, next_panel);
-  }
-}
+template <Dot kDot>
+constexpr std::array kByHeight{MultiplyTiles<kDot, 1>, MultiplyTiles<kDot, 2>,
+                               MultiplyTiles<kDot, 3>, MultiplyTiles<kDot, 4>,
+                               MultiplyTiles<kDot, kTileRows>};
 
 }  // namespace
 
 void MultiplyPanel(Dot dot, const PanelProduct& product) {
-  constexpr uint32_t kLine = kPanelCols * kStepBytes;
-  const auto tiles = static_cast<uint32_t>(CeilDiv(product.rows, kTileRows));
-  const Prefetcher next_panel{reinterpret_cast<uintptr_t>(product.panel + product.steps * kLine),
-                              CeilDiv(kLine, tiles)};
-  dot == Dot::kPairs ? MultiplyRows<Dot::kPairs, kTileRows>(product, 0, next_panel)
-                     : MultiplyRows<Dot::kWidened, kTileRows>(product, 0, next_panel);
+  const auto& by_height = dot == Dot::kPairs ? kByHeight<Dot::kPairs> : kByHeight<Dot::kWidened>;
+  NextPanel next_panel(product, kTileRows, 1);
+  ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
+    by_height[run.height - 1](product, run, next_panel);
+  });
 }
 
 }  // namespace requant::kernel::avx2

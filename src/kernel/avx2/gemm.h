@@ -8,19 +8,25 @@
 //   step 1 | k4 k5 k6 k7 | k4 k5 k6 k7 | .. | k4 k5 k6 k7 |
 //
 // Missing channels and the end of the last step are zeros. Data stays in plain rows, of which the
-// kernel spreads four bytes over a vector at each step.
+// kernel spreads four bytes over a vector at each step. A tile is the sums that stay in registers.
 
 #include <cstddef>
 #include <cstdint>
 
+#include "core/memory.h"
 #include "kernel/avx2/convolutions.h"
 
 namespace requant::kernel::avx2 {
 
 constexpr int64_t kPanelCols = 16;
 constexpr int64_t kStepBytes = 4;
-constexpr int64_t kTileRows = 4;
+constexpr int64_t kLineBytes = kPanelCols * kStepBytes;
 
+/// A block's sums take half of the first-level cache.
+constexpr int64_t kBlockRows = 64;
+constexpr int64_t kBlockCols = 64;
+
+/// sums = start + data * panel.
 struct PanelProduct {
   const uint8_t* data;
   int64_t data_stride;  ///< In bytes.
@@ -32,7 +38,52 @@ struct PanelProduct {
   int64_t sums_stride;
 };
 
-/// sums = start + data * panel.
+/// For Dot::kPairs and Dot::kWidened.
 void MultiplyPanel(Dot dot, const PanelProduct& product);
+
+/// For the VNNI kinds, with up to a block's panels, which follow one another.
+void MultiplyVnniPanels(Dot dot, const PanelProduct& product, int64_t panels);
+
+/// `count` tiles of `height` rows each.
+struct TileRun {
+  int64_t first_row;
+  int64_t height;
+  int64_t count;
+};
+
+/// Cuts rows into the fewest tiles, of nearly equal heights: a low one would wait for its loads.
+template <int64_t kMostRows, class Visit>
+void ForEachTileRun(int64_t rows, const Visit& visit) {
+  const auto tiles = static_cast<uint32_t>(CeilDiv(rows, kMostRows));
+  const int64_t height = static_cast<uint32_t>(rows) / tiles;
+  const int64_t taller = rows - height * tiles;
+  if (taller > 0) visit(TileRun{0, height + 1, taller});
+  visit(TileRun{taller * (height + 1), height, tiles - taller});
+}
+
+/// Fetches the panel that follows, evenly over all tiles of this one. Without it the first tile
+/// would wait for memory, and the others leave the memory idle.
+class NextPanel {
+ public:
+  /// Each tile is to call Fetch once in `steps_per_fetch` steps.
+  NextPanel(const PanelProduct& product, int64_t tile_rows, int64_t steps_per_fetch)
+      : address_(reinterpret_cast<uintptr_t>(product.panel + product.steps * kLineBytes)),
+        stride_(CeilDiv(static_cast<uint32_t>(kLineBytes * steps_per_fetch),
+                        static_cast<uint32_t>(CeilDiv(product.rows, tile_rows)))) {}
+
+  void Fetch() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);
+    address_ += stride_;
+  }
+
+ private:
+  uintptr_t address_;
+  uintptr_t stride_;
+};
+
+/// Four bytes of a row, as an operand of inline assembly.
+inline const auto& StepAt(const uint8_t* data) {
+  return *reinterpret_cast<const uint8_t(*)[kStepBytes]>(data);
+}
 
 }  // namespace requant::kernel::avx2

@@ -6,24 +6,29 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "core/tasks.h"
 #include "kernel/avx2/gemm.h"
+#include "kernel/avx2/short_sums.h"
 #include "kernel/patches.h"
 
 namespace requant::kernel::avx2 {
 namespace {
-
-// A block's sums take half of the first-level cache.
-constexpr int64_t kBlockRows = 64;
-constexpr int64_t kBlockCols = 64;
 
 /// How the output is cut into tasks.
 struct Schedule {
   int64_t block_rows;
   int64_t row_blocks;
   int64_t col_parts;
+};
+
+/// The data of one block of output pixels, ready for any panel.
+struct Strip {
+  int64_t index = -1;
+  PanelProduct product{};
+  std::optional<ShortSums> short_sums;
 };
 
 class GemmConv final : public IntegerConv {
@@ -40,12 +45,18 @@ class GemmConv final : public IntegerConv {
         panels_(AllocateAligned(groups_ * group_panels_ * panel_bytes())) {
     std::memset(panels_.get(), 0, groups_ * group_panels_ * panel_bytes());
     for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
-      dot == Dot::kPairs ? PackRow<int8_t>(filter, channel) : PackRow<int16_t>(filter, channel);
+      dot == Dot::kWidened ? PackRow<int16_t>(filter, channel) : PackRow<int8_t>(filter, channel);
     }
+    for (int64_t panel = 0; dot == Dot::kPairs && panel < groups_ * group_panels_; ++panel) {
+      AddSpanLimits(panels_.get() + panel * panel_bytes(), steps_, limits_);
+    }
+    weight_sums_.resize(weight_sums_.size() + kPanelCols);  // A whole panel's are read.
   }
 
-  std::string name(const Window& /*window*/) const override {
-    return dot_ == Dot::kPairs ? "avx2 pairs" : "avx2 widened";
+  std::string name(const Window& window) const override {
+    if (dot_ == Dot::kWidened) return "avx2 widened";
+    if (dot_ == Dot::kPairs) return ShortSumsPay(Plan(window)) ? "avx2 short sums" : "avx2 pairs";
+    return dot_ == Dot::kVnni256 || dot_ == Dot::kEmulatedVnni256 ? "avx_vnni" : "avx512_vnni";
   }
 
   size_t ScratchBytes(const Window& window) const override {
@@ -63,9 +74,9 @@ class GemmConv final : public IntegerConv {
     const int64_t task_work =
         schedule.block_rows * std::min(part_cols, kBlockCols) * (depth_ + 32) / 16;
     ShareTasks(strips * col_blocks, GrainFor(task_work), [&](int worker) {
-      auto* room = reinterpret_cast<uint8_t*>(scratch) + worker * WorkerBytes(schedule);
+      std::byte* room = scratch + worker * WorkerBytes(schedule);
       // The tasks of a strip have the same data, which a worker gathers once.
-      return [&, room, gathered = int64_t{-1}, product = PanelProduct{}](int64_t task) mutable {
+      return [&, room, ready = Strip{}](int64_t task) mutable {
         const int64_t strip = task / col_blocks;
         const int64_t group = strip % groups_;
         const int64_t first_row = strip / groups_ % schedule.row_blocks * schedule.block_rows;
@@ -74,28 +85,44 @@ class GemmConv final : public IntegerConv {
         const int64_t cols =
             std::min({kBlockCols, part_col + part_cols - col, group_outputs_ - col});
         if (cols <= 0) return;
-        if (std::exchange(gathered, strip) != strip) {
+        if (std::exchange(ready.index, strip) != strip) {
           const int64_t rows = std::min(schedule.block_rows, window.out_pixels() - first_row);
-          product = DataRows(window, input, group, first_row, rows, room);
+          ready.product =
+              DataRows(window, input, group, first_row, rows, reinterpret_cast<uint8_t*>(room));
+          if (ShortSumsPay(schedule)) {
+            ready.short_sums.emplace(ready.product, room + PatchBytes(schedule));
+          }
         }
-        MultiplyBlock(product, input, epilogue, group, first_row, col, cols);
+        MultiplyBlock(ready, input, epilogue, group, first_row, col, cols);
       };
     });
   }
 
  private:
-  int64_t element_bytes() const { return dot_ == Dot::kPairs ? 1 : 2; }
-  int64_t panel_bytes() const { return steps_ * kPanelCols * kStepBytes; }
+  int64_t element_bytes() const { return dot_ == Dot::kWidened ? 2 : 1; }
+  int64_t panel_bytes() const { return steps_ * kLineBytes; }
   /// An odd number of cache lines, so that the rows of a tile do not compete for one set.
   int64_t patch_stride() const {
     return static_cast<int64_t>(Aligned(steps_ * kStepBytes + kPatchSlack) | kAlignment);
   }
   /// The patches, and one more row from which they are widened.
-  size_t WorkerBytes(const Schedule& schedule) const {
+  size_t PatchBytes(const Schedule& schedule) const {
     return (schedule.block_rows + 1) * patch_stride();
   }
+  size_t WorkerBytes(const Schedule& schedule) const {
+    return PatchBytes(schedule) + (ShortSumsPay(schedule) ? ShortSums::BytesFor(steps_) : 0);
+  }
+  int64_t PanelIndex(int64_t group, int64_t col) const {
+    return group * group_panels_ + col / kPanelCols;
+  }
   std::byte* PanelOf(int64_t group, int64_t col) const {
-    return panels_.get() + (group * group_panels_ + col / kPanelCols) * panel_bytes();
+    return panels_.get() + PanelIndex(group, col) * panel_bytes();
+  }
+
+  /// Measuring the data needs enough columns to repay it, and comparing needs enough rows.
+  bool ShortSumsPay(const Schedule& schedule) const {
+    return dot_ == Dot::kPairs && steps_ >= kShortSpan && schedule.block_rows >= 8 &&
+           group_panels_ >= 2 * schedule.col_parts;
   }
 
   template <class Packed>
@@ -118,14 +145,14 @@ class GemmConv final : public IntegerConv {
     // Threads share out the larger of weights and data, so that each reads only its part of that.
     const int64_t col_parts = group_outputs_ > pixels ? std::min(workers, group_panels_) : 1;
     const int64_t blocks = RoundUp(CeilDiv(pixels, kBlockRows), CeilDiv(workers, col_parts));
-    const int64_t block_rows = RoundUp(CeilDiv(pixels, blocks), kTileRows);
+    const int64_t block_rows = CeilDiv(pixels, blocks);
     return {block_rows, CeilDiv(pixels, block_rows), col_parts};
   }
 
   /// Whether the input already is the rows that the kernel reads.
   bool ReadsInPlace(const Window& window, const ConvInput& input) const {
     const auto axes = window.axes();
-    return dot_ == Dot::kPairs && input.dtype == DType::kUint8 && depth_ % kStepBytes == 0 &&
+    return dot_ != Dot::kWidened && input.dtype == DType::kUint8 && depth_ % kStepBytes == 0 &&
            std::all_of(axes.begin(), axes.end(), [](const WindowAxis* axis) {
              return axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 &&
                     axis->in == axis->out;
@@ -145,7 +172,7 @@ class GemmConv final : public IntegerConv {
       return product;
     }
     const auto flip = static_cast<uint8_t>(UnsignedOffset(input.dtype));
-    if (dot_ == Dot::kPairs && flip == 0) {
+    if (dot_ != Dot::kWidened && flip == 0) {
       GatherPatches(window, source, first_row, rows, room, patch_stride());
       return product;
     }
@@ -155,7 +182,7 @@ class GemmConv final : public IntegerConv {
       uint8_t* to = room + row * patch_stride();
       const uint8_t* from = to + patch_stride();
       const auto unsign = [flip](uint8_t code) { return static_cast<uint8_t>(code ^ flip); };
-      if (dot_ == Dot::kPairs) {
+      if (dot_ != Dot::kWidened) {
         std::transform(from, from + depth_, to, unsign);
       } else {
         std::transform(from, from + depth_, reinterpret_cast<int16_t*>(to), unsign);
@@ -164,7 +191,7 @@ class GemmConv final : public IntegerConv {
     return product;
   }
 
-  void MultiplyBlock(PanelProduct product, const ConvInput& input, const Epilogue& epilogue,
+  void MultiplyBlock(const Strip& strip, const ConvInput& input, const Epilogue& epilogue,
                      int64_t group, int64_t first_row, int64_t first_col, int64_t cols) const {
     const int64_t first_channel = group * group_outputs_ + first_col;
     const int32_t zero_point = input.zero_point + UnsignedOffset(input.dtype);
@@ -174,14 +201,24 @@ class GemmConv final : public IntegerConv {
       start[col] = StartOfSum(epilogue.bias[channel], zero_point, weight_sums_[channel]);
     }
     alignas(kAlignment) std::array<int32_t, kBlockRows * kBlockCols> sums;
-    for (int64_t col = 0; col < cols; col += kPanelCols) {
+    PanelProduct product = strip.product;
+    const bool by_panel = dot_ == Dot::kPairs || dot_ == Dot::kWidened;
+    const int64_t width = by_panel ? kPanelCols : kBlockCols;
+    for (int64_t col = 0; col < cols; col += width) {
       const int64_t row = product.rows * col / cols;
-      const int64_t end_row = product.rows * std::min(col + kPanelCols, cols) / cols;
+      const int64_t end_row = product.rows * std::min(col + width, cols) / cols;
       epilogue.Prefetch({nullptr, 0, first_row + row, end_row - row, first_channel, cols});
       product.panel = PanelOf(group, first_col + col);
       product.start = &start[col];
       product.sums = &sums[col];
-      MultiplyPanel(dot_, product);
+      const int64_t first_span = PanelIndex(group, first_col + col) * CeilDiv(steps_, kLongSpan);
+      if (!by_panel) {
+        MultiplyVnniPanels(dot_, product, CeilDiv(cols, kPanelCols));
+      } else if (!strip.short_sums ||
+                 !strip.short_sums->TryMultiply(product, &limits_[first_span],
+                                                &weight_sums_[first_channel + col])) {
+        MultiplyPanel(dot_, product);
+      }
     }
     epilogue.Finish({sums.data(), kBlockCols, first_row, product.rows, first_channel, cols});
   }
@@ -195,6 +232,7 @@ class GemmConv final : public IntegerConv {
   int64_t group_panels_;
   std::vector<int32_t> weight_sums_;
   std::shared_ptr<std::byte> panels_;
+  std::vector<SpanLimits> limits_;
 };
 
 }  // namespace

@@ -30,7 +30,7 @@ constexpr int64_t kOut = 4;
 constexpr int64_t kPoints = kIn * kIn;
 constexpr int64_t kLanes = 16;
 constexpr int64_t kBlockTiles = 20;
-constexpr int64_t kBlockCols = 64;
+
 /// From one point's products to the next. The odd cache line spreads them over the cache's sets.
 constexpr int64_t kPointSums = (kBlockTiles + 1) * kPanelCols;
 /// The sums of a block: a line for each of a tile's four rows.
@@ -180,7 +180,7 @@ class Winograd final : public IntegerConv {
     const int64_t col_parts = col_blocks % workers == 0 ? workers : 1;
     const int64_t part_blocks = col_blocks / col_parts;
     const int64_t least_blocks = RoundUp(CeilDiv(tiles, kBlockTiles), workers / col_parts);
-    const int64_t block_tiles = RoundUp(CeilDiv(tiles, least_blocks), kTileRows);
+    const int64_t block_tiles = CeilDiv(tiles, least_blocks);
     const int64_t blocks = CeilDiv(tiles, block_tiles);
     const int64_t task_work = block_tiles * kPoints * std::min(kBlockCols, outputs_) * inputs_ / 16;
     ShareTasks(col_blocks * blocks, GrainFor(task_work), [&](int worker) {
