@@ -136,7 +136,7 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
   const Family& family = GetParam();
   if (!CpuHas(family.isa)) GTEST_SKIP() << "needs " << kernel::ToString(family.isa);
   int chosen = 0;
-  for (unsigned seed = 0; seed < 150; ++seed) {
+  for (unsigned seed = 0; seed < 250; ++seed) {
     Random random(seed);
     const Case c = RandomCase(random, family);
     const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
