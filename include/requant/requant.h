@@ -14,4 +14,5 @@
 #include "requant/quantize.h"
 #include "requant/report.h"
 #include "requant/session.h"
+#include "requant/shards.h"
 #include "requant/tensor.h"

@@ -1,7 +1,9 @@
 """Statistics of a float model, to be saved, merged and used again."""
 
 import os
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from requant import _core
 from requant._arguments import FilePath
@@ -28,6 +30,16 @@ class Calibration:
 
     def __add__(self, other: "Calibration") -> "Calibration":
         return Calibration(self._native.merged_with(other._native))
+
+    def __getstate__(self) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "statistics.npz"))
+            return path.read_bytes()
+
+    def __setstate__(self, state: bytes) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "statistics.npz")).write_bytes(state)
+            self._native = _core.load_calibration(str(path))
 
 
 def calibrate(

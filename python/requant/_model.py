@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, final
@@ -86,6 +86,9 @@ class Model:
             warnings.warn(message, stacklevel=2)
         return files
 
+    def __reduce__(self) -> tuple[Callable[[bytes], Model], tuple[bytes]]:
+        return model_from_bytes, (self._native.to_bytes(),)
+
     def __repr__(self) -> str:
         outputs = [info.name for info in self.outputs]
         return f"<requant.Model from {input_names(self)} to {outputs}>"
@@ -109,9 +112,18 @@ def load(
     return Model(_core.load(path, params, extents, names))
 
 
+def model_from_bytes(stored: bytes) -> Model:
+    """Pickles name this function, so it must stay here."""
+    return Model(_core.model_from_bytes(stored))
+
+
+loaded_plugins: list[Path] = []
+
+
 def load_plugin(path: FilePath) -> None:
-    """Loads a shared library that registers operators. No other thread may be using requant."""
+    """Loads a shared library with operators or passes. No other thread may be using requant."""
     _core.load_plugin(path)
+    loaded_plugins.append(Path(path).absolute())
 
 
 def native_of(model: Model) -> _core.Model:

@@ -14,6 +14,7 @@
 #include "requant/error.h"
 #include "requant/quantize.h"
 #include "requant/report.h"
+#include "requant/shards.h"
 
 namespace requant::python {
 namespace {
@@ -78,14 +79,7 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOpti
   return nb::make_tuple(std::move(result.model), result.warnings, slowness, result.ranges, missed);
 }
 
-nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
-                        const std::string& report) {
-  const CompareOptions options{threads, SignalCheck(), /*measure_speed=*/true};
-  const Comparison result = Released([&] {
-    return report.empty()
-               ? Compare(reference, model, data, options)
-               : WriteReport(reference, model, data, report, {threads, SignalCheck(), "", {}});
-  });
+nb::tuple Describe(const Comparison& result) {
   nb::list outputs;
   for (const OutputError& error : result.outputs) {
     outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement,
@@ -95,6 +89,30 @@ nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& 
   return nb::make_tuple(
       result.samples, outputs, result.reference_accuracy, result.accuracy, result.damage,
       nb::make_tuple(speed.reference_milliseconds, speed.milliseconds, speed.is_faster()));
+}
+
+nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
+                        const std::string& report) {
+  const CompareOptions options{threads, SignalCheck(), /*measure_speed=*/true};
+  return Describe(Released([&] {
+    return report.empty()
+               ? Compare(reference, model, data, options)
+               : WriteReport(reference, model, data, report, {threads, SignalCheck(), "", {}});
+  }));
+}
+
+using Shard = std::pair<Names, std::vector<double>>;
+
+Shard CompareOnShard(const Model& reference, const Model& model, DataSource& data, int threads) {
+  ShardComparison shard = Released([&] { return CompareShard(reference, model, data, threads); });
+  return {std::move(shard.outputs), std::move(shard.sums)};
+}
+
+nb::tuple MergeShards(const std::vector<Shard>& pairs) {
+  std::vector<ShardComparison> shards;
+  shards.reserve(pairs.size());
+  for (const auto& [outputs, sums] : pairs) shards.push_back({outputs, sums});
+  return Describe(MergeComparisons(shards));
 }
 
 }  // namespace
@@ -120,6 +138,8 @@ void BindCalibration(nb::module_& module) {
   module.def("load_ranges", LoadRanges);
   module.def("save_ranges", SaveRanges);
   module.def("compare", CompareModels);
+  module.def("compare_shard", CompareOnShard);
+  module.def("merge_comparisons", MergeShards);
 }
 
 }  // namespace requant::python

@@ -15,6 +15,7 @@
 #include "requant/convert.h"
 #include "requant/inspect.h"
 #include "requant/session.h"
+#include "requant/shards.h"
 
 namespace requant::python {
 namespace {
@@ -35,6 +36,16 @@ Model LoadModel(const Path& path, const std::optional<Path>& params,
 std::vector<Path> SaveModel(const Model& model, const Path& path) {
   const std::vector<std::string> files = Save(model, path);
   return {files.begin(), files.end()};
+}
+
+nb::bytes ModelBytes(const Model& model) {
+  const std::string bytes = Released([&] { return ToBytes(model); });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+Model FromBytes(const nb::bytes& bytes) {
+  const std::string_view view(bytes.c_str(), bytes.size());
+  return Released([&] { return ModelFromBytes(view); });
 }
 
 nb::list Describe(const std::vector<TensorInfo>& tensors) {
@@ -75,12 +86,14 @@ void BindModel(nb::module_& module) {
   module.def("version", Version);
   module.def("load_plugin", [](const Path& path) { LoadPlugin(path); });
   module.def("load", LoadModel, WithoutGil());
+  module.def("model_from_bytes", FromBytes);
 
   nb::class_<Model>(module, "Model", nb::is_final())
       .def("inputs", [](const Model& model) { return Describe(model.inputs()); })
       .def("outputs",
            [](const Model& model) { return Describe(Released([&] { return model.outputs(); })); })
       .def("summary", Summarize)
+      .def("to_bytes", ModelBytes)
       .def(
           "save_warnings",
           [](const Model& model, const Path& path) { return SaveWarnings(model, path); },

@@ -8,6 +8,7 @@
 #include "calibration/smooth_outputs.h"
 #include "graph/inference.h"
 #include "requant/session.h"
+#include "requant/shards.h"
 
 namespace requant {
 namespace {
@@ -42,6 +43,15 @@ class AccuracyTally {
       changed_ += was_right != is_right ? 1 : 0;
       ++total_;
     }
+  }
+
+  using Sums = std::array<double, 4>;
+  Sums sums() const { return {total_, reference_right_, right_, changed_}; }
+  void Merge(const Sums& other) {
+    total_ += other[0];
+    reference_right_ += other[1];
+    right_ += other[2];
+    changed_ += other[3];
   }
 
   void WriteTo(Comparison& comparison) const {
@@ -98,15 +108,18 @@ class Tally {
     }
   }
 
-  Comparison Result() const {
-    Comparison comparison;
-    comparison.samples = samples_;
-    accuracy_.WriteTo(comparison);
+  /// The count of samples, the sums of accuracy, and then those of each output.
+  ShardComparison Result() const {
+    ShardComparison shard{{}, {static_cast<double>(samples_)}};
+    const auto append = [&](const auto& sums) {
+      shard.sums.insert(shard.sums.end(), sums.begin(), sums.end());
+    };
+    append(accuracy_.sums());
     for (const OutputTally& output : outputs_) {
-      comparison.outputs.push_back(output.Result());
-      output.Judge(comparison.damage);
+      shard.outputs.push_back(output.Result().name);
+      append(output.sums());
     }
-    return comparison;
+    return shard;
   }
 
  private:
@@ -153,11 +166,16 @@ std::pair<Model, Model> MeasurableForms(const Model& reference, const Model& mod
   return {Model(std::move(first)), Model(std::move(second))};
 }
 
-Comparison MeasureError(const Model& reference, const Model& model, DataSource& data,
-                        const CompareOptions& options, Feed& first_feed) {
-  const Session reference_session(reference, {options.threads});
-  const Session session(model, {options.threads});
-  Tally tally(reference.graph());
+ShardComparison MeasureError(const Model& reference, const Model& model, DataSource& data,
+                             const CompareOptions& options, Feed& first_feed) {
+  if (reference.graph().outputs.size() != model.graph().outputs.size()) {
+    Fail("one model has {} output(s) and the other {}. Compare a model with its own quantized form",
+         reference.graph().outputs.size(), model.graph().outputs.size());
+  }
+  const auto [smooth_reference, smooth_model] = MeasurableForms(reference, model);
+  const Session reference_session(smooth_reference, {options.threads});
+  const Session session(smooth_model, {options.threads});
+  Tally tally(smooth_reference.graph());
   ForEachBatch(data, options.on_progress, [&](const Batch& batch) {
     const std::vector<NamedTensor> expected = reference_session.Run(batch.feed);
     tally.Add(batch, expected, session.Run(batch.feed));
@@ -171,15 +189,45 @@ Comparison MeasureError(const Model& reference, const Model& model, DataSource& 
 
 }  // namespace
 
+ShardComparison CompareShard(const Model& reference, const Model& model, DataSource& data,
+                             int threads) {
+  Feed first_feed;
+  return MeasureError(reference, model, data, {threads, nullptr}, first_feed);
+}
+
+Comparison MergeComparisons(const std::vector<ShardComparison>& shards) {
+  if (shards.empty()) Fail("the data has no samples. Give at least one");
+  Comparison comparison;
+  AccuracyTally accuracy;
+  std::vector<OutputTally> outputs;
+  for (const std::string& name : shards[0].outputs) outputs.emplace_back(name, OutputKind::kValues);
+  for (const ShardComparison& shard : shards) {
+    size_t next = 1;
+    const auto merge_into = [&](auto& tally) {
+      auto sums = tally.sums();
+      if (shard.outputs != shards[0].outputs || next + sums.size() > shard.sums.size()) {
+        Fail("the comparisons are of different models. Merge only those of the same two");
+      }
+      for (double& sum : sums) sum = shard.sums[next++];
+      tally.Merge(sums);
+    };
+    merge_into(accuracy);
+    for (OutputTally& output : outputs) merge_into(output);
+    comparison.samples += static_cast<int64_t>(shard.sums[0]);
+  }
+  accuracy.WriteTo(comparison);
+  for (const OutputTally& output : outputs) {
+    comparison.outputs.push_back(output.Result());
+    output.Judge(comparison.damage);
+  }
+  return comparison;
+}
+
 Comparison Compare(const Model& reference, const Model& model, DataSource& data,
                    const CompareOptions& options) {
-  if (reference.graph().outputs.size() != model.graph().outputs.size()) {
-    Fail("one model has {} output(s) and the other {}. Compare a model with its own quantized form",
-         reference.graph().outputs.size(), model.graph().outputs.size());
-  }
-  const auto [smooth_reference, smooth_model] = MeasurableForms(reference, model);
   Feed first_feed;
-  Comparison comparison = MeasureError(smooth_reference, smooth_model, data, options, first_feed);
+  Comparison comparison =
+      MergeComparisons({MeasureError(reference, model, data, options, first_feed)});
   if (options.measure_speed) {
     comparison.speed = CompareSpeed(reference, model, first_feed, options.threads);
   }

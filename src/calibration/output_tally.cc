@@ -32,6 +32,11 @@ int64_t VectorLength(const Shape& shape) {
   return shape.rank() == 3 ? shape[2] : 0;
 }
 
+/// NaN counts as the largest.
+void KeepLarger(double& largest, double value) {
+  if (!(value <= largest) && !std::isnan(largest)) largest = value;
+}
+
 }  // namespace
 
 double Decibels(double signal, double noise) {
@@ -93,14 +98,13 @@ void OutputTally::Add(const Tensor& expected, const Tensor& actual) {
   std::vector<double> found = actual.ToVector<double>();
   wanted.resize(std::max(wanted.size(), found.size()));
   found.resize(wanted.size());
-  double& largest = error_.max_abs_error;
   for (size_t i = 0; i < wanted.size(); ++i) {
     // Equal infinities, as in a mask, are no error and would swamp the signal.
     if (std::isinf(wanted[i]) && wanted[i] == found[i]) continue;
     const double error = std::abs(found[i] - wanted[i]);
     signal_ += wanted[i] * wanted[i];
     noise_ += error * error;
-    if (!(error <= largest) && !std::isnan(largest)) largest = error;
+    KeepLarger(error_.max_abs_error, error);
   }
 
   const Shape& shape = expected.shape();
@@ -132,6 +136,28 @@ void OutputTally::AddCosines(const std::vector<double>& expected, const std::vec
     likeness_ += cosine;
     ++rows_;
   }
+}
+
+OutputTally::Sums OutputTally::sums() const {
+  return {static_cast<double>(error_.kind),
+          signal_,
+          noise_,
+          rows_,
+          likeness_,
+          error_.max_abs_error,
+          error_.worst_cosine.value_or(HUGE_VAL)};
+}
+
+void OutputTally::Merge(const Sums& other) {
+  const auto [kind, signal, noise, rows, likeness, largest, cosine] = other;
+  error_.kind = static_cast<OutputKind>(static_cast<int>(kind));
+  signal_ += signal;
+  noise_ += noise;
+  rows_ += rows;
+  likeness_ += likeness;
+  KeepLarger(error_.max_abs_error, largest);
+  if (cosine != HUGE_VAL)
+    error_.worst_cosine = std::min(error_.worst_cosine.value_or(cosine), cosine);
 }
 
 OutputError OutputTally::Result() const {

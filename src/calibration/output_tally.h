@@ -2,6 +2,7 @@
 
 // The measures of one output, and the limits beyond which it counts as damaged.
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,11 @@ class OutputTally {
 
   /// Where the sizes differ, the elements that one of the two lacks count as zeros.
   void Add(const Tensor& expected, const Tensor& actual);
+
+  /// All but the name, as numbers that can travel to another process.
+  using Sums = std::array<double, 7>;
+  Sums sums() const;
+  void Merge(const Sums& other);
 
   OutputError Result() const;
   /// Appends a sentence if the output is damaged.

@@ -1,0 +1,136 @@
+// A model as one string: a header, the graph in MessagePack, and then the parameters' elements.
+
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "core/dtype.h"
+#include "io/mxnet/params.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/op.h"
+#include "requant/shards.h"
+
+namespace requant {
+namespace {
+
+using Json = nlohmann::json;
+
+struct Header {
+  std::array<char, 8> magic = {"requant"};
+  uint32_t version = 1;
+  uint32_t crc32_of_rest = 0;
+};
+
+[[noreturn]] void FailAsDamaged() {
+  Fail("the stored model is damaged, or is none of requant's. Make it again");
+}
+
+Json Describe(const std::optional<Shape>& shape) {
+  return shape ? Json(std::vector(shape->begin(), shape->end())) : Json();
+}
+
+std::optional<Shape> ShapeFrom(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return Shape(json.get<std::vector<int64_t>>());
+}
+
+Json Describe(const Node& node) {
+  Json json{{"name", node.name}, {"attrs", node.attrs}, {"inputs", Json::array()}};
+  for (const Edge input : node.inputs) json["inputs"].push_back({input.node, input.index});
+  if (node.op != nullptr) {
+    json["op"] = node.op->name;
+    return json;
+  }
+  if (node.dtype) json["dtype"] = ToString(*node.dtype);
+  json["shape"] = Describe(node.shape);
+  json["axis_names"] = node.axis_names;
+  json["is_parameter"] = node.is_parameter;
+  json["has_value"] = node.is_constant();
+  return json;
+}
+
+/// A parameter takes its elements from the start of `elements`.
+Node NodeFrom(const Json& json, std::string_view& elements) {
+  if (json.contains("op")) {
+    Node node = Node::Call(json.at("op"), json.at("name"), json.at("attrs"));
+    for (const Json& input : json.at("inputs")) node.inputs.push_back({input.at(0), input.at(1)});
+    return node;
+  }
+  Node node = Node::Input(json.at("name"), DTypeFromName(json.value("dtype", "")),
+                          ShapeFrom(json.at("shape")));
+  json.at("attrs").get_to(node.attrs);
+  json.at("axis_names").get_to(node.axis_names);
+  node.is_parameter = json.at("is_parameter");
+  if (json.at("has_value")) {
+    if (!node.dtype || !node.shape) FailAsDamaged();
+    const size_t bytes = Tensor::View(nullptr, *node.dtype, *node.shape).bytes();
+    if (bytes > elements.size()) FailAsDamaged();
+    node.value = Tensor(*node.dtype, *node.shape);
+    elements.remove_prefix(elements.copy(static_cast<char*>(node.value.raw()), bytes));
+  }
+  return node;
+}
+
+/// Takes a value from the start of `bytes`.
+template <class T>
+T Take(std::string_view& bytes) {
+  if (bytes.size() < sizeof(T)) FailAsDamaged();
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof(T));
+  bytes.remove_prefix(sizeof(T));
+  return value;
+}
+
+}  // namespace
+
+std::string ToBytes(const Model& model) {
+  Json json;
+  size_t element_bytes = 0;
+  for (const Node& node : model.graph().nodes) {
+    json["nodes"].push_back(Describe(node));
+    if (node.is_constant()) element_bytes += node.value.bytes();
+  }
+  for (const auto& [name, edge, shape, axis_names] : model.graph().outputs) {
+    json["outputs"].push_back({name, edge.node, edge.index, Describe(shape), axis_names});
+  }
+  std::string description;
+  Json::to_msgpack(json, description);
+  const uint64_t length = description.size();
+
+  Header header;
+  std::string bytes(sizeof(header), '\0');
+  bytes.reserve(sizeof(header) + sizeof(length) + length + element_bytes);
+  bytes.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(description);
+  for (const Node& node : model.graph().nodes) {
+    if (node.is_constant()) bytes.append(static_cast<char*>(node.value.raw()), node.value.bytes());
+  }
+  header.crc32_of_rest = mxnet::Crc32(std::string_view(bytes).substr(sizeof(header)));
+  std::memcpy(bytes.data(), &header, sizeof(header));
+  return bytes;
+}
+
+Model ModelFromBytes(std::string_view bytes) try {
+  const auto header = Take<Header>(bytes);
+  if (header.magic != Header().magic) FailAsDamaged();
+  if (header.version != Header().version) {
+    Fail("the stored model has format version {}, but this requant reads {}. Update requant",
+         header.version, Header().version);
+  }
+  if (header.crc32_of_rest != mxnet::Crc32(bytes)) FailAsDamaged();
+  const auto length = Take<uint64_t>(bytes);
+  if (length > bytes.size()) FailAsDamaged();
+  const Json json = Json::from_msgpack(bytes.substr(0, length));
+  bytes.remove_prefix(length);
+
+  GraphBuilder builder;
+  for (const Json& node : json.at("nodes")) builder.Add(NodeFrom(node, bytes));
+  std::vector<Output> outputs;
+  for (const Json& output : json.at("outputs")) {
+    outputs.push_back(
+        {output.at(0), {output.at(1), output.at(2)}, ShapeFrom(output.at(3)), output.at(4)});
+  }
+  return Model(std::move(builder).Finish(std::move(outputs)));
+} catch (const Json::exception&) {
+  FailAsDamaged();
+}
+
+}  // namespace requant
