@@ -26,6 +26,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 add_subdirectory(src)
+add_subdirectory(plugin/mxnet)
+include(cmake/Install.cmake)
 
 if(REQUANT_BUILD_PYTHON)
   add_subdirectory(python)

@@ -26,7 +26,9 @@ if(NOT EXISTS ${onednn_prefix})
   string(RANDOM suffix)
   set(staging ${onednn_prefix}.${suffix})
   execute_process(
-    COMMAND ${Python3_EXECUTABLE} -m pip download --quiet --no-deps --dest ${staging}
+    # In pip's isolated builds, PYTHONPATH hides pip itself.
+    COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH
+            ${Python3_EXECUTABLE} -m pip download --quiet --no-deps --dest ${staging}
             onednn-cpu-gomp==${onednn_release} onednn-devel-cpu-gomp==${onednn_release}
     RESULT_VARIABLE pip_failed)
   if(pip_failed)

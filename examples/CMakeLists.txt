@@ -1,5 +1,3 @@
-add_executable(example_quantize quantize.cc)
-target_link_libraries(example_quantize PRIVATE requant)
-
-add_library(example_plugin MODULE plugin.cc)
-target_link_libraries(example_plugin PRIVATE requant)
+# Each is also a project of its own, for an installed requant.
+add_subdirectory(plugin)
+add_subdirectory(quantize)

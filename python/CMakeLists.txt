@@ -15,19 +15,13 @@ target_link_libraries(requant_python PRIVATE requant Python::NumPy fmt::fmt)
 # nanobind's own sources are not held to our warnings.
 target_compile_options(nanobind-static PRIVATE -w)
 
-set_target_properties(requant_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN/lib)
-set_target_properties(requant_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-set_target_properties(requant PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS requant_python DESTINATION requant COMPONENT python)
-install(TARGETS requant_cli DESTINATION requant/bin COMPONENT python)
-install(TARGETS requant DESTINATION requant/lib COMPONENT python)
+add_dependencies(requant_python requant_mxnet requant_predict)
 
-if(dnnl_FOUND)
-  # The user's own oneDNN stays where it is.
-  set_target_properties(requant PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-else()
-  install(FILES ${onednn_prefix}/lib/libdnnl.so.3 DESTINATION requant/lib COMPONENT python)
-  install(FILES ${onednn_prefix}/share/doc/onednn/LICENSE
-                ${onednn_prefix}/share/doc/onednn/THIRD-PARTY-PROGRAMS
-          DESTINATION requant/licenses/onednn COMPONENT python)
-endif()
+set_target_properties(requant_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN/lib)
+
+set(in_wheels COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS requant_python DESTINATION . ${in_wheels})
+file(GLOB nanobind_license ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+# robin-map's notice is at the top of its header.
+install(FILES ${nanobind_license} ${nanobind_DIR}/../ext/robin_map/include/tsl/robin_map.h
+        DESTINATION ${licenses}/nanobind ${in_wheels})

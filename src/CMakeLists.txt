@@ -40,8 +40,21 @@ set_source_files_properties(${translations} PROPERTIES COMPILE_OPTIONS $<$<CONFI
 # Shared, so that plugins register their operators in the one registry.
 get_property(layers GLOBAL PROPERTY requant_layers)
 add_library(requant SHARED)
+add_library(requant::requant ALIAS requant)
 target_link_libraries(requant PRIVATE ${layers})
-target_include_directories(requant PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(requant PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(requant INTERFACE $<INSTALL_INTERFACE:cxx_std_17>)
+target_link_options(requant PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+# What a plugin links to.
+configure_file(${PROJECT_SOURCE_DIR}/cmake/plugin.h.in ${PROJECT_BINARY_DIR}/include/requant/plugin.h)
+add_library(requant_plugin INTERFACE)
+add_library(requant::plugin ALIAS requant_plugin)
+target_link_libraries(requant_plugin INTERFACE requant)
+target_include_directories(requant_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+target_include_directories(requant_plugin SYSTEM
+                           INTERFACE $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/include/requant/third_party>)
+target_compile_definitions(requant_plugin INTERFACE FMT_HEADER_ONLY DMLC_CORE_USE_CMAKE)
 
 add_subdirectory(cli)
 add_subdirectory(predict)

@@ -1,5 +1,7 @@
 """Quantizes MXNet and ONNX models to int8, and runs them."""
 
+from pathlib import Path
+
 from requant import _core, mxnet, ops, sym
 from requant._calibration import Calibration, calibrate
 from requant._compare import Comparison, OutputError, Speed, compare
@@ -9,6 +11,9 @@ from requant._quantize import GoalMissedError, quantize
 from requant._session import Session
 
 __version__: str = _core.version()
+
+prefix = Path(_core.__file__).absolute().parent
+"""Holds include/ and lib/, for CMAKE_PREFIX_PATH."""
 
 __all__ = [
     "Calibration",
@@ -28,6 +33,7 @@ __all__ = [
     "load_plugin",
     "mxnet",
     "ops",
+    "prefix",
     "quantize",
     "sym",
 ]

@@ -1,20 +1,23 @@
-"""MXNet's own functions for quantizing, so that an old script changes one import.
-
-The results are for the target `mxnet`: they run on MXNet's kernels, not on requant's.
+"""For MXNet's users: the plugin that runs their models on requant's kernels, and MXNet's own
+functions for quantizing, so that an old script changes one import.
 """
 
+import itertools
 import json
 import logging
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from requant._model import Model, input_names, load
+import numpy as np
+
+from requant import _calibration, _core
+from requant._model import Model, input_names, load, model_from_bytes
 from requant._quantize import quantize
 
-__all__ = ["quantize_model", "quantize_model_mkldnn"]
+__all__ = ["calibrate", "library_path", "quantize_model", "quantize_model_mkldnn"]
 
 # MXNet is imported only when it is needed, and has no annotations.
 _Symbol: TypeAlias = Any
@@ -24,6 +27,61 @@ _FUSED_OPERATORS = {
     "_sg_mkldnn_conv": "Convolution",
     "_sg_mkldnn_fully_connected": "FullyConnected",
 }
+
+
+def library_path() -> str:
+    """What `mx.library.load` takes, to add the backend "requant" and the quantized operators."""
+    return str(Path(_core.__file__).absolute().parent / "lib" / "librequant_mxnet.so")
+
+
+def calibrate(
+    sym: _Symbol,
+    arg_params: Mapping[str, Any],
+    aux_params: Mapping[str, Any],
+    data: Any,
+    *,
+    threads: int = 0,
+) -> _calibration.Calibration:
+    """Gathers statistics for `optimize_for`, and lets MXNet run the operators that requant lacks.
+
+    `data` is a DataIter, one batch, or an iterable of batches. A batch is a dict of arrays by
+    input, or the array for the input "data".
+    """
+    import mxnet as mx
+
+    mx.library.load(library_path(), verbose=False)
+    feeds = _feeds(data)
+    first = next(feeds, None)
+    if first is None:
+        raise _core.Error("the data has no samples. Give at least one")
+    args, aux = {**arg_params, **first}, dict(aux_params)
+    sources = sym.optimize_for("requant_calibration", args, aux, data_names=list(first))
+    model = model_from_bytes(args.pop("requant_float_model").asnumpy().tobytes())
+
+    def inputs_for(feed: _Arrays) -> _Arrays:
+        executor = sources.bind(mx.cpu(), args | feed, aux_states=aux, grad_req="null")
+        arrays = [array.asnumpy() for array in executor.forward()]
+        return dict(zip(input_names(model), arrays, strict=True))
+
+    batches = map(inputs_for, itertools.chain([first], feeds))
+    return _calibration.calibrate(model, batches, threads=threads)
+
+
+def _feeds(data: Any) -> Iterator[_Arrays]:
+    import mxnet as mx
+
+    batches: Iterable[Any] = data
+    if isinstance(data, mx.io.DataIter):
+        names = [description[0] for description in data.provide_data]
+        batches = _batches(data, names, names, None)
+    elif isinstance(data, Mapping) or hasattr(data, "shape"):
+        batches = [data]
+    for batch in batches:
+        feed = batch if isinstance(batch, Mapping) else {"data": batch}
+        yield {
+            name: mx.nd.array(array, dtype="float32" if array.dtype == np.float64 else array.dtype)
+            for name, array in feed.items()
+        }
 
 
 def quantize_model(
@@ -45,9 +103,9 @@ def quantize_model(
 ) -> tuple[_Symbol, _Arrays, _Arrays]:
     """As `mxnet.contrib.quantization.quantize_model`: returns (sym, arg_params, aux_params).
 
-    The result is always fused, and for the CPU, so `ctx` is not read. `quantized_dtype` and
-    `quantize_granularity` are only checked: each tensor that is never negative is uint8, and
-    each output channel has its own range.
+    The result runs on MXNet's kernels. It is always fused, and for the CPU, so `ctx` is not read.
+    `quantized_dtype` and `quantize_granularity` are only checked: each tensor that is never
+    negative is uint8, and each output channel has its own range.
     """
     import mxnet as mx
 

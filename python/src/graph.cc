@@ -13,6 +13,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "requant/model.h"
+#include "requant/plugin/extend.h"
 #include "requant/plugin/op.h"
 
 namespace requant::python {
@@ -71,7 +72,7 @@ Model Finish(GraphBuilder& builder, const std::vector<std::pair<std::string, Edg
   std::vector<Output> outputs;
   outputs.reserve(named.size());
   for (const auto& [name, edge] : named) outputs.push_back({name, {edge.first, edge.second}});
-  return Model(std::exchange(builder, {}).Finish(std::move(outputs)));
+  return Model(WithRegisteredPasses(std::exchange(builder, {}).Finish(std::move(outputs))));
 }
 
 }  // namespace

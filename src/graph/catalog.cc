@@ -1,9 +1,6 @@
 // The registry as users see it.
 
-#include <dlfcn.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "requant/inspect.h"
 #include "requant/plugin/format.h"
@@ -26,14 +23,6 @@ OperatorInfo DescribeOperator(const std::string& name) {
   }
   if (op == nullptr) Fail("there is no operator '{}'. `requant ops` lists them all", name);
   return op->Info();
-}
-
-void LoadPlugin(const std::string& path) {
-  // Without a folder in the path, dlopen would search the system's libraries.
-  if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
-    Fail("cannot load the plugin '{}': {}. It must be a shared library built for requant {}", path,
-         dlerror(), Version());
-  }
 }
 
 std::string Version() { return REQUANT_VERSION; }

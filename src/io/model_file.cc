@@ -7,13 +7,15 @@
 #include "io/output_file.h"
 #include "io/text.h"
 #include "requant/model.h"
+#include "requant/plugin/extend.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
 
 Model Load(const std::string& path, const LoadOptions& options) {
-  if (HasEnding(path, ".onnx")) return Model(onnx::LoadModel(path, options));
-  return Model(mxnet::LoadCheckpoint(mxnet::FindSymbolFile(path), options));
+  return Model(WithRegisteredPasses(
+      HasEnding(path, ".onnx") ? onnx::LoadModel(path, options)
+                               : mxnet::LoadCheckpoint(mxnet::FindSymbolFile(path), options)));
 }
 
 void CheckSavePath(const std::string& path) {

@@ -28,11 +28,11 @@ def test_the_library_example_writes_what_the_program_writes(built, int8_model, d
 
 
 def test_a_plugin_adds_an_operator(built, scores, fails, tmp_path):
-    model = write_model(tmp_path, ["x"], [("reverse_sign", "y", ["x"])])
-    x = saved(tmp_path / "x.npy", np.array([[1, -2]], np.float32))
-    assert "reverse_sign" in fails("inspect", model)
-    plugin = built("lib/libexample_plugin.so")
-    assert scores(model, "--input", x, "--plugin", plugin).tolist() == [[-1, 2]]
+    model = write_model(tmp_path, ["x"], [("signed_sqrt", "y", ["x"])])
+    x = saved(tmp_path / "x.npy", np.array([[4, -9]], np.float32))
+    assert "signed_sqrt" in fails("inspect", model)
+    plugin = built("lib/libsigned_sqrt.so")
+    assert scores(model, "--input", x, "--plugin", plugin).tolist() == [[2, -3]]
 
 
 def test_a_missing_plugin(fails):

@@ -1,5 +1,6 @@
 """The trained models, each quantized once for all the tests that look at it."""
 
+import importlib
 import shutil
 import warnings
 
@@ -8,6 +9,9 @@ import pytest
 # MXNet uses much that NumPy and SciPy have since deprecated.
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)
+    import mxnet as mx
+
+    from harness.locations import UnavailableError
     from harness.models import MODELS
     from harness.trial import Trial
 
@@ -33,3 +37,16 @@ def trial(request, requant, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     yield Trial(requant, MODELS[request.param], folder, *SAMPLE_COUNTS[request.param])
     shutil.rmtree(folder)  # Up to 400 MB, which pytest would keep.
+
+
+@pytest.fixture(scope="session")
+def package():
+    try:
+        return importlib.import_module("requant")
+    except ImportError as error:
+        raise UnavailableError(f"the package was not built for this Python: {error}") from error
+
+
+@pytest.fixture(scope="session")
+def plugin(package):
+    mx.library.load(package.mxnet.library_path(), verbose=False)

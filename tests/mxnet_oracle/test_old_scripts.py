@@ -1,6 +1,5 @@
 """requant.mxnet stands in for mxnet.contrib.quantization."""
 
-import importlib
 import inspect
 import json
 import logging
@@ -12,7 +11,6 @@ import numpy as np
 import pytest
 from mxnet.contrib import quantization
 
-from harness.locations import UnavailableError
 from harness.metrics import sqnr_db
 from networks import S, conv, dense, network, relu
 from support import random_params
@@ -22,11 +20,8 @@ FUNCTIONS = ["quantize_model", "quantize_model_mkldnn"]
 
 
 @pytest.fixture
-def ours():
-    try:
-        return importlib.import_module("requant.mxnet")
-    except ImportError as error:
-        raise UnavailableError(f"the package was not built for this Python: {error}") from error
+def ours(package):
+    return package.mxnet
 
 
 def float_layers(model):

@@ -48,9 +48,9 @@ def test_the_package_needs_nothing_from_the_checkout(binary):
     libraries = dict(re.findall(r"(\S+) => (\S+)", run("ldd", binary)))
     assert Path(libraries["librequant.so"]).resolve().is_relative_to(PACKAGE.resolve())
     assert Path(libraries["libdnnl.so.3"]).is_file()
-    if (PACKAGE / "lib/libdnnl.so.3").exists():
+    if (PACKAGE / "lib/requant/libdnnl.so.3").exists():
         assert Path(libraries["libdnnl.so.3"]).resolve().is_relative_to(PACKAGE.resolve())
-        assert "Apache License" in (PACKAGE / "licenses/onednn/LICENSE").read_text()
+        assert "Apache License" in (PACKAGE / "share/doc/requant/onednn/LICENSE").read_text()
 
 
 def test_the_stub_matches_the_native_module(tmp_path):

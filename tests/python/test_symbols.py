@@ -144,19 +144,19 @@ def test_an_array_is_no_symbol(build):
 
 
 def test_a_plugin_adds_an_operator():
-    plugin = CHECKOUT / "build/lib/libexample_plugin.so"
+    plugin = CHECKOUT / "build/lib/libsigned_sqrt.so"
     if not plugin.exists():
         raise UnavailableError(f"needs {plugin}, which ./dev test builds")
     # In a process of its own, since a plugin cannot be unloaded.
     script = f"""
 import requant
 from requant import sym
-assert not hasattr(sym, "reverse_sign")
+assert not hasattr(sym, "signed_sqrt")
 requant.load_plugin({str(plugin)!r})
-model = requant.Model.from_symbols(sym.reverse_sign(sym.var("x"), name="y"))
-print(requant.Session(model).run([1.0, -2.0])["y_output"].tolist())
+model = requant.Model.from_symbols(sym.signed_sqrt(sym.var("x"), name="y"))
+print(requant.Session(model).run([4.0, -9.0])["y_output"].tolist())
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[-1.0, 2.0]\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[2.0, -3.0]\n"
 
 
 def test_a_missing_plugin(tmp_path):

@@ -23,6 +23,9 @@ struct CheckpointBytes {
 /// their lengths, but the graph does not keep them.
 Graph ParseCheckpoint(const CheckpointBytes& bytes, LoadOptions options);
 
+/// Whether an operator's input of this name takes a parameter.
+bool IsWeightSlot(const std::string& input);
+
 /// Returns the paths of the symbol file and the parameter file.
 std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& symbol_path);
 

@@ -28,13 +28,6 @@ struct Uses {
   bool as_codes = false;
 };
 
-bool IsWeightSlot(const std::string& input) {
-  constexpr std::array kSlots = {"weight",      "bias",       "gamma",      "beta",
-                                 "moving_mean", "moving_var", "parameters", "min_weight",
-                                 "max_weight",  "min_bias",   "max_bias"};
-  return std::find(kSlots.begin(), kSlots.end(), input) != kSlots.end();
-}
-
 std::vector<Uses> FindUses(const std::vector<Node>& nodes) {
   std::vector<Uses> uses(nodes.size());
   for (const Node& node : nodes) {
@@ -169,6 +162,13 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
 }
 
 }  // namespace
+
+bool IsWeightSlot(const std::string& input) {
+  constexpr std::array kSlots = {"weight",      "bias",       "gamma",      "beta",
+                                 "moving_mean", "moving_var", "parameters", "min_weight",
+                                 "max_weight",  "min_bias",   "max_bias"};
+  return std::find(kSlots.begin(), kSlots.end(), input) != kSlots.end();
+}
 
 Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
   return Load(symbol_path, nullptr, options);

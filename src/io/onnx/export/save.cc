@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/rewrite.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
 #include "io/input_file.h"
@@ -11,6 +12,7 @@
 #include "io/onnx/writer.h"
 #include "io/target_mark.h"
 #include "io/trial_shapes.h"
+#include "requant/plugin/extend.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant::onnx {
@@ -22,6 +24,15 @@ void RequireParameters(const Graph& graph) {
       Fail("the parameter '{}' has no value. Load the model with its parameter file", node.name);
     }
   }
+}
+
+Graph WithPortableForms(const Graph& graph) {
+  return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    const Node& node = graph.nodes[id];
+    const auto* spell = AttrOf<FPortableForm>(node);
+    if (spell == nullptr) return std::nullopt;
+    return (*spell)(rewriter, node, rewriter.Map(node.inputs));
+  });
 }
 
 void RequireTranslations(const Graph& graph) {
@@ -43,7 +54,7 @@ void RequireTranslations(const Graph& graph) {
 ModelProto ExportModel(const Graph& graph) {
   RequireParameters(graph);
   const Graph folded = SplitRnns(FoldConstants(SpellOut(DropIdentities(graph))));
-  const Graph plain = SpellAsQdq(WithImpliedInputShapes(folded));
+  const Graph plain = WithPortableForms(SpellAsQdq(WithImpliedInputShapes(folded)));
   RequireTranslations(plain);
   return {Exporter(plain).Run(), {{"", kWrittenOpset}}, {}};
 }

@@ -1,0 +1,231 @@
+#include "backend.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "calibration/statistics.h"
+#include "io/mxnet/checkpoint.h"
+#include "io/mxnet/symbol_graph.h"
+#include "io/text.h"
+#include "operators.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/parameter.h"
+#include "requant/quantize.h"
+#include "requant/shards.h"
+
+namespace requant::mxnet {
+namespace {
+
+constexpr int64_t kMxnetVersion = 10901;
+
+struct Options {
+  QuantizeOptions quantize;
+  std::optional<Names> data_names;
+};
+
+/// MXNet passes options as Python prints them: "a,b" or "['a', 'b']".
+Names ParseNames(const std::string& text) {
+  Names names;
+  std::istringstream items(text);
+  for (std::string item; std::getline(items, item, ',');) {
+    const std::string_view name = Trimmed(item, "[](){}'\" ");
+    if (!name.empty()) names.emplace_back(name);
+  }
+  return names;
+}
+
+Options ParseOptions(const Attrs& given) {
+  Options options;
+  QuantizeOptions& quantize = options.quantize;
+  if (given.count("calibration") == 0) quantize.method = CalibrationMethod::kNone;
+  for (const auto& [key, value] : given) {
+    if (key == "calibration" && HasEnding(value, ".json")) {
+      quantize.ranges = LoadRanges(value);
+    } else if (key == "calibration") {
+      quantize.statistics = Calibration::Load(value);
+    } else if (key == "method") {
+      quantize.method = ParseCalibrationMethod(value);
+    } else if (key == "mode") {
+      quantize.mode = ParseQuantizeMode(value);
+    } else if (key == "exclude") {
+      quantize.exclude = ParseNames(value);
+    } else if (key == "exclude_ops") {
+      quantize.exclude_ops = ParseNames(value);
+    } else if (key == "data_names") {
+      options.data_names = ParseNames(value);
+    } else if (key == "threads") {
+      quantize.threads = ParseThreads(value);
+    } else if (key != "dedup_subgraph") {  // MXNet's own, for its partitioners.
+      Fail(
+          "the option '{}' is unknown. There are calibration, method, mode, exclude, exclude_ops, "
+          "data_names and threads",
+          key);
+    }
+  }
+  return options;
+}
+
+/// The arguments may include the data, as Gluon's do. In doubt an array is fed, which is always
+/// right.
+Arrays FindParameters(const Symbol& symbol, const Request& request, const Options& options) {
+  std::set<std::string> learned;
+  for (const SymbolNode& node : symbol.nodes) {
+    if (node.is_variable() && node.attrs.count("__lr_mult__") > 0) learned.insert(node.name);
+    const Op* op = Op::Find(node.op);
+    const Names slots = op != nullptr ? op->Info().inputs : Names();
+    for (size_t input = 0; input < std::min(slots.size(), node.inputs.size()); ++input) {
+      const std::string& name = symbol.nodes[node.inputs[input].node].name;
+      if (IsWeightSlot(slots[input]) && !StartsWith(name, "data")) learned.insert(name);
+    }
+  }
+  const auto is_parameter = [&](const std::string& name) {
+    if (const auto& data = options.data_names)
+      return std::count(data->begin(), data->end(), name) == 0;
+    if (const auto& seen = options.quantize.statistics)
+      return seen->statistics().inputs.count(name) == 0;
+    return learned.count(name) > 0 || EndsWith(name, "weight") || EndsWith(name, "bias");
+  };
+  Arrays parameters = request.aux;
+  for (const auto& [name, array] : request.args) {
+    if (is_parameter(name)) parameters.emplace(name, array);
+  }
+  return parameters;
+}
+
+void Warn(const std::string& text) { std::fprintf(stderr, "requant: warning: %s\n", text.c_str()); }
+
+/// A part as MXNet sees it, to infer shapes and types. Zeros stand in for the parameters.
+class Outline {
+ public:
+  Outline(const Partition& partition, int part) : partition_(partition), part_(part) {
+    symbol.mxnet_version = kMxnetVersion;
+    for (const Edge result : partition.results.at(part)) symbol.heads.push_back(Visit(result));
+  }
+
+  Symbol symbol;
+  /// What feeds its variables, in the order in which MXNet's depth-first walk meets them.
+  std::vector<Edge> inputs;
+
+ private:
+  Edge Visit(Edge edge) {
+    const int part = partition_.part_of[edge.node];
+    const bool is_inside = part == part_ || part == Partition::kConstant;
+    const Edge key = is_inside ? Edge{edge.node, 0} : edge;
+    if (ids_.count(key) == 0) {
+      SymbolNode node = is_inside ? Inner(edge.node) : Variable(edge);
+      ids_[key] = symbol.Add(std::move(node)).node;
+    }
+    return {ids_[key], is_inside ? edge.index : 0};
+  }
+
+  SymbolNode Inner(int id) {
+    SymbolNode node = partition_.symbol.nodes[id];
+    for (Edge& input : node.inputs) input = Visit(input);
+    if (!node.is_variable()) return node;
+    const Tensor& value = partition_.parameters.at(node.name);
+    return {"_zeros",
+            node.name,
+            {{"shape", FieldText(value.shape())}, {"dtype", ToString(value.dtype())}},
+            {}};
+  }
+
+  SymbolNode Variable(Edge source) {
+    inputs.push_back(source);
+    return {SymbolNode::kVariable, Format("input{}", inputs.size()), {}, {}};
+  }
+
+  const Partition& partition_;
+  int part_;
+  std::map<Edge, int> ids_;
+};
+
+/// Adds the node for a part, and returns its first output. Its inputs are still the old tensors.
+Edge AddPart(const Partition& partition, int part, const Model& model, int threads, Reply& reply) {
+  Outline outline(partition, part);
+  std::string feeds;
+  for (const TensorInfo& input : model.inputs()) {
+    const auto place =
+        std::find(outline.inputs.begin(), outline.inputs.end(), partition.sources.at(input.name));
+    feeds += Format("{}{}", feeds.empty() ? "" : ",", place - outline.inputs.begin());
+  }
+  const std::string name =
+      "requant_" + partition.symbol.nodes[partition.results.at(part)[0].node].name;
+  std::string variable = name + "_model";
+  while (reply.models.count(variable) > 0) variable += '_';
+  const std::string& bytes = reply.models[variable] = ToBytes(model);
+  const Tensor stored = Tensor::View(nullptr, DType::kUint8, {static_cast<int64_t>(bytes.size())});
+  outline.inputs.push_back(reply.symbol.Add(ExportVariable(Node::Parameter(variable, stored))));
+  const Attrs attrs{
+      {"__ext_extra_inputs__", "1"}, {"feeds", feeds}, {"threads", std::to_string(threads)}};
+  return reply.symbol.Add({kPartOperator, name, attrs, outline.inputs, {outline.symbol}});
+}
+
+Partition PartitionOf(const Request& request, const Options& options) {
+  if (request.args.empty()) {
+    Fail(
+        "the weights are needed to quantize them. Give optimize_for the parameters, as args and "
+        "aux");
+  }
+  Symbol symbol = ParseSymbol(request.symbol);
+  symbol.mxnet_version = kMxnetVersion;
+  Arrays parameters = FindParameters(symbol, request, options);
+  return MakePartition(std::move(symbol), std::move(parameters));
+}
+
+constexpr const char* kNoLayer = "the symbol has no float32 layer that requant can run in int8";
+
+}  // namespace
+
+Reply QuantizeParts(const Request& request) {
+  const Options options = ParseOptions(request.options);
+  const Partition partition = PartitionOf(request, options);
+  Reply reply{partition.symbol, {}};
+  if (partition.results.empty()) {
+    Warn(kNoLayer);
+    return reply;
+  }
+  const QuantizeResult int8 = Quantize(Model(partition.graph), nullptr, options.quantize);
+  std::for_each(int8.warnings.begin(), int8.warnings.end(), Warn);
+
+  std::map<Edge, Edge> replacements;
+  auto output = int8.model.graph().outputs.begin();
+  for (const auto& [part, results] : partition.results) {
+    const auto first = std::exchange(output, output + static_cast<ptrdiff_t>(results.size()));
+    const Model model(NeededFor(int8.model.graph(), {first, output}));
+    Edge replacement = AddPart(partition, part, model, options.quantize.threads, reply);
+    for (const Edge result : results) {
+      replacements[result] = replacement;
+      ++replacement.index;
+    }
+  }
+  // MXNet reads nodes in any order, and drops those that no head needs.
+  for (SymbolNode& node : reply.symbol.nodes) {
+    for (Edge& input : node.inputs) {
+      if (replacements.count(input) > 0) input = replacements[input];
+    }
+  }
+  for (Edge& head : reply.symbol.heads) {
+    if (replacements.count(head) == 0) continue;
+    // MXNet names an output for its node, so a copy takes the old node's name.
+    head = reply.symbol.Add(
+        {"_copy", partition.symbol.nodes[head.node].name, {}, {replacements[head]}});
+  }
+  return reply;
+}
+
+Reply ExposeParts(const Request& request) {
+  const Partition partition = PartitionOf(request, ParseOptions(request.options));
+  if (partition.results.empty()) Fail(kNoLayer);
+  const Model model(partition.graph);
+  Reply reply{partition.symbol, {{"requant_float_model", ToBytes(model)}}};
+  reply.symbol.heads.clear();
+  for (const TensorInfo& input : model.inputs()) {
+    reply.symbol.heads.push_back(partition.sources.at(input.name));
+  }
+  return reply;
+}
+
+}  // namespace requant::mxnet

@@ -1,0 +1,253 @@
+#include "partition.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "core/dtype.h"
+#include "graph/inference.h"
+#include "io/mxnet/cut_symbol.h"
+#include "io/mxnet/recurrent.h"
+#include "io/mxnet/symbol_graph.h"
+#include "io/text.h"
+#include "requant/plugin/extend.h"
+#include "requant/plugin/format.h"
+#include "requant/plugin/parameter.h"
+
+namespace requant::mxnet {
+namespace {
+
+/// What MXNet has inferred of a tensor.
+struct Inferred {
+  std::optional<DType> dtype;
+  std::optional<Shape> shape;
+  bool is_sparse = false;
+};
+
+/// Removes an attribute such as "[[1,3],None]", and returns its items.
+Names TakeList(Attrs& attrs, const char* key) {
+  const auto entry = attrs.extract(key);
+  Names items;
+  int depth = 0;
+  for (const char letter : entry ? entry.mapped() : "") {
+    if (letter == ']') --depth;
+    if (depth == 1 && letter == ',') {
+      items.emplace_back();
+    } else if (depth > 0) {
+      items.back() += letter;
+    }
+    if (letter == '[' && ++depth == 1) items.emplace_back();
+  }
+  return items;
+}
+
+std::map<Edge, Inferred> TakeInferred(Symbol& symbol, const Arrays& parameters) {
+  std::map<Edge, Inferred> tensors;
+  for (int id = 0; id < static_cast<int>(symbol.nodes.size()); ++id) {
+    SymbolNode& node = symbol.nodes[id];
+    Edge edge{id, 0};
+    for (const std::string& text : TakeList(node.attrs, "__ext_dtype__")) {
+      tensors[edge].dtype = DTypeFromFlag(ParseNumber<int64_t>(text).value_or(-1));
+      ++edge.index;
+    }
+    edge.index = 0;
+    for (const std::string& text : TakeList(node.attrs, "__ext_shape__")) {
+      std::optional<Shape> shape;
+      if (ParseField(text, shape) && shape && !shape->has_open_extent())
+        tensors[edge].shape = shape;
+      ++edge.index;
+    }
+    if (!node.is_variable()) continue;
+    const auto storage = node.attrs.find("__storage_type__");
+    tensors[{id, 0}].is_sparse = storage != node.attrs.end() && storage->second != "0";
+    const auto value = parameters.find(node.name);
+    if (value != parameters.end()) tensors[{id, 0}].dtype = value->second.dtype();
+  }
+  return tensors;
+}
+
+class Partitioner {
+ public:
+  Partitioner(Symbol symbol, Arrays parameters) : inferred_(TakeInferred(symbol, parameters)) {
+    result_.parameters = std::move(parameters);
+    result_.symbol = std::move(symbol);
+    for (const SymbolNode& node : nodes()) {
+      for (const Edge input : node.inputs) NoteRead(input);
+    }
+    for (const Edge head : result_.symbol.heads) NoteRead(head);
+  }
+
+  Partition Run() && {
+    AssignParts();
+    FindResults();
+    if (!result_.results.empty()) BuildGraph();
+    return std::move(result_);
+  }
+
+ private:
+  const std::vector<SymbolNode>& nodes() const { return result_.symbol.nodes; }
+  int size() const { return static_cast<int>(nodes().size()); }
+
+  void NoteRead(Edge edge) {
+    outputs_read_[edge.node] = std::max(outputs_read_[edge.node], edge.index + 1);
+  }
+
+  /// requant computes every float type as float32.
+  bool HasOurType(Edge edge) {
+    const Inferred& tensor = inferred_[edge];
+    const DType dtype = tensor.dtype.value_or(DType::kFloat32);
+    return !tensor.is_sparse && (dtype == DType::kFloat32 || !IsFloating(dtype));
+  }
+
+  /// Throws if the operator refuses these inputs, as far as they are known.
+  void TryInference(const Node& call) {
+    std::vector<Tensor> inputs;
+    for (const Edge input : call.inputs) {
+      const Inferred& tensor = inferred_[input];
+      if (!tensor.dtype || !tensor.shape) return;
+      inputs.push_back(Tensor::View(nullptr, *tensor.dtype, *tensor.shape));
+    }
+    if (!inputs.empty() && AttrOf<FInferShape>(call) != nullptr) InferOutputs(call, inputs);
+  }
+
+  /// The node as requant runs it, with the symbol's edges. Nothing if it cannot.
+  std::optional<Node> AsCall(int id) try {
+    const SymbolNode& node = nodes()[id];
+    Node call = Node::Call(node.op, node.name, InferenceAttrs(node, result_.symbol.mxnet_version),
+                           node.inputs);
+    const size_t count = call.op->InputNames(call).size();
+    const bool fits = count <= node.inputs.size() &&
+                      node.inputs.size() <= count + call.op->training_input_names().size() &&
+                      outputs_read_[id] <= call.num_outputs && node.subgraphs.empty();
+    // MXNet must be able to infer a part's shapes.
+    const bool shape_depends_on_data = call.Is("_contrib_boolean_mask") || call.Is("_npx_nonzero");
+    if (!fits || shape_depends_on_data || IsQuantizedOrOurs(call)) return std::nullopt;
+    call.inputs.resize(count);
+    const auto has_our_type = [&](Edge edge) { return HasOurType(edge); };
+    if (!HasOurType({id, 0}) ||
+        !std::all_of(call.inputs.begin(), call.inputs.end(), has_our_type)) {
+      return std::nullopt;
+    }
+    TryInference(call);
+    return call;
+  } catch (const Error&) {
+    return std::nullopt;
+  } catch (const UnknownValue&) {
+    return std::nullopt;
+  }
+
+  /// Each node joins the first part that can have all its inputs. A part without a layer gains
+  /// nothing from int8, and is left to MXNet.
+  void AssignParts() {
+    std::vector<int>& part_of = result_.part_of;
+    std::vector<int> first_reader(size());
+    std::set<int> with_layers;
+    for (int id = 0; id < size(); ++id) {
+      const SymbolNode& node = nodes()[id];
+      const std::optional<Node>& call =
+          calls_.emplace_back(node.is_variable() ? std::nullopt : AsCall(id));
+      bool is_constant = node.is_variable()
+                             ? result_.parameters.count(node.name) > 0 && HasOurType({id, 0})
+                             : call.has_value();
+      for (const Edge input : node.inputs) {
+        const int after_its_part = !call && part_of[input.node] >= 0 ? 1 : 0;
+        first_reader[id] = std::max(first_reader[id], first_reader[input.node] + after_its_part);
+        is_constant &= part_of[input.node] == Partition::kConstant;
+      }
+      const int part = call ? first_reader[id] : Partition::kOutside;
+      part_of.push_back(is_constant ? Partition::kConstant : part);
+      const QuantizeType* tag = call ? AttrOf<FQuantizable>(*call) : nullptr;
+      if (tag != nullptr && *tag == QuantizeType::kMust) with_layers.insert(part_of[id]);
+    }
+    for (int& part : part_of) {
+      if (part >= 0 && with_layers.count(part) == 0) part = Partition::kOutside;
+    }
+  }
+
+  void FindResults() {
+    std::set<Edge> seen;
+    const auto read_from = [&](int reader, Edge edge) {
+      const int part = result_.part_of[edge.node];
+      if (part >= 0 && part != reader && seen.insert(edge).second)
+        result_.results[part].push_back(edge);
+    };
+    for (const Edge head : result_.symbol.heads) read_from(Partition::kOutside, head);
+    for (int id = 0; id < size(); ++id) {
+      for (const Edge input : nodes()[id].inputs) read_from(result_.part_of[id], input);
+    }
+  }
+
+  /// The input that stands for a tensor from outside a part.
+  Edge InputFor(Edge source) {
+    const SymbolNode& producer = nodes()[source.node];
+    const auto [entry, is_new] = inputs_.try_emplace(source);
+    if (!is_new) return entry->second;
+    std::string name =
+        producer.is_variable() ? producer.name : Format("{}_result{}", producer.name, source.index);
+    while (!result_.sources.emplace(name, source).second) name += '_';
+    return entry->second = builder_.Add(Node::Input(name, inferred_[source].dtype));
+  }
+
+  /// A symbol that is one part gives the graph that loading it would, and so takes its statistics.
+  void BuildGraph() {
+    const std::vector<int>& part_of = result_.part_of;
+    std::vector<int> new_id(size());
+    std::map<std::string, Edge> weights;
+    for (int id = 0; id < size(); ++id) {
+      const SymbolNode& node = nodes()[id];
+      if (part_of[id] == Partition::kOutside) {
+        if (node.is_variable()) InputFor({id, 0});
+      } else if (node.is_variable()) {
+        const auto [entry, is_new] = weights.try_emplace(node.name);
+        if (is_new) entry->second = builder_.Parameter(node.name, result_.parameters.at(node.name));
+        new_id[id] = entry->second.node;
+      } else {
+        Node call = calls_[id].value();
+        for (Edge& input : call.inputs) {
+          const int part = part_of[input.node];
+          const bool is_inside = part == part_of[id] || part == Partition::kConstant;
+          input = is_inside ? Edge{new_id[input.node], input.index} : InputFor(input);
+        }
+        new_id[id] = builder_.Add(std::move(call)).node;
+      }
+    }
+    std::vector<Output> outputs;
+    for (const auto& [part, edges] : result_.results) {
+      for (const Edge edge : edges) outputs.push_back({"", {new_id[edge.node], edge.index}});
+    }
+    const Graph all = std::move(builder_).Finish(std::move(outputs));
+    result_.graph = WithRegisteredPasses(
+        SettleFirstStates(NeededFor(all, all.outputs), /*numpy_shapes=*/false));
+  }
+
+  Partition result_;
+  std::map<Edge, Inferred> inferred_;
+  std::map<int, int> outputs_read_;
+  std::vector<std::optional<Node>> calls_;
+  GraphBuilder builder_;
+  std::map<Edge, Edge> inputs_;
+};
+
+}  // namespace
+
+Partition MakePartition(Symbol symbol, Arrays parameters) {
+  return Partitioner(std::move(symbol), std::move(parameters)).Run();
+}
+
+Graph NeededFor(const Graph& graph, std::vector<Output> outputs) {
+  std::vector<bool> needed(graph.size());
+  for (const Output& output : outputs) needed[output.edge.node] = true;
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    if (!needed[id]) continue;
+    for (const Edge input : graph.nodes[id].inputs) needed[input.node] = true;
+  }
+  GraphBuilder builder;
+  for (int id = 0; id < graph.size(); ++id) {
+    // Finish keeps every input, but no parameter that nothing reads.
+    builder.Add(needed[id] || !graph.nodes[id].is_input() ? graph.nodes[id]
+                                                          : Node::Parameter("", {}));
+  }
+  return std::move(builder).Finish(std::move(outputs));
+}
+
+}  // namespace requant::mxnet

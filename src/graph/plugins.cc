@@ -1,0 +1,89 @@
+// Loading plugins, and running their passes.
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <utility>
+
+#include "requant/inspect.h"
+#include "requant/plugin/extend.h"
+#include "requant/plugin/format.h"
+
+namespace requant {
+namespace {
+
+std::vector<std::pair<std::string, Pass>>& Passes() {
+  static std::vector<std::pair<std::string, Pass>> passes;
+  return passes;
+}
+
+/// The version in the mark that requant/plugin.h leaves in a library.
+std::optional<std::string> MarkedVersion(const std::string& path) {
+  constexpr std::string_view kMark = "requant plugin for version ";
+  std::ifstream file(path, std::ios::binary);
+  for (std::string text; std::getline(file, text, '\0');) {
+    const size_t start = text.find(kMark);
+    if (start != std::string::npos) return text.substr(start + kMark.size());
+  }
+  return std::nullopt;
+}
+
+std::pair<std::set<std::string>, std::vector<std::string>> InterfaceOf(const Graph& graph) {
+  std::pair<std::set<std::string>, std::vector<std::string>> names;
+  for (const Node& node : graph.nodes) {
+    if (node.is_input()) names.first.insert(node.name);
+  }
+  for (const Output& output : graph.outputs) names.second.push_back(output.name);
+  return names;
+}
+
+Graph Apply(const Pass& pass, Graph graph) {
+  const auto interface = InterfaceOf(graph);
+  pass(graph);
+  GraphBuilder builder;
+  for (Node& node : graph.nodes) builder.Add(std::move(node));
+  Graph checked = std::move(builder).Finish(graph.outputs);
+  if (InterfaceOf(checked) != interface) Fail("it changed the model's inputs or outputs");
+  return checked;
+}
+
+}  // namespace
+
+void LoadPlugin(const std::string& path) {
+  if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
+    Fail("cannot load the plugin '{}': there is no such file. Give a shared library's path", path);
+  }
+  // The only version that had no requant/plugin.h.
+  const std::string built_for = MarkedVersion(path).value_or("0.1.0");
+  if (built_for != Version()) {
+    Fail(
+        "the plugin '{}' was built for requant {}, but this is {}. Build it again with this "
+        "version's requant/plugin.h",
+        path, built_for, Version());
+  }
+  // Without a folder in the path, dlopen would search the system's libraries.
+  if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
+    Fail("cannot load the plugin '{}': {}. It must be a shared library built for requant {}", path,
+         dlerror(), Version());
+  }
+}
+
+bool RegisterPass(const std::string& name, Pass pass) {
+  Passes().emplace_back(name, std::move(pass));
+  return true;
+}
+
+Graph WithRegisteredPasses(Graph graph) {
+  for (const auto& [name, pass] : Passes()) {
+    try {
+      graph = Apply(pass, std::move(graph));
+    } catch (const std::exception& error) {
+      Fail("the pass '{}' failed: {}. Mend its plugin, or leave that out", name, error.what());
+    }
+  }
+  return graph;
+}
+
+}  // namespace requant

@@ -1,0 +1,52 @@
+"""Running commands as a user would: outside the checkout, and without its paths."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from harness.locations import CHECKOUT, UnavailableError
+
+BUILD = CHECKOUT / "build"
+
+
+def built(pattern):
+    found = list(BUILD.glob(pattern))
+    if not found:
+        raise UnavailableError(f"needs {BUILD / pattern}, which ./dev test builds")
+    return found[0]
+
+
+def run(*command, cwd="/", status=0, **variables):
+    """Returns all that it printed."""
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "LD_LIBRARY_PATH")
+    }
+    environment |= {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(
+        command, cwd=cwd, env=environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def new_environment(folder):
+    run(sys.executable, "-m", "venv", folder)
+    return folder / "bin"
+
+
+def build_example(name, prefix, folder):
+    """Builds a copy of an example against an installed requant. Returns the build folder."""
+    source = shutil.copytree(CHECKOUT / "examples" / name, folder / name)
+    run(
+        "cmake",
+        "-S",
+        source,
+        "-B",
+        folder / "build",
+        "-G",
+        "Ninja",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+    )
+    run("cmake", "--build", folder / "build")
+    return folder / "build"

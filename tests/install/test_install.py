@@ -1,0 +1,121 @@
+"""Each of the three ways of installing does the main job."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from harness.locations import UnavailableError
+from install_support import BUILD, CHECKOUT, build_example, built, new_environment, run
+
+# What manylinux lets a wheel expect of every system.
+ALWAYS_THERE = re.compile(r"lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|z)\.so\..*")
+
+SCRIPT = """
+import numpy as np, requant
+x = np.load("x.npy")
+model = requant.load("fashion-symbol.json")
+print(requant.compare(model, requant.quantize(model, x), x).outputs[0].sqnr_db)
+"""
+
+
+def check_program(program, job):
+    """With an empty PATH, so that no compiler or other tool can be of help."""
+    assert run(program, "--version", PATH="") == run(built("bin/requant"), "--version")
+    for command in [
+        "quantize fashion-symbol.json --calib x.npy -o int8-symbol.json",
+        "convert int8-symbol.json -o int8.onnx",
+    ]:
+        run(program, *command.split(), cwd=job, PATH="")
+    for model in ("int8-symbol.json", "int8.onnx"):
+        text = run(program, "compare", "fashion", model, "--data", "x.npy", cwd=job, PATH="")
+        assert float(re.search(r"([\d.]+) dB", text)[1]) > 25
+
+
+def check_package(programs, job):
+    check_program(programs / "requant", job)
+    assert float(run(programs / "python", "-c", SCRIPT, cwd=job, PATH="").split()[-1]) > 25
+
+
+def libraries_of(binary):
+    return {name: Path(path) for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", binary))}
+
+
+def test_the_wheel(from_wheel, job):
+    check_package(from_wheel, job)
+    text = run(from_wheel / "python", "-c", "import requant.ray", status=1)
+    assert "pip install 'requant[ray]'" in text
+
+
+def test_the_wheel_carries_its_libraries_under_names_of_its_own(from_wheel):
+    [package] = from_wheel.parent.glob("lib/python*/site-packages/requant")
+    binaries = [package / "bin/requant", *package.rglob("*.so")]
+    assert len(binaries) == 5
+    for binary in binaries:
+        for name, path in libraries_of(binary).items():
+            if not ALWAYS_THERE.fullmatch(name):
+                assert path.resolve().is_relative_to(package.parent.resolve()), (binary, name)
+                assert re.match(r"librequant\.so|lib\w+-[0-9a-f]{8}\.so", name)
+
+
+def test_the_wheel_has_a_notice_for_each_library(from_wheel):
+    [packages] = from_wheel.parent.glob("lib/python*/site-packages")
+    notices = packages / "requant/share/doc/requant"
+    owners = [file.parent.name for file in notices.glob("*/copyright")]
+    packages_of = {"crypto": "libssl", "onnx_proto": "libonnx"}
+    carried = {
+        re.match(r"lib([a-z_]+)", file.name)[1] for file in (packages / "requant.libs").iterdir()
+    }
+    assert carried > {"dnnl", "gomp", "protobuf"}
+    for name in (carried - {"dnnl"}) | {"cli11", "dmlc"}:
+        assert any(owner.startswith(packages_of.get(name, f"lib{name}")) for owner in owners), name
+    for file in ("LICENSE", "onednn/LICENSE", "nanobind/LICENSE", "common-licenses/GPL-3"):
+        assert "Copyright" in (notices / file).read_text()
+    [metadata] = packages.glob("requant-*.dist-info/METADATA")
+    assert "License-Expression: Apache-2.0" in metadata.read_text()
+
+
+def test_the_extra_asks_for_the_ray_that_is_tested(wheel):
+    command = ["install", "--dry-run", "--no-index", "--quiet", "--report", "-", f"{wheel}[ray]"]
+    [entry] = json.loads(run(sys.executable, "-m", "pip", *command))["install"]
+    assert entry["requested_extras"] == ["ray"]
+    assert entry["metadata"]["provides_extra"] == ["ray"]
+
+
+def test_pip_installs_from_git(job, tmp_path_factory):
+    """It takes the last commit. With our flags and folder names, ccache has its objects."""
+    if not (CHECKOUT / ".git").exists():
+        raise UnavailableError("needs a clone of the repository")
+    cache = dict(re.findall(r"^(\w+):\w+=(.*)", built("CMakeCache.txt").read_text(), re.MULTILINE))
+    kept = ("REQUANT_WERROR", "CMAKE_CXX_COMPILER", "CMAKE_CXX_COMPILER_LAUNCHER")
+    programs = new_environment(tmp_path_factory.mktemp("git"))
+    scratch = tmp_path_factory.mktemp("scratch")
+    run(
+        *(
+            programs / "pip",
+            "install",
+            "--no-compile",
+            "--no-cache-dir",
+            f"git+{CHECKOUT.as_uri()}",
+        ),
+        CMAKE_ARGS=" ".join(f"-D{name}={cache[name]}" for name in kept if name in cache),
+        SKBUILD_BUILD_DIR=BUILD.name,
+        CCACHE_BASEDIR=scratch,
+        TMPDIR=scratch,
+    )
+    check_package(programs, job)
+
+
+def test_cmake_installs_the_program(prefix, job):
+    check_program(prefix / "bin/requant", job)
+    for binary in (prefix / "bin/requant", *prefix.glob("lib/librequant_*.so")):
+        assert (
+            libraries_of(binary)["librequant.so"].resolve()
+            == prefix.resolve() / "lib/librequant.so"
+        )
+
+
+def test_a_program_finds_the_installed_library(prefix, job):
+    program = build_example("quantize", prefix, job) / "example_quantize"
+    text = run(program, "fashion-symbol.json", "x.npy", "int8-symbol.json", cwd=job)
+    assert text == "scores_output [1,10]\n"
