@@ -119,8 +119,9 @@ def write_source(case: Case, folder: Path) -> None:
         is_quantized="QuantizeLinear" in operators,
         takes_batches=case.name not in ONE_SAMPLE_A_RUN and takes_batches(graph),
     )
-    fix_shapes(graph, feeds[0], traits.takes_batches)
-    onnx.save(graph, folded)
+    if "If" not in operators:  # The branch that is not taken may refuse these shapes.
+        fix_shapes(graph, feeds[0], traits.takes_batches)
+        onnx.save(graph, folded)
 
     (folder / "traits.json").write_text(json.dumps(asdict(traits)))
     stacked = {name: np.stack([feed[name] for feed in feeds]) for name in feeds[0]}

@@ -9,6 +9,8 @@ from speed.folder import PEER_CALIBRATION, SOURCE, SOURCE_ONNX, Feed, Folder, Ru
 
 def fuse_transformer(folder: Folder, target: Path, attention: bool) -> None:
     """Layer norms, GELU and perhaps attention become the runtime's own operators."""
+    import onnx
+    from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
     from onnxruntime.transformers import fusion_options, optimizer
 
     from speed.onnx_shapes import fix_shapes
@@ -20,11 +22,11 @@ def fuse_transformer(folder: Folder, target: Path, attention: bool) -> None:
     # Its patterns expect the graph as it was exported.
     fused = optimizer.optimize_model(str(folder.original), kind, optimization_options=fusions)
     fix_shapes(fused.model, feed, folder.traits.takes_batches)
-    fused.save_model_to_file(str(target))
+    # The quantizers skip a tensor of unknown type, and ONNX's inference stops at a fused operator.
+    onnx.save(SymbolicShapeInference.infer_shapes(fused.model, auto_merge=True), target)
 
 
 def make(recipe: str, folder: Folder, target: Path) -> None:
-    import onnx
     from onnxruntime import quantization
 
     from accuracy.onnx_peers import Reader
@@ -35,12 +37,10 @@ def make(recipe: str, folder: Folder, target: Path) -> None:
         # Its fused attention has a dynamic int8 form, but no static one.
         fuse_transformer(folder, model, attention="qoperator" not in steps)
         source = model
-    # Shape inference does not see through the fused operators.
-    options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
     if "dynamic" in steps:
         # Its dynamic convolution is slower than its float one.
         types = ["Attention", "EmbedLayerNormalization", "Gather", "LSTM", "MatMul"]
-        quantization.quantize_dynamic(source, model, types, extra_options=options)
+        quantization.quantize_dynamic(source, model, types)
     elif recipe != "fused":
         only_products = "products" in steps or "fused" in steps
         formats = quantization.QuantFormat
@@ -52,7 +52,7 @@ def make(recipe: str, folder: Folder, target: Path) -> None:
             op_types_to_quantize=["Conv", "Gemm", "MatMul"] if only_products else None,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            extra_options={**options, "CalibStridedMinMax": 1},
+            extra_options={"CalibStridedMinMax": 1},
         )
 
 
