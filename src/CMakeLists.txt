@@ -7,7 +7,12 @@ requant_add_layer(kernel ON core USES PkgConfig::hwy onednn)
 target_compile_options(requant_kernel PRIVATE -fno-trapping-math -fno-math-errno)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(requant_kernel
-                             PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_EMU128|HWY_SCALAR))")
+                             PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR))")
+else()
+  # Every 64-bit Arm has NEON. The kernels keep vectors in arrays, which SVE's do not allow.
+  target_compile_definitions(
+    requant_kernel PRIVATE HWY_COMPILE_ONLY_STATIC
+                           "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endif()
 
 requant_add_layer(eager ON kernel)

@@ -6,16 +6,19 @@
 #include <utility>
 
 #include "kernel/avx2/convolutions.h"
+#include "kernel/onednn/integer_conv.h"
+#include "kernel/simd/conv.h"
 
 namespace requant::kernel {
 
 std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] const Window& sliding,
-                                      [[maybe_unused]] Isa isa) {
+                                      Isa isa) {
 #ifdef __x86_64__
   if (isa >= Isa::kAvx2) {
     if (IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {
       return avx2::PackDepthwise(filter);
     }
+    if (auto amx = isa == Isa::kAmx ? onednn::TryPackForAmx(filter) : nullptr) return amx;
     // With VNNI, a product of bytes is twice as fast as one of Winograd's, which then gains little.
     if (isa == Isa::kAvxVnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni256);
     if (isa >= Isa::kAvx512Vnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni512);
@@ -23,7 +26,7 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] const Wind
     return avx2::AddWinograd(filter, sliding, avx2::PackGemmConv(filter, dot));
   }
 #endif
-  return reference::PackConv(std::move(filter));
+  return isa == Isa::kScalar ? reference::PackConv(std::move(filter)) : simd::PackConv(filter);
 }
 
 bool IsPairBounded(const Filter& filter) {

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "kernel/onednn/integer_conv.h"
 #include "requant/plugin/format.h"
 
 namespace requant::kernel {
@@ -34,18 +35,19 @@ bool HasAvxVnni() {
 }  // namespace
 
 std::string ToString(Isa isa) {
-  constexpr std::array kNames{"scalar", "avx2", "avx_vnni", "avx512_vnni", "amx"};
+  constexpr std::array kNames{"scalar", "portable", "avx2", "avx_vnni", "avx512_vnni", "amx"};
   return kNames.at(static_cast<size_t>(isa));
 }
 
 std::vector<Isa> SupportedIsas() {
-  std::vector<Isa> isas{Isa::kScalar};
+  std::vector<Isa> isas{Isa::kScalar, Isa::kPortable};
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2")) return isas;
   isas.push_back(Isa::kAvx2);
   if (HasAvxVnni()) isas.push_back(Isa::kAvxVnni);
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni")) {
     isas.push_back(Isa::kAvx512Vnni);
+    if (onednn::HasAmx()) isas.push_back(Isa::kAmx);
   }
 #endif
   return isas;

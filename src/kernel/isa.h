@@ -5,8 +5,9 @@
 
 namespace requant::kernel {
 
-/// From the slowest to the fastest. All after kAvx2 include it.
-enum class Isa { kScalar, kAvx2, kAvxVnni, kAvx512Vnni, kAmx };
+/// From the slowest to the fastest. kPortable is what Highway makes of any CPU, such as NEON on
+/// Arm. All after kAvx2 include it.
+enum class Isa { kScalar, kPortable, kAvx2, kAvxVnni, kAvx512Vnni, kAmx };
 
 std::string ToString(Isa isa);
 

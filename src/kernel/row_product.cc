@@ -124,19 +124,20 @@ void RoundColumns(const float* b, int64_t k, int64_t n, const Room& room) {
 
 void MultiplyPanel(const avx2::PanelProduct& product) {
 #ifdef __x86_64__
-  if (ActiveIsa() != Isa::kScalar) return avx2::MultiplyPanel(avx2::Dot::kWidened, product);
+  if (ActiveIsa() >= Isa::kAvx2) return avx2::MultiplyPanel(avx2::Dot::kWidened, product);
 #endif
   const auto* panel = reinterpret_cast<const uint32_t*>(product.panel);
   for (int64_t row = 0; row < product.rows; ++row) {
     const auto* codes = reinterpret_cast<const int16_t*>(product.data + row * product.data_stride);
-    for (int64_t col = 0; col < kPanelCols; ++col) {
-      int64_t sum = 0;
-      for (int64_t term = 0; term < product.steps * 2; ++term) {
-        const uint32_t pair = panel[term / 2 * kPanelCols + col];
-        sum += int64_t{codes[term]} * static_cast<int16_t>(pair >> (term % 2 * 16));
+    std::array<int32_t, kPanelCols> sums{};
+    for (int64_t step = 0; step < product.steps; ++step) {
+      for (int64_t col = 0; col < kPanelCols; ++col) {
+        const uint32_t pair = panel[step * kPanelCols + col];
+        sums[col] += codes[2 * step] * static_cast<int16_t>(pair) +
+                     codes[2 * step + 1] * static_cast<int16_t>(pair >> 16);
       }
-      product.sums[row * product.sums_stride + col] = static_cast<int32_t>(sum);
     }
+    std::copy(sums.begin(), sums.end(), product.sums + row * product.sums_stride);
   }
 }
 

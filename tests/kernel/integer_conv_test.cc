@@ -4,6 +4,7 @@
 
 #include "core/threads.h"
 #include "kernel/avx2/convolutions.h"
+#include "kernel/onednn/integer_conv.h"
 #include "requant/plugin/format.h"
 #include "support/errors.h"
 #include "support/guarded.h"
@@ -142,12 +143,17 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
     const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
     const auto fast = family.pack != nullptr ? family.pack(c.filter)
                                              : kernel::PackConv(c.filter, c.window, family.isa);
-    chosen += fast->name(c.window) == family.kernel ? 1 : 0;
+    chosen += fast->name(c.window).rfind(family.kernel, 0) == 0 ? 1 : 0;
     ASSERT_TRUE(SameBits(c.Sums(*fast), c.Sums(*kernel::reference::PackConv(c.filter))))
         << "seed " << seed;
   }
   EXPECT_GE(chosen, 30) << "too few shapes took this kernel";
 }
+
+INSTANTIATE_TEST_SUITE_P(AnyCpu, FastConv,
+                         testing::Values(Family{"portable dense", Isa::kPortable, Weights::kAny},
+                                         Family{"portable depthwise", Isa::kPortable,
+                                                Weights::kDepthwise}));
 
 #ifdef __x86_64__
 
@@ -171,6 +177,51 @@ INSTANTIATE_TEST_SUITE_P(X86, FastConv,
                                                 PackWith<Dot::kEmulatedVnni256>},
                                          Family{"avx512_vnni", Isa::kAvx2, Weights::kAny, false,
                                                 PackWith<Dot::kEmulatedVnni512>}));
+
+// With pair-bounded weights, oneDNN is exact on AVX2 too, and so stands in for its AMX kernel.
+INSTANTIATE_TEST_SUITE_P(OneDnn, FastConv,
+                         testing::Values(Family{"oneDNN", Isa::kAmx, Weights::kAny},
+                                         Family{"oneDNN", Isa::kAvx2, Weights::kPairBounded, false,
+                                                kernel::onednn::PackConv}));
+
+TEST(OneDnnSums, AreMadeInPartsWhereAFloatCouldNotHoldThem) {
+  if (!CpuHas(Isa::kAvx2)) GTEST_SKIP() << "needs AVX2";
+  // With 255, each weight of 63 adds 16065, and 1044 of those are the most below 2^24.
+  constexpr int64_t kRows = 70;
+  constexpr int64_t kCols = 300;
+  for (const auto& [depth, parts] :
+       {std::pair{1044, ""}, {1045, ", in 2 parts"}, {3001, ", in 3 parts"}}) {
+    for (const int weight : {63, -63}) {
+      const int zero_point = weight > 0 ? 0 : 7;
+      const Case c{{1, kCols, 1, depth, std::vector(kCols * depth, static_cast<int8_t>(weight))},
+                   {1, {}, {}, {kRows, kRows}},
+                   Of(DType::kUint8, std::vector(kRows * depth, 255.0)),
+                   zero_point,
+                   std::vector<int32_t>(kCols, 5)};
+      const auto conv = kernel::onednn::PackConv(c.filter);
+      const std::string name = conv->name(c.window);
+      EXPECT_EQ(name.substr(std::min(name.find(','), name.size())), parts);
+      EXPECT_EQ(c.Sums(*conv).ToVector<int32_t>(),
+                std::vector(kRows * kCols, 5 + depth * weight * (255 - zero_point)));
+    }
+  }
+}
+
+TEST(OneDnnSums, TakeEachPartsOwnDataAndWeights) {
+  if (!CpuHas(Isa::kAvx2)) GTEST_SKIP() << "needs AVX2";
+  Random random(0);
+  const kernel::WindowAxis axis{3, 3, 3, 1, 1, 1};
+  Case c{{2, 520, 9, 171, {}},
+         {1, {}, axis, axis},
+         random.Codes(DType::kUint8, {9, 342}),
+         99,
+         std::vector<int32_t>(520)};
+  c.filter.weights.resize(c.filter.out_channels * c.filter.depth());
+  for (int8_t& weight : c.filter.weights) weight = static_cast<int8_t>(random.Int(40, 64));
+  const auto conv = kernel::onednn::PackConv(c.filter);
+  EXPECT_THAT(conv->name(c.window), testing::EndsWith("2 parts"));
+  EXPECT_TRUE(SameBits(c.Sums(*conv), c.Sums(*kernel::reference::PackConv(c.filter))));
+}
 
 #endif
 

@@ -1,37 +1,20 @@
 #include "kernel/onednn/float_conv.h"
 
 #include <algorithm>
-#include <dnnl.hpp>
 #include <mutex>
 #include <vector>
 
-#include "requant/plugin/format.h"
+#include "kernel/onednn/engine.h"
 
 namespace requant::kernel {
 namespace {
 
+using onednn::Engine;
+using onednn::Guarded;
 using Desc = dnnl::memory::desc;
 using Dims = dnnl::memory::dims;
 using Tag = dnnl::memory::format_tag;
 constexpr auto kFloat = dnnl::memory::data_type::f32;
-
-const dnnl::engine& Engine() {
-  static const dnnl::engine engine = [] {
-    // Plans keep their own primitives. The default of 1024 would only grow with every new shape.
-    dnnl::set_primitive_cache_capacity(16);
-    return dnnl::engine(dnnl::engine::kind::cpu, 0);
-  }();
-  return engine;
-}
-
-template <class Action>
-auto Guarded(const Action& action) {
-  try {
-    return action();
-  } catch (const dnnl::error& error) {
-    Fail("oneDNN cannot compute this layer in float: {}", error.what());
-  }
-}
 
 /// A window in oneDNN's terms.
 struct Geometry {
@@ -58,13 +41,34 @@ Desc ChannelsLast(int64_t batch, int64_t channels, Dims dims) {
   return {dims, kFloat, dims.size() == 4 ? Tag::nhwc : Tag::ndhwc};
 }
 
+// What differs in version 2, which is all that some systems have for Arm.
+#if DNNL_VERSION_MAJOR >= 3
+template <class Primitive, class... Layer>
+auto Describe(const dnnl::primitive_attr& attributes, const Layer&... layer) {
+  return typename Primitive::primitive_desc(Engine(), layer..., attributes);
+}
+
+void AppendFunction(dnnl::post_ops& steps, dnnl::algorithm function, float alpha, float beta) {
+  steps.append_eltwise(function, alpha, beta);
+}
+#else
+template <class Primitive, class... Layer>
+auto Describe(const dnnl::primitive_attr& attributes, const Layer&... layer) {
+  return typename Primitive::primitive_desc(typename Primitive::desc(layer...), attributes, Engine());
+}
+
+void AppendFunction(dnnl::post_ops& steps, dnnl::algorithm function, float alpha, float beta) {
+  steps.append_eltwise(1, function, alpha, beta);
+}
+#endif
+
 dnnl::primitive_attr Attributes(const FloatEpilogue& epilogue) {
   dnnl::post_ops steps;
   if (epilogue.adds_to_output) steps.append_sum();
   if (epilogue.lower == 0 && epilogue.upper == INFINITY) {
-    steps.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+    AppendFunction(steps, dnnl::algorithm::eltwise_relu, 0, 0);
   } else if (epilogue.lower != -INFINITY || epilogue.upper != INFINITY) {
-    steps.append_eltwise(dnnl::algorithm::eltwise_clip, epilogue.lower, epilogue.upper);
+    AppendFunction(steps, dnnl::algorithm::eltwise_clip, epilogue.lower, epilogue.upper);
   }
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(steps);
@@ -97,6 +101,7 @@ class FloatConv::Impl {
       strides.erase(strides.begin());
     }
     plain_desc_ = Desc(dims, kFloat, strides);
+    any_desc_ = Desc(dims, kFloat, Tag::any);
   }
 
   Bound Bind(const Window& window, const FloatEpilogue& epilogue) {
@@ -113,10 +118,9 @@ class FloatConv::Impl {
     const Desc in = ChannelsLast(window.batch, in_channels_, geometry.in);
     const Desc out = ChannelsLast(window.batch, out_channels_, geometry.out);
     const Desc bias_desc = bias_.has_data() ? Desc({out_channels_}, kFloat, Tag::a) : Desc();
-    const typename Primitive::primitive_desc description(
-        Engine(), dnnl::prop_kind::forward_inference, algorithm, in,
-        Desc(plain_desc_.get_dims(), kFloat, Tag::any), bias_desc, out, geometry.strides,
-        geometry.gaps, geometry.pad_before, geometry.pad_after, Attributes(epilogue));
+    const auto description = Describe<Primitive>(
+        Attributes(epilogue), dnnl::prop_kind::forward_inference, algorithm, in, any_desc_,
+        bias_desc, out, geometry.strides, geometry.gaps, geometry.pad_before, geometry.pad_after);
     const Desc scratch_desc = description.scratchpad_desc();
     auto run = [in, out, scratch_desc, primitive = Primitive(description),
                 weights = WeightsAs(description.weights_desc()),
@@ -155,6 +159,7 @@ class FloatConv::Impl {
   int64_t in_channels_;
   int64_t out_channels_;
   Desc plain_desc_;
+  Desc any_desc_;
   Tensor plain_;
   Tensor bias_;
   std::mutex mutex_;
