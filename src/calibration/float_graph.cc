@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "graph/parameter_values.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "kernel/isa.h"
@@ -16,10 +17,8 @@ Graph SimplifiedFloatGraph(const Model& model) {
       Fail("the model is quantized already: node '{}' is a {}. Quantize the float model instead",
            node.name, node.op->name);
     }
-    if (node.is_parameter && !node.is_constant()) {
-      Fail("the parameter '{}' has no values. Load the model with its parameter file", node.name);
-    }
   }
+  RequireParameterValues(model.graph());
   return Simplify(model.graph());
 }
 

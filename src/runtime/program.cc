@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "graph/node_error.h"
+#include "graph/parameter_values.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
@@ -19,12 +20,10 @@ Graph Compile(const Graph& graph, bool fuse) {
 Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.size()) {
   const Readers readers(graph);
   std::vector<size_t> absorbed_reads(graph.size());
+  RequireParameterValues(graph);
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (node.is_input()) inputs.push_back(id);
-    if (node.is_parameter && !node.is_constant()) {
-      Fail("the parameter '{}' has no values. Load the model with its parameter file", node.name);
-    }
     const auto* prepare = AttrOf<FPrepare>(node);
     if (prepare == nullptr) continue;
     std::vector<Tensor> constants;

@@ -2,6 +2,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "graph/parameter_values.h"
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
 #include "requant/plugin/format.h"
@@ -107,12 +108,10 @@ std::optional<std::string> FindAddedAttribute(const Node& node) {
 ExportedGraph ExportGraph(const Graph& graph) {
   ExportedGraph exported{ExportSymbol(graph), {}};
   const std::vector<bool> auxiliary = FindAuxiliaryStates(graph);
+  RequireParameterValues(graph);
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (!node.is_parameter) continue;
-    if (!node.is_constant()) {
-      Fail("the parameter '{}' has no value. Load the model with its parameter file", node.name);
-    }
     exported.arrays.push_back({(auxiliary[id] ? "aux:" : "arg:") + node.name, node.value});
   }
   return exported;

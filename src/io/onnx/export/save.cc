@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/parameter_values.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
@@ -17,14 +18,6 @@
 
 namespace requant::onnx {
 namespace {
-
-void RequireParameters(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (node.is_parameter && !node.is_constant()) {
-      Fail("the parameter '{}' has no value. Load the model with its parameter file", node.name);
-    }
-  }
-}
 
 Graph WithPortableForms(const Graph& graph) {
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
@@ -52,7 +45,7 @@ void RequireTranslations(const Graph& graph) {
 }  // namespace
 
 ModelProto ExportModel(const Graph& graph) {
-  RequireParameters(graph);
+  RequireParameterValues(graph);
   const Graph folded = SplitRnns(FoldConstants(SpellOut(DropIdentities(graph))));
   const Graph plain = WithPortableForms(SpellAsQdq(WithImpliedInputShapes(folded)));
   RequireTranslations(plain);
