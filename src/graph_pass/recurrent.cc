@@ -1,5 +1,8 @@
 #include "graph_pass/recurrent.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/nearest_codes.h"
@@ -29,8 +32,23 @@ Graph Split(const Graph& graph, const std::function<bool(const Node&)>& is_chose
   });
 }
 
+/// Whether the data's matrix is a small part of the work, and rounding it does much damage.
+bool IsBetterInFloat(const Rounded& weight, const Shape& hidden, float data_size) {
+  // A gate goes from nearly shut to nearly open within 4.
+  constexpr double kMostGateError = 0.25;
+  const int64_t inputs = weight.codes.shape()[1];
+  const std::vector<float> ends = weight.max.ToVector<float>();
+  const double step =
+      std::accumulate(ends.begin(), ends.end(), 0.0) / INT8_MAX / static_cast<double>(ends.size());
+  return hidden.rank() == 3 && 3 * inputs <= hidden[2] &&
+         data_size * step * std::sqrt(static_cast<double>(inputs) / 12) > kMostGateError;
+}
+
 Rewriter::Replacement WithInt8Matrices(const Graph& graph, Rewriter& rewriter, const Node& layer,
-                                       bool pair_bounded) {
+                                       bool pair_bounded, float data_size) {
+  Attrs attrs = layer.attrs;
+  attrs.erase(kChosen);
+  attrs.erase("float_weight");
   std::vector<Edge> inputs = rewriter.Map(layer.inputs);
   for (const std::string& name : kRecurrentMatrices) {
     const std::optional<int> input = FindInput(layer, name);
@@ -41,6 +59,11 @@ Rewriter::Replacement WithInt8Matrices(const Graph& graph, Rewriter& rewriter, c
     RequireFinite(matrix.value, name.c_str());
     const Rounded rounded =
         RoundToNearest(matrix.value.Reshaped({shape.size(0, 2), shape[2]}), {pair_bounded}, 0, {});
+    if (name == "weight" &&
+        IsBetterInFloat(rounded, graph.producer(layer.inputs[2]).value.shape(), data_size)) {
+      attrs["float_weight"] = "True";
+      continue;
+    }
     const auto constant = [&](const char* ending, const Tensor& value, int64_t cols) {
       return rewriter.Parameter(matrix.name + ending, value.Reshaped({shape[0], shape[1], cols}));
     };
@@ -48,8 +71,6 @@ Rewriter::Replacement WithInt8Matrices(const Graph& graph, Rewriter& rewriter, c
     inputs.push_back(constant("_quantize_min", rounded.min, 1));
     inputs.push_back(constant("_quantize_max", rounded.max, 1));
   }
-  Attrs attrs = layer.attrs;
-  attrs.erase(kChosen);
   return rewriter.AddAll(Node::Call(kQuantizedRecurrentOp, layer.name, attrs, inputs));
 }
 
@@ -58,14 +79,17 @@ Rewriter::Replacement WithInt8Matrices(const Graph& graph, Rewriter& rewriter, c
 Graph SplitRnns(const Graph& graph) { return Split(graph, Always, {}); }
 
 Graph QuantizeRecurrent(const Graph& graph, const std::function<bool(const Node&)>& is_chosen,
-                        bool pair_bounded) {
+                        bool pair_bounded,
+                        const std::function<float(const std::string&)>& size_of) {
   const Graph layers = Split(graph, is_chosen, {{kChosen, "True"}});
   return Rewrite(layers, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = layers.nodes[id];
     if (!node.Is(kRecurrentOp) || (node.attrs.count(kChosen) == 0 && !is_chosen(node))) {
       return std::nullopt;
     }
-    return AtNode(node, [&] { return WithInt8Matrices(layers, rewriter, node, pair_bounded); });
+    const float size = size_of ? size_of(layers.TensorName(node.inputs[0])) : 0;
+    return AtNode(node,
+                  [&] { return WithInt8Matrices(layers, rewriter, node, pair_bounded, size); });
   });
 }
 

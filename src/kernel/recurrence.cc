@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "kernel/vectorized.h"
 #include "requant/plugin/parallel.h"
 
 namespace requant::kernel {
@@ -49,6 +50,42 @@ Recurrence::Recurrence(Cell cell, const RecurrentWeights& weights, int64_t direc
   if (const float* peephole = ElementAt(weights.peephole, direction * 3 * units_)) {
     peephole_.assign(peephole, peephole + 3 * units_);
   }
+  if (weights.input.values.dtype() == weights.hidden.values.dtype()) return;
+  const int64_t inputs = weights.input.values.shape()[2];
+  columns_.resize((1 + inputs) * width_);
+  if (const float* bias = ElementAt(weights.bias, 2 * direction * width_))
+    std::copy_n(bias, width_, columns_.begin());
+  const float* rows = ElementAt(weights.input.values, direction * width_ * inputs);
+  for (int64_t i = 0; i < width_ * inputs; ++i)
+    columns_[(1 + i % inputs) * width_ + i / inputs] = rows[i];
+}
+
+void Recurrence::MultiplyData(const float* data, int64_t rows, float* out,
+                              std::byte* scratch) const {
+  if (columns_.empty()) return input_.Run(data, rows, out, scratch);
+  // Unlike oneDNN, this adds in one order on every CPU, as a quantized layer must.
+  const auto size = static_cast<int64_t>(columns_.size());
+  ParallelFor(rows, GrainFor(size / 8), [&](int64_t begin, int64_t end, int) {
+    Vectorized([=, columns = columns_.data(), width = width_, inputs = size / width_ - 1] {
+      for (int64_t row = begin; row < end; ++row) {
+        float* sums = out + row * width;
+        const float* x = data + row * inputs;
+        const float* w = columns + width;
+        std::copy_n(columns, width, sums);
+        int64_t input = 0;
+        for (; input + 4 <= inputs; input += 4, w += 4 * width) {
+          const float a = x[input], b = x[input + 1], c = x[input + 2], d = x[input + 3];
+          for (int64_t i = 0; i < width; ++i)
+            sums[i] +=
+                (a * w[i] + b * w[width + i]) + (c * w[2 * width + i] + d * w[3 * width + i]);
+        }
+        for (; input < inputs; ++input, w += width) {
+          const float a = x[input];
+          for (int64_t i = 0; i < width; ++i) sums[i] += a * w[i];
+        }
+      }
+    });
+  });
 }
 
 size_t Recurrence::ScratchBytes(int64_t steps, int64_t batch) const {
@@ -122,7 +159,7 @@ void Recurrence::Run(const Sequences& sequences, std::byte* scratch) const {
   float* const state = sequences.state + direction_ * batch * state_size_;
   // Rows that have ended still pass through the products.
   std::fill_n(next, batch * units_, 0.0F);
-  input_.Run(sequences.data, sequences.steps * batch, from_data, scratch);
+  MultiplyData(sequences.data, sequences.steps * batch, from_data, scratch);
 
   for (int64_t done = 0; done < sequences.steps; ++done) {
     const int64_t step = cell_.runs_backwards ? sequences.steps - 1 - done : done;

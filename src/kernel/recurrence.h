@@ -55,6 +55,7 @@ class Recurrence {
   void Run(const Sequences& sequences, std::byte* scratch) const;
 
  private:
+  void MultiplyData(const float* data, int64_t rows, float* out, std::byte* scratch) const;
   /// Each takes one row's two products, and may overwrite the first.
   void PlainStep(float* gates, const float* from_state, float* next) const;
   void LstmStep(float* gates, const float* from_state, float* cell, float* next) const;
@@ -72,6 +73,8 @@ class Recurrence {
   std::optional<WeightProduct> after_reset_;
   std::optional<WeightProduct> projection_;
   std::vector<float> peephole_;
+  /// Of a float matrix for the data in an int8 layer: the bias, and then each input's weights.
+  std::vector<float> columns_;
 };
 
 }  // namespace requant::kernel

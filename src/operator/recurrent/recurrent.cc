@@ -31,7 +31,12 @@ bool IsLstm(const Node& node) {
   return node.param<RecurrentParam>().kind() == kernel::CellKind::kLstm;
 }
 
-DType WeightType(const Node& node) { return *AttrOf<FRecurrentWeights>(node); }
+DType InputType(const Node& node, const std::string& name) {
+  const bool is_matrix =
+      std::count(kRecurrentMatrices.begin(), kRecurrentMatrices.end(), name) != 0;
+  const bool stays_float = name == "weight" && node.param<RecurrentParam>().float_weight;
+  return is_matrix && !stays_float ? *AttrOf<FRecurrentWeights>(node) : DType::kFloat32;
+}
 
 Names InputNames(const Node& node) {
   Names names{"data", "weight", "hidden_weight"};
@@ -42,7 +47,8 @@ Names InputNames(const Node& node) {
     names.push_back(name);
   }
   for (const std::string& matrix : kRecurrentMatrices) {
-    if (WeightType(node) == DType::kInt8 && std::count(names.begin(), names.end(), matrix) != 0) {
+    if (InputType(node, matrix) == DType::kInt8 &&
+        std::count(names.begin(), names.end(), matrix) != 0) {
       names.insert(names.end(), {"min_" + matrix, "max_" + matrix});
     }
   }
@@ -102,12 +108,6 @@ Shapes InferShape(const Node& node, InputShapes& in) {
   Shapes out{{steps, batch, sizes.directions * sizes.state}, shapes["state"], shapes["state_cell"]};
   out.resize(node.num_outputs);
   return out;
-}
-
-DType InputType(const Node& node, const std::string& name) {
-  const bool is_matrix =
-      std::count(kRecurrentMatrices.begin(), kRecurrentMatrices.end(), name) != 0;
-  return is_matrix ? WeightType(node) : DType::kFloat32;
 }
 
 DTypes InferType(const Node& node, const DTypes& in) {

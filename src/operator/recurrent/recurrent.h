@@ -32,6 +32,7 @@ struct RecurrentParam : dmlc::Parameter<RecurrentParam> {
   bool linear_before_reset;
   std::optional<float> cell_min;
   std::optional<float> cell_max;
+  bool float_weight;
 
   kernel::CellKind kind() const { return static_cast<kernel::CellKind>(mode); }
   int64_t directions() const { return direction == kBidirectional ? 2 : 1; }
@@ -70,6 +71,9 @@ struct RecurrentParam : dmlc::Parameter<RecurrentParam> {
         .describe("A GRU's reset gate scales the product with the state, and not the state.");
     DMLC_DECLARE_FIELD(cell_min).set_default({}).describe("An LSTM's cell is raised to this.");
     DMLC_DECLARE_FIELD(cell_max).set_default({}).describe("And lowered to this.");
+    DMLC_DECLARE_FIELD(float_weight)
+        .set_default(false)
+        .describe("In a quantized layer, the matrix for the data is float and has no range.");
   }
 };
 
