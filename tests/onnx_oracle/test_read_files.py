@@ -145,6 +145,34 @@ def choice(condition, output, then, otherwise):
     return node("If", condition, output, then_branch=branch(then), else_branch=branch(otherwise))
 
 
+@pytest.mark.parametrize("declaring", ["then_branch", "else_branch"])
+def test_a_rank_that_one_branch_declares_does_not_hold_in_the_other(declaring):
+    flat = branch(node("Flatten", "x", "t"), node("Softmax", "t", "a"))
+    flat.value_info.append(helper.make_tensor_value_info("t", onnx.TensorProto.FLOAT, [2, 12]))
+    whole = branch(node("Relu", "x", "t"), node("Softmax", "t", "b"))
+    branches = {"then_branch": whole, "else_branch": whole} | {declaring: flat}
+    feed = {"x": floats(2, 3, 4), "c": np.array(declaring == "else_branch")}
+    check(node("If", "c", **branches), feed, opset=11, shapes={"x": None})
+
+
+def test_each_branch_rescales_an_input_for_its_own_samples():
+    sizes = {True: np.float32([1, 0.01]), False: np.float32([0.01, 1])}
+    weights = {f"w{c}": np.diag(1 / size).reshape(2, 2, 1, 1) for c, size in sizes.items()}
+    feeds = [
+        {"x": floats(8, 2, 8, 8, seed=seed) * size.reshape(2, 1, 1), "c": np.array(c)}
+        for seed in range(3)
+        for c, size in sizes.items()
+    ]
+    both = choice("c", "y", node("Conv", "x wTrue", "a"), node("Conv", "x wFalse", "b"))
+    proto = make_model(both, feeds[0], weights)
+    int8 = requant.quantize(load(proto), feeds)
+    assert len(int8.summary().int8_layers) == 2
+    for feed in feeds[:2]:
+        np.testing.assert_allclose(
+            run(int8, feed)["y"], run_onnxruntime(proto, feed)["y"], atol=0.1
+        )
+
+
 @pytest.mark.parametrize("outer", [False, True])
 @pytest.mark.parametrize("inner", [False, True])
 @pytest.mark.parametrize("is_constant", [False, True])
