@@ -24,6 +24,8 @@ class Calibration {
   void Save(const std::string& path) const;
   /// As if the data of both had been read in one go. Throws if they are of different models.
   Calibration MergedWith(const Calibration& other) const;
+  /// Throws unless they were gathered on this model, with these parameters.
+  void RequireOf(const Model& model) const;
 
   int64_t samples() const;
   /// Not part of the stable interface.
@@ -41,5 +43,8 @@ using Ranges = std::map<std::string, std::pair<float, float>>;
 /// A JSON file that people may edit.
 Ranges LoadRanges(const std::string& path);
 void SaveRanges(const Ranges& ranges, const std::string& path);
+
+/// Throws if statistics or ranges cannot be saved there, so that no work is spent first.
+void CheckCalibrationPath(const std::string& path);
 
 }  // namespace requant

@@ -83,6 +83,8 @@ def quantize(
     options = _core.quantize_options(
         method, mode, target, _names(exclude), _names(exclude_ops), threads
     )
+    if save_ranges is not None:
+        _core.check_calibration_path(os.fspath(save_ranges))
     if statistics is not None:
         options.statistics = statistics._native
     if ranges is not None:

@@ -137,6 +137,7 @@ void BindCalibration(nb::module_& module) {
   module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "options"_a, "report"_a);
   module.def("load_ranges", LoadRanges);
   module.def("save_ranges", SaveRanges);
+  module.def("check_calibration_path", CheckCalibrationPath);
   module.def("compare", CompareModels);
   module.def("compare_shard", CompareOnShard);
   module.def("merge_comparisons", MergeShards);

@@ -43,57 +43,42 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
       options_(options),
       exclusions_(exclusions),
       target_(TraitsOf(options.target)),
-      has_attention_(std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) {
-        return AttrOf<FProducts>(node) != nullptr;
-      })) {
+      ranges_(graph, statistics, options),
+      has_attention_(
+          std::any_of(graph.nodes.begin(), graph.nodes.end(),
+                      [](const Node& node) { return AttrOf<FProducts>(node) != nullptr; })),
+      candidates_(
+          FindCandidates(graph, target_, [&](const Node& node) { return Objection(node); })) {
   for (const Node& node : graph.nodes) {
     const auto moments = statistics.layers.find(node.name);
     const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph, node);
     if (layer && moments != statistics.layers.end()) {
-      AtNode(node,
-             [&] { moments->second.RequireFit(layer->matrix().groups(), layer->matrix().cols()); });
+      const WeightMatrix& matrix = layer->matrix();
+      AtNode(node, [&] {
+        moments->second.RequireFit(matrix.groups(),
+                                   matrix.is_transposed() ? matrix.group_inputs() : matrix.cols());
+      });
     }
   }
 }
 
-bool Builder::Calibrates() const {
-  return options_.method != CalibrationMethod::kNone && statistics_.samples > 0;
-}
-
-std::optional<std::string> Builder::Objection(const Node& node, const Repairs& repairs) const {
+std::optional<std::string> Builder::Objection(const Node& node) const {
   if (exclusions_(node)) return "excluded";
-  if (repairs.in_float.count(node.name) > 0) return "rounding its data did too much damage";
-  if (Calibrates() && statistics_.nodes_that_ran.count(node.name) == 0) {
+  if (ranges_.calibrates() && statistics_.nodes_that_ran.count(node.name) == 0) {
     return "it never ran on calibration data";
   }
   return std::nullopt;
-}
-
-std::optional<Range> Builder::RangeOf(const std::string& tensor) const {
-  if (const auto given = options_.ranges.find(tensor); given != options_.ranges.end()) {
-    return Range{given->second.first, given->second.second};
-  }
-  if (!Calibrates()) return std::nullopt;
-  const auto [entry, is_new] = ranges_.try_emplace(tensor);
-  if (!is_new) return entry->second;
-  const Histogram& seen = statistics_.tensors.at(tensor);
-  entry->second = ChooseRange(seen, options_.method);
-  // Without zero points, a range wastes too many of its steps already.
-  if (options_.method == CalibrationMethod::kAuto && target_.has_zero_points &&
-      statistics_.inputs.count(tensor) == 0) {
-    entry->second = WithRoomForUnseen(seen, entry->second, statistics_.samples);
-  }
-  return entry->second;
 }
 
 bool Builder::OneRangeLosesTooMuch(const Node& layer) const {
   // Normally distributed data keeps 40 dB.
   constexpr double kLeastSqnrDb = 36;
   const auto [entry, is_new] = loses_too_much_.try_emplace(layer.name);
+  if (!is_new) return entry->second;
   const std::optional<FloatLayerView> view = FloatLayerView::Of(graph_, layer);
   const std::string data = graph_.TensorName(layer.inputs[0]);
-  if (!is_new || !view || statistics_.tensors.count(data) == 0) return entry->second;
-  const double error = MeanSquaredError(statistics_.tensors.at(data), *RangeOf(data));
+  if (!view || statistics_.tensors.count(data) == 0) return false;
+  const double error = MeanSquaredError(statistics_.tensors.at(data), ranges_.Chosen(data));
   const std::vector<float> weights = view->InputWeights();
   const std::vector<InputMoments::Column> columns = statistics_.layers.at(layer.name).Columns();
   double signal = 0;
@@ -110,43 +95,58 @@ Decisions Builder::Decide(const Repairs& repairs) const {
   const CalibrationMethod method = options_.method;
   const auto wants_rows = [&](const Node& layer, bool from_image) {
     if (repairs.by_rows.count(layer.name) > 0) return true;
-    if (options_.ranges.count(graph_.TensorName(layer.inputs[0])) > 0) return false;
-    if (!Calibrates()) return true;
+    if (ranges_.Given(graph_.TensorName(layer.inputs[0]))) return false;
+    if (!ranges_.calibrates()) return true;
     // Around attention all is float anyway, and a few tokens set the extremes for all the others.
     return method == CalibrationMethod::kAuto && !from_image &&
            (has_attention_ || OneRangeLosesTooMuch(layer));
   };
   Decisions decisions;
   decisions.nodes =
-      ChooseNodes(graph_, {options_.mode, target_,
-                           [&](const Node& node) { return Objection(node, repairs); }, wants_rows});
-  decisions.recipe = ChooseRecipe(graph_, decisions.nodes, target_);
-  if (Calibrates())
-    decisions.warnings = CheckStatistics(graph_, decisions.nodes.twins, statistics_);
-  ChooseRanges(
-      graph_, decisions.nodes.twins, target_,
-      [&](const std::string& tensor) { return RangeOf(tensor); }, options_.ranges,
-      decisions.recipe);
+      ChooseNodes(graph_, candidates_, {options_.mode, target_, repairs.in_float, wants_rows});
+  decisions.roomy = decisions.recipe = ChooseRecipe(graph_, decisions.nodes, target_);
+  const auto roomy_range = [&](const std::string& tensor) { return ranges_.Roomy(tensor); };
+  const auto final_range = [&](const std::string& tensor) -> std::optional<Range> {
+    const auto narrowed = repairs.narrowed.find(tensor);
+    if (narrowed != repairs.narrowed.end()) return narrowed->second;
+    return ranges_.Given(tensor) ? ranges_.Given(tensor) : ranges_.Roomy(tensor);
+  };
+  const Twins& twins = decisions.nodes.twins;
+  ChooseRanges(graph_, twins, target_, roomy_range, options_.ranges, decisions.roomy);
+  ChooseRanges(graph_, twins, target_, final_range, options_.ranges, decisions.recipe);
   return decisions;
 }
 
-Rescaled Builder::Rescale(Recipe& recipe) const {
+std::vector<std::string> Builder::Warnings(const NodeChoice& nodes) const {
+  if (!ranges_.calibrates()) return {};
+  return CheckStatistics(graph_, nodes.twins, statistics_);
+}
+
+Rescaled Builder::Rescale(Decisions& decisions) const {
   if (options_.method != CalibrationMethod::kAuto) return {graph_, {}};
-  Rescaled rescaled = LiftChannels(graph_, recipe, statistics_);
-  LiftInputs(rescaled, recipe, statistics_);
-  SmoothRows(rescaled, recipe, statistics_);
+  Rescaled rescaled = LiftChannels(graph_, decisions.roomy, statistics_);
+  LiftInputs(rescaled, decisions.recipe, statistics_);
+  SmoothRows(rescaled, decisions.recipe, statistics_);
   return rescaled;
 }
 
-Graph Builder::Build(Recipe recipe) const {
-  const Rescaled rescaled = Rescale(recipe);
+Graph Builder::Build(Decisions decisions) const {
+  const Rescaled rescaled = Rescale(decisions);
+  const Recipe& recipe = decisions.recipe;
   const Graph rewritten = SetCalibrationTable(QuantizeGraph(rescaled.graph, recipe), recipe);
   Graph rounded = FoldConstants(
       RoundWeights(rewritten, DataOfLayers(graph_, recipe, statistics_, rescaled), target_));
   // A recurrence rounds its state by rows.
   if (!target_.has_row_ranges) return rounded;
+  const auto size_of = [&](const std::string& tensor) {
+    const auto seen = statistics_.tensors.find(tensor);
+    const bool counts =
+        options_.method == CalibrationMethod::kAuto && seen != statistics_.tensors.end();
+    return counts ? seen->second.extremes().magnitude() : 0;
+  };
   return QuantizeRecurrent(
-      rounded, [&](const Node& node) { return !exclusions_(node); }, /*pair_bounded=*/true);
+      rounded, [&](const Node& node) { return !exclusions_(node); }, /*pair_bounded=*/true,
+      size_of);
 }
 
 }  // namespace requant

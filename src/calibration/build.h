@@ -10,12 +10,14 @@
 #include "calibration/exclusions.h"
 #include "calibration/rescale.h"
 #include "calibration/statistics.h"
+#include "calibration/tensor_ranges.h"
 #include "graph_pass/recipe.h"
 
 namespace requant {
 
-/// The nodes to which repair has given more precision.
+/// The tensors and nodes to which repair has given more precision.
 struct Repairs {
+  std::map<std::string, Range> narrowed;
   std::set<std::string> by_rows;
   std::set<std::string> in_float;
 };
@@ -24,7 +26,8 @@ struct Repairs {
 struct Decisions {
   NodeChoice nodes;
   Recipe recipe;
-  std::vector<std::string> warnings;
+  /// The same before any range was narrowed. Channels are lifted to fill these ranges.
+  Recipe roomy;
 };
 
 /// Its arguments must outlive it.
@@ -36,16 +39,17 @@ class Builder {
   const Graph& graph() const { return graph_; }
   const Statistics& statistics() const { return statistics_; }
   const TargetTraits& target() const { return target_; }
+  const TensorRanges& ranges() const { return ranges_; }
 
   Decisions Decide(const Repairs& repairs) const;
-  /// Adds ranges for the tensors that it adds.
-  Rescaled Rescale(Recipe& recipe) const;
-  Graph Build(Recipe recipe) const;
+  /// About the tensors that need a range. Throws if one can have none.
+  std::vector<std::string> Warnings(const NodeChoice& nodes) const;
+  /// Adds ranges to the recipe for the tensors that it adds.
+  Rescaled Rescale(Decisions& decisions) const;
+  Graph Build(Decisions decisions) const;
 
  private:
-  std::optional<std::string> Objection(const Node& node, const Repairs& repairs) const;
-  bool Calibrates() const;
-  std::optional<Range> RangeOf(const std::string& tensor) const;
+  std::optional<std::string> Objection(const Node& node) const;
   bool OneRangeLosesTooMuch(const Node& layer) const;
 
   const Graph& graph_;
@@ -53,9 +57,10 @@ class Builder {
   const QuantizeOptions& options_;
   const Exclusions& exclusions_;
   const TargetTraits& target_;
+  TensorRanges ranges_;
   bool has_attention_;
+  NodeChoice candidates_;
   // Repair asks for the same ones many times.
-  mutable std::map<std::string, Range> ranges_;
   mutable std::map<std::string, bool> loses_too_much_;
 };
 

@@ -4,6 +4,7 @@
 #include "calibration/float_graph.h"
 #include "calibration/statistics_file.h"
 #include "core/threads.h"
+#include "io/output_file.h"
 
 namespace requant {
 
@@ -35,6 +36,13 @@ Calibration Calibration::MergedWith(const Calibration& other) const {
   return Calibration(std::move(merged));
 }
 
+void Calibration::RequireOf(const Model& model) const {
+  if (statistics_->fingerprint != FingerprintOf(model.graph()))
+    Fail("the statistics are of another model, or of other parameters. Gather them again");
+}
+
 int64_t Calibration::samples() const { return statistics_->samples; }
+
+void CheckCalibrationPath(const std::string& path) { CheckWritable(path); }
 
 }  // namespace requant

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/encoding.h"
@@ -15,19 +16,30 @@ struct ChannelExtremes {
 
   int64_t size() const { return static_cast<int64_t>(max.size()); }
   Range operator[](int64_t channel) const { return {min[channel], max[channel]}; }
+  /// The mean of the extremes of single samples, which are counted along the first axis. Nothing
+  /// for statistics from a file of version 1.
+  std::optional<Range> Typical(int64_t channel) const;
 
   /// For statistics_file.h.
   template <class Visit>
   void ForEachField(Visit& visit) {
     visit(rank, axis, min, max);
+    if (visit.version >= 2) visit(samples, min_sums, max_sums);
   }
-  bool IsSound() const { return min.size() == max.size(); }
+  bool IsSound() const {
+    return min.size() == max.size() && min_sums.size() == max_sums.size() &&
+           min_sums.size() == (samples > 0 ? min.size() : 0);
+  }
 
   int rank = -1;  ///< Before the first tensor.
   int axis = 0;
   /// Both are empty if the tensors differed in their channels, or had too many.
   std::vector<float> min;
   std::vector<float> max;
+  /// Of each sample's extremes.
+  int64_t samples = 0;
+  std::vector<double> min_sums;
+  std::vector<double> max_sums;
 };
 
 }  // namespace requant

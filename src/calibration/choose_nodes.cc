@@ -113,18 +113,19 @@ std::vector<Edge> QuantizedInputs(const Graph& graph, const Twins& twins, int id
   return inputs;
 }
 
-NodeChoice ChooseNodes(const Graph& graph, const NodePolicy& policy) {
+NodeChoice FindCandidates(const Graph& graph, const TargetTraits& target,
+                          const std::function<std::optional<std::string>(const Node&)>& objection) {
   const EdgeMap<DType> types = InferTypes(graph);
   NodeChoice choice{Twins(graph.size()), std::vector<bool>(graph.size()),
                     std::vector<std::string>(graph.size())};
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (TagOf(node) == QuantizeType::kNone) continue;
-    std::optional<std::string> objection = policy.objection(node);
-    if (!policy.target.has_kernel(node)) objection = "the target has no int8 kernel for it";
-    if (HasUnknownWeights(graph, node)) objection = "its weights are no parameters";
-    if (objection) {
-      choice.reasons[id] = *objection;
+    std::optional<std::string> reason = objection(node);
+    if (!target.has_kernel(node)) reason = "the target has no int8 kernel for it";
+    if (HasUnknownWeights(graph, node)) reason = "its weights are no parameters";
+    if (reason) {
+      choice.reasons[id] = *reason;
       continue;
     }
     choice.twins[id] = AtNode(node, [&] { return (*AttrOf<FQuantizedOp>(node))(node); });
@@ -136,9 +137,17 @@ NodeChoice ChooseNodes(const Graph& graph, const NodePolicy& policy) {
   }
   Drop(FindIndexSources(graph), "it leads to indices", choice);
   Drop(FindMaskedLogits(graph), "a mask may be applied on its way to a softmax", choice);
-  if (policy.target.has_row_ranges) ChooseRows(graph, policy, choice);
-  if (policy.mode == QuantizeMode::kSmart) DropUnlinked(graph, policy.target, choice);
   return choice;
+}
+
+NodeChoice ChooseNodes(const Graph& graph, NodeChoice candidates, const NodePolicy& policy) {
+  std::vector<bool> spared(graph.size());
+  for (int id = 0; id < graph.size(); ++id)
+    spared[id] = policy.spared.count(graph.nodes[id].name) > 0;
+  Drop(spared, "rounding its data did too much damage", candidates);
+  if (policy.target.has_row_ranges) ChooseRows(graph, policy, candidates);
+  if (policy.mode == QuantizeMode::kSmart) DropUnlinked(graph, policy.target, candidates);
+  return candidates;
 }
 
 }  // namespace requant

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,8 @@ using Twins = std::vector<std::optional<Node>>;
 struct NodePolicy {
   QuantizeMode mode;
   const TargetTraits& target;
-  /// Why a node must stay in float, or nothing.
-  std::function<std::optional<std::string>(const Node&)> objection;
+  /// The nodes that repair leaves in float.
+  const std::set<std::string>& spared;
   /// Whether a layer should take a range for each row. `from_image` tells that its data are codes
   /// from a convolution, which would have to go to float first.
   std::function<bool(const Node& layer, bool from_image)> wants_rows;
@@ -31,9 +32,15 @@ struct NodeChoice {
   std::vector<bool> by_rows;
   /// Why a node that has a quantized form stays in float.
   std::vector<std::string> reasons;
+
+  bool is_quantized(int id) const { return twins[id] || by_rows[id]; }
 };
 
-NodeChoice ChooseNodes(const Graph& graph, const NodePolicy& policy);
+/// All the nodes that can be quantized. `objection` says why one must stay in float, or nothing.
+NodeChoice FindCandidates(const Graph& graph, const TargetTraits& target,
+                          const std::function<std::optional<std::string>(const Node&)>& objection);
+
+NodeChoice ChooseNodes(const Graph& graph, NodeChoice candidates, const NodePolicy& policy);
 
 /// Whether a twin's result is the exact int32 sums of a product.
 bool GivesSums(const Node& twin);

@@ -37,15 +37,16 @@ double SquaredError(const Histogram& histogram, Span whole, Span span) {
   return error;
 }
 
-Span LeastErrorSpan(const Histogram& histogram, Span whole) {
+template <class ErrorOf>
+Span LeastErrorSpan(Span whole, const ErrorOf& error_of) {
   Span best = whole;
-  double least = SquaredError(histogram, whole, whole);
+  double least = error_of(whole);
   // The two ends hardly affect each other, so it is enough to move one after the other.
   for (int64_t Span::*side : {&Span::end, &Span::first}) {
     Span span = best;
     for (int64_t part = kCandidates - 1; part > 0 && whole.*side != 0; --part) {
       span.*side = whole.*side * part / kCandidates;
-      const double error = SquaredError(histogram, whole, span);
+      const double error = error_of(span);
       if (error < least) {
         least = error;
         best = span;
@@ -114,7 +115,41 @@ Span PercentileSpan(const Histogram& histogram, Span span) {
   return span;
 }
 
+Range RangeOf(const Histogram& histogram, Span span) {
+  const Range extremes = histogram.extremes();
+  const auto edge = [&](int64_t bin) {
+    return static_cast<float>(std::clamp<double>(static_cast<double>(bin) * histogram.bin_width(),
+                                                 extremes.min, extremes.max));
+  };
+  return {edge(span.first), edge(span.end)};
+}
+
 }  // namespace
+
+Range RangeAheadOf(const kernel::Function& function, const Histogram& histogram) {
+  const Span whole = WholeSpan(histogram);
+  if (whole.size() == 0) return histogram.extremes();
+  std::vector<float> at_edges(whole.size() + 1);
+  for (int64_t i = 0; i <= whole.size(); ++i)
+    at_edges[i] = static_cast<float>(static_cast<double>(whole.first + i) * histogram.bin_width());
+  function.Apply(at_edges.data(), whole.size() + 1, at_edges.data());
+  const auto at = [&](int64_t edge) { return double{at_edges[edge - whole.first]}; };
+  const auto error_of = [&](Span span) {
+    const double step = static_cast<double>(span.size()) / kSteps;
+    double error = 0;
+    for (int64_t bin = whole.first; bin < whole.end; ++bin) {
+      const int64_t nearest = std::clamp(bin, span.first, span.end);
+      const double off = bin >= span.first && bin < span.end
+                             ? (at(bin + 1) - at(bin)) * step / std::sqrt(12.0)
+                             : (at(bin) + at(bin + 1)) / 2 - at(nearest);
+      error += static_cast<double>(histogram.count(bin)) * off * off;
+    }
+    return error;
+  };
+  // A pole leaves nothing to compare.
+  if (!std::isfinite(error_of(whole))) return ChooseRange(histogram, CalibrationMethod::kMse);
+  return RangeOf(histogram, LeastErrorSpan(whole, error_of));
+}
 
 Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples) {
   constexpr int64_t kEdgeShare = 64;
@@ -145,14 +180,13 @@ Range ChooseRange(const Histogram& histogram, CalibrationMethod method) {
   const Range extremes = histogram.extremes();
   const Span whole = WholeSpan(histogram);
   if (method == CalibrationMethod::kNaive || whole.size() == 0) return extremes;
-  const Span span = method == CalibrationMethod::kEntropy ? LeastDivergenceSpan(histogram, whole)
-                    : method == CalibrationMethod::kPercentile ? PercentileSpan(histogram, whole)
-                                                               : LeastErrorSpan(histogram, whole);
-  const auto edge = [&](int64_t bin) {
-    return static_cast<float>(std::clamp<double>(static_cast<double>(bin) * histogram.bin_width(),
-                                                 extremes.min, extremes.max));
-  };
-  return {edge(span.first), edge(span.end)};
+  if (method == CalibrationMethod::kEntropy)
+    return RangeOf(histogram, LeastDivergenceSpan(histogram, whole));
+  if (method == CalibrationMethod::kPercentile)
+    return RangeOf(histogram, PercentileSpan(histogram, whole));
+  return RangeOf(histogram, LeastErrorSpan(whole, [&](Span span) {
+                   return SquaredError(histogram, whole, span);
+                 }));
 }
 
 }  // namespace requant

@@ -39,7 +39,7 @@ std::vector<double> DampedCovariance(const InputMoments::Block& block,
 }  // namespace
 
 std::optional<ErrorFeedback> ErrorFeedback::For(const InputMoments::Block& block, int64_t count,
-                                                const ChannelScaling& columns) {
+                                                const ChannelScaling& columns, bool has_bias) {
   const int64_t width = block.width;
   ErrorFeedback feedback;
   for (const double sum : block.sums) feedback.means_.push_back(sum / static_cast<double>(count));
@@ -49,9 +49,14 @@ std::optional<ErrorFeedback> ErrorFeedback::For(const InputMoments::Block& block
   for (int64_t i = 0; i < width; ++i) {
     feedback.means_[i] = (feedback.means_[i] - columns.centre(i)) * columns.gain(i);
   }
+  for (int64_t i = 0; !has_bias && i < width; ++i) {
+    for (int64_t j = 0; j <= i; ++j) rest[i * width + j] += feedback.means_[i] * feedback.means_[j];
+  }
+  feedback.variances_.resize(width);
   for (int64_t k = width - 1; k >= 0; --k) {
     const double* last = &rest[k * width];
     if (!std::isfinite(last[k]) || last[k] <= 0) return std::nullopt;
+    feedback.variances_[k] = last[k];
     for (int64_t i = 0; i < k; ++i) {
       const double share = last[i] / last[k];
       feedback.shares_[i * width + k] = static_cast<float>(share);
@@ -62,11 +67,11 @@ std::optional<ErrorFeedback> ErrorFeedback::For(const InputMoments::Block& block
   return feedback;
 }
 
-double ErrorFeedback::Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,
-                            int8_t* codes) const {
+ErrorFeedback::Loss ErrorFeedback::Round(const float* weights, const Encoding& encoding,
+                                         const WeightGrid& grid, int8_t* codes) const {
   const auto width = static_cast<int64_t>(means_.size());
   std::vector<float> targets(weights, weights + width);
-  double loss = 0;
+  Loss loss;
   for (int64_t i = 0; i < width; ++i) {
     const bool is_pinned =
         grid.pins_peak && std::abs(QuantizeValue(weights[i], encoding)) == grid.top;
@@ -78,7 +83,9 @@ double ErrorFeedback::Round(const float* weights, const Encoding& encoding, cons
     }
     codes[i] = static_cast<int8_t>(code);
     const float error = weights[i] - DequantizeValue(code, encoding);
-    loss += error * means_[i];
+    const double miss = error + (targets[i] - weights[i]);
+    loss.mean += error * means_[i];
+    loss.variance += miss * miss * variances_[i];
     const float* shares = &shares_[i * width];
     for (int64_t k = i + 1; k < width; ++k) targets[k] += error * shares[k];
   }

@@ -123,8 +123,11 @@ void InputMoments::Merge(const InputMoments& other) {
 
 void InputMoments::Add(const Node& layer, const Tensor& data) {
   const WeightInfo info = LayerOf(layer).info(layer);
-  if (info.transposed || data.size() == 0) return;
-  const kernel::Window window = LayerOf(layer).window(layer, data.shape());
+  if (data.size() == 0) return;
+  kernel::Window window = LayerOf(layer).window(layer, data.shape());
+  if (info.transposed) {
+    for (kernel::WindowAxis* axis : window.axes()) *axis = {axis->in, axis->in};
+  }
   const int64_t channels = data.size() / window.in_pixels();
   const int64_t inputs = channels / info.groups;
   if (blocks_.empty()) blocks_ = EmptyBlocks(info.groups, window.taps() * inputs);

@@ -35,7 +35,7 @@ class InputMoments {
     double variance;
   };
 
-  /// Takes the data as the layer got it. A transposed convolution's is ignored.
+  /// Takes the data as the layer got it. A transposed convolution's windows are single pixels.
   void Add(const Node& layer, const Tensor& data);
 
   /// Throws if the other's are of another layer.

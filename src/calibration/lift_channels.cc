@@ -13,10 +13,23 @@ namespace {
 constexpr float kMostBlindLift = 16;
 constexpr float kMostLift = 1024;
 
-/// A lifted channel keeps room for values so many times those of calibration. The fewer the
-/// samples, the further the next one may go: the largest of n grows as ln n.
-float HeadroomAfter(int64_t samples) {
-  return std::clamp(7 / std::log(static_cast<float>(samples) + 1), 1.25F, 3.0F);
+/// How far a channel may go on other samples. One whose samples all peak alike will not go much
+/// further, and one that was seldom active may. The largest of n samples grows as ln n, and among
+/// many pixels a clipped one matters less.
+Range ReachOf(const ChannelExtremes& extremes, int64_t channel, int64_t samples, double pixels) {
+  // One sample shows no spread at all, and a few show too little.
+  constexpr double kUsualSpread = 4;
+  constexpr int64_t kFewSamples = 8;
+  const double power =
+      2 / std::log(static_cast<double>(std::max(samples, kFewSamples))) - 0.03 * std::log(pixels);
+  const std::optional<Range> typical = extremes.Typical(channel);
+  const auto reach = [&](float Range::*end) {
+    const double extreme = extremes[channel].*end;
+    double spread = typical && (*typical).*end != 0 ? extreme / (*typical).*end : kUsualSpread;
+    if (samples < kFewSamples) spread = std::max(spread, kUsualSpread / 2);
+    return static_cast<float>(extreme * std::pow(spread, std::max(power, 0.0)));
+  };
+  return {reach(&Range::min), reach(&Range::max)};
 }
 
 /// The factor at which a channel would just fill a range.
@@ -51,14 +64,12 @@ class Lifts {
 
   /// Empty if all are 1.
   std::vector<float> Of(Edge tensor) const {
-    const float headroom = HeadroomAfter(statistics_.samples);
     std::vector<float> gains;
     for (const int group : links_.groups(tensor)) {
       const float wish = std::isinf(wishes_[group]) ? kMostBlindLift : wishes_[group];
       const bool stays =
           group == ChannelLinks::kFixed || !is_rounded_[group] || std::isinf(room_[group]);
-      gains.push_back(stays ? 1
-                            : std::clamp(std::min(room_[group] / headroom, wish), 1.0F, kMostLift));
+      gains.push_back(stays ? 1 : std::clamp(std::min(room_[group], wish), 1.0F, kMostLift));
     }
     if (std::all_of(gains.begin(), gains.end(), [](float gain) { return gain == 1; }))
       gains.clear();
@@ -70,19 +81,29 @@ class Lifts {
     return statistics_.channels.at(graph_.TensorName(tensor));
   }
 
+  /// The values of a channel in one sample, on average.
+  double PixelsOf(Edge tensor) const {
+    const int64_t count = statistics_.tensors.at(graph_.TensorName(tensor)).finite_count();
+    return std::max(1.0, static_cast<double>(count) /
+                             static_cast<double>(ExtremesOf(tensor).size() * statistics_.samples));
+  }
+
   void KeepWithin(Edge tensor, Range range) {
     const std::vector<int>& groups = links_.groups(tensor);
     if (groups.empty()) return;
     const ChannelExtremes& extremes = ExtremesOf(tensor);
+    const double pixels = PixelsOf(tensor);
     for (int64_t channel = 0; channel < extremes.size(); ++channel) {
       float& room = room_[groups[channel]];
-      room = std::min(room, RoomFor(extremes[channel], range));
+      room =
+          std::min(room, RoomFor(ReachOf(extremes, channel, statistics_.samples, pixels), range));
     }
   }
 
   /// What a channel gains, its weights lose, if they share a range with those of other channels. So
   /// it gets the share of the range that it contributes, which leaves all channels with equal
-  /// weights.
+  /// weights. In a large image it gets some more: there the weights are rounded for many windows,
+  /// and data has longer tails.
   void ShareWithWeights(const Node& node) {
     const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph_, node);
     if (!layer || layer->matrix().group_inputs() == 1) return;
@@ -96,6 +117,7 @@ class Lifts {
       float& weight = weights[input / (layer->input_channels() / channels)];
       weight = std::hypot(weight, by_input[input]);
     }
+    const auto excess = static_cast<float>(std::pow(PixelsOf(node.inputs[0]), 0.08));
     float widest = 0;
     float largest = 0;
     for (int64_t channel = 0; channel < channels; ++channel) {
@@ -103,7 +125,7 @@ class Lifts {
       largest = std::max(largest, extremes[channel].magnitude() * weights[channel]);
     }
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const float wish = widest * weights[channel] / largest;
+      const float wish = widest * weights[channel] / largest * excess;
       wishes_[groups[channel]] = std::min(wishes_[groups[channel]], std::isfinite(wish) ? wish : 1);
     }
   }
@@ -180,7 +202,7 @@ void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics
     std::vector<float> gains(seen->second.size());
     for (int64_t channel = 0; channel < seen->second.size(); ++channel) {
       const float room =
-          RoomFor(seen->second[channel], *data.range) / HeadroomAfter(statistics.samples);
+          RoomFor(ReachOf(seen->second, channel, statistics.samples, 1), *data.range);
       gains[channel] = std::isinf(room) ? 1 : std::clamp(room, 1.0F, kMostLift);
     }
     if (*std::max_element(gains.begin(), gains.end()) < kLeastLift) continue;

@@ -5,6 +5,7 @@
 #include "calibration/batches.h"
 #include "calibration/build.h"
 #include "calibration/float_graph.h"
+#include "calibration/fold_bias.h"
 #include "calibration/held_out.h"
 #include "calibration/pursue_goal.h"
 #include "core/threads.h"
@@ -52,9 +53,7 @@ std::vector<FloatNode> LeftInFloat(const Graph& graph, const NodeChoice& choice,
   std::vector<FloatNode> nodes;
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (node.op == nullptr || choice.twins[id] || choice.by_rows[id] ||
-        in_integers.count(node.name) > 0)
-      continue;
+    if (node.op == nullptr || choice.is_quantized(id) || in_integers.count(node.name) > 0) continue;
     const std::string& reason = choice.reasons[id];
     nodes.push_back({node.name, node.op->name, reason.empty() ? "it has no int8 form" : reason});
   }
@@ -95,10 +94,7 @@ void RequireEnough(const QuantizeOptions& options, bool has_data) {
 
 Statistics Gather(const Model& model, const Graph& graph, DataSource* data,
                   const QuantizeOptions& options, int threads, CheckSamples& samples) {
-  if (options.statistics &&
-      options.statistics->statistics().fingerprint != FingerprintOf(model.graph())) {
-    Fail("the statistics are of another model, or of other parameters. Gather them again");
-  }
+  if (options.statistics) options.statistics->RequireOf(model);
   Statistics statistics;
   if (data != nullptr) {
     // Only what is of one kind can be merged.
@@ -133,13 +129,19 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   const ThreadScope scope(threads);
   Graph graph = SimplifiedFloatGraph(model);
   const Exclusions is_excluded(options, model.graph(), graph);
-  // Stock MXNet has no operator for a merged function.
-  if (options.target != Target::kMxnet) graph = MergeFunctions(graph, is_excluded);
+  if (TraitsOf(options.target).has_functions) graph = MergeFunctions(graph, is_excluded);
   RequireTensors(graph, options.ranges);
 
   const bool is_auto = options.method == CalibrationMethod::kAuto;
   CheckSamples samples(is_auto || options.goal);
-  const Statistics statistics = Gather(model, graph, calibration, options, threads, samples);
+  Statistics statistics = Gather(model, graph, calibration, options, threads, samples);
+  const auto stays_apart = [&](int id) {
+    const Node& node = graph.nodes[id];
+    return is_excluded(node) ||
+           (HasFlag<FIsAdd>(node) && options.ranges.count(graph.TensorName({id, 0})) > 0);
+  };
+  // The other targets round a layer's result, so a file of ranges may have one for it.
+  if (TraitsOf(options.target).has_row_ranges) graph = FoldBiasAdds(graph, stays_apart, statistics);
   DeclareInputs(graph, statistics.inputs);
   MarkTarget(graph, options.target);
   const auto check = [&](const Model& quantized) {
@@ -147,13 +149,14 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   };
 
   const Builder builder(graph, statistics, options, is_excluded);
+  builder.Warnings(builder.Decide({}).nodes);  // Throws before any work is spent.
   std::optional<Repairer> repairer;
   if (calibration != nullptr && (is_auto || options.goal))
     repairer.emplace(builder, samples.calibrated(), threads);
   const Repairs repairs = repairer && is_auto ? repairer->Cheap() : Repairs();
   if (!options.goal) repairer.reset();
   Decisions decisions = builder.Decide(repairs);
-  QuantizeResult result{Model(builder.Build(decisions.recipe)), {}, {}};
+  QuantizeResult result{Model(builder.Build(decisions)), {}, {}};
   if (options.goal) {
     const Trial best = PursueGoal(*options.goal, builder, repairs, result.model, *repairer, check);
     decisions = builder.Decide(best.repairs);
@@ -162,7 +165,7 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   }
 
   const Graph& quantized = result.model.graph();
-  result.warnings = decisions.warnings;
+  result.warnings = builder.Warnings(decisions.nodes);
   if (std::none_of(quantized.nodes.begin(), quantized.nodes.end(), ComputesInIntegers)) {
     result.warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
   }

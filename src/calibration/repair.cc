@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "calibration/estimate_time.h"
+#include "calibration/narrow_range.h"
 #include "operator/quantization/by_rows.h"
 
 namespace requant {
@@ -12,6 +13,7 @@ namespace {
 // The work that measuring may take, in float multiply-adds: some seconds, or with a goal a minute.
 constexpr double kCheapWork = 3e11;
 constexpr double kGoalWork = 2e12;
+constexpr size_t kMostNarrowingTrials = 48;
 
 double Decibels(double ratio) { return 10 * std::log10(ratio); }
 
@@ -20,8 +22,14 @@ double Decibels(double ratio) { return 10 * std::log10(ratio); }
 Repairer::Repairer(const Builder& builder, const std::vector<Batch>& samples, int threads)
     : builder_(builder),
       graph_(builder.graph()),
-      first_(builder.Decide({})),
-      sensitivity_(builder.Rescale(first_.recipe).graph, samples, threads) {}
+      samples_(samples),
+      threads_(threads),
+      first_(builder.Decide({})) {}
+
+Sensitivity& Repairer::Probe() {
+  if (!sensitivity_) sensitivity_.emplace(builder_.Rescale(first_).graph, samples_, threads_);
+  return *sensitivity_;
+}
 
 Repairer::Roundings Repairer::RoundingsOf(const Decisions& decisions) const {
   const NodeChoice& nodes = decisions.nodes;
@@ -42,23 +50,47 @@ Repairer::Roundings Repairer::RoundingsOf(const Decisions& decisions) const {
   return roundings;
 }
 
-bool Repairer::Measure(const Roundings& roundings, double multiply_adds) {
-  const bool is_affordable = sensitivity_.LimitWork(roundings.size(), multiply_adds);
-  if (!is_affordable && multiply_adds < kGoalWork) return false;
+void Repairer::Measure(const Roundings& roundings) {
   for (const auto& [name, rounding] : roundings) {
     const TensorRecipe choice = first_.recipe.Of(name);
     if (noise_.count(name) > 0) continue;
     noise_[name] =
-        sensitivity_.Measure(name, rounding.by_rows ? std::nullopt : choice.range, choice.dtype);
+        Probe().Measure(name, rounding.by_rows ? std::nullopt : choice.range, choice.dtype);
   }
-  return true;
+}
+
+std::map<std::string, Range> Repairer::NarrowRanges() {
+  constexpr double kLeastShare = 0.02;
+  std::vector<std::pair<double, std::string>> noisiest;
+  double total = 0;
+  for (const auto& [name, noise] : noise_) {
+    total += noise;
+    if (builder_.ranges().MayNarrow(name)) noisiest.emplace_back(noise, name);
+  }
+  std::sort(noisiest.rbegin(), noisiest.rend());
+  std::map<std::string, Range> ranges;
+  size_t trials = 0;
+  for (const auto& entry : noisiest) {
+    const std::string& name = entry.second;
+    if (entry.first <= total * kLeastShare || trials >= kMostNarrowingTrials) break;
+    const TensorRecipe choice = first_.recipe.Of(name);
+    const NoisyRange best = Narrow({*choice.range, entry.first}, [&](Range range) {
+      ++trials;
+      return Probe().Measure(name, range, choice.dtype);
+    });
+    total += best.noise - entry.first;
+    noise_[name] = best.noise;
+    ranges[name] = best.range;
+  }
+  return ranges;
 }
 
 Repairs Repairer::Spare(Edge tensor, Repairs repairs) const {
   for (int id = 0; id < graph_.size(); ++id) {
     const Node& node = graph_.nodes[id];
-    const bool is_quantized = first_.nodes.twins[id] || first_.nodes.by_rows[id];
-    if (!is_quantized || std::count(node.inputs.begin(), node.inputs.end(), tensor) == 0) continue;
+    if (!first_.nodes.is_quantized(id) ||
+        std::count(node.inputs.begin(), node.inputs.end(), tensor) == 0)
+      continue;
     const bool can_take_rows = builder_.target().has_row_ranges &&
                                AttrOf<FByRowsOp>(node) != nullptr &&
                                AttrOf<FWeights>(node) != nullptr && !first_.nodes.by_rows[id];
@@ -72,15 +104,15 @@ Repairer::Outcome Repairer::Predict(const Repairs& repairs) const {
   // Of one range's noise, about this much is left with one for each row.
   constexpr double kRowShare = 0.4;
   const Decisions decisions = builder_.Decide(repairs);
-  Outcome outcome{0, EstimateTime(graph_, decisions.nodes, sensitivity_.work())};
+  Outcome outcome{0, EstimateTime(graph_, decisions.nodes, sensitivity_->work())};
   for (const auto& [name, rounding] : RoundingsOf(decisions)) {
     const auto noise = noise_.find(name);
     const bool is_finer = rounding.by_rows && first_.recipe.Of(name).range;
     if (noise != noise_.end()) outcome.noise += noise->second * (is_finer ? kRowShare : 1);
   }
   for (int id = 0; id < graph_.size(); ++id) {
-    const bool is_quantized = decisions.nodes.twins[id] || decisions.nodes.by_rows[id];
-    outcome.int8_layers += is_quantized && AttrOf<FWeights>(graph_.nodes[id]) != nullptr ? 1 : 0;
+    if (decisions.nodes.is_quantized(id) && AttrOf<FWeights>(graph_.nodes[id]) != nullptr)
+      ++outcome.int8_layers;
   }
   return outcome;
 }
@@ -118,8 +150,11 @@ Repairs Repairer::Cheap() {
   for (auto entry = roundings.begin(); entry != roundings.end();) {
     entry = entry->second.by_rows ? roundings.erase(entry) : std::next(entry);
   }
-  if (roundings.empty() || !Measure(roundings, kCheapWork)) return {};
+  if (roundings.empty() || !Probe().LimitWork(roundings.size() + kMostNarrowingTrials, kCheapWork))
+    return {};
+  Measure(roundings);
   Repairs repairs;
+  repairs.narrowed = NarrowRanges();
   Outcome now = Predict(repairs);
   const double most_time = now.time * kMostSlowdown;
   for (const Edge tensor : Rank(repairs, kMostTensors)) {
@@ -139,7 +174,9 @@ Repairs Repairer::Cheap() {
 }
 
 std::vector<Repairs> Repairer::Ladder(const Repairs& start) {
-  Measure(RoundingsOf(first_), kGoalWork);
+  const Roundings roundings = RoundingsOf(first_);
+  Probe().LimitWork(roundings.size(), kGoalWork);
+  Measure(roundings);
   std::vector<Repairs> ladder{start};
   // Again, for a layer that has only just got ranges by row may go on to float.
   for (size_t steps = 0; steps < ladder.size();) {

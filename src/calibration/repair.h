@@ -13,7 +13,7 @@ namespace requant {
 
 class Repairer {
  public:
-  /// `samples` must not be empty.
+  /// `samples` must not be empty, and must outlive it.
   Repairer(const Builder& builder, const std::vector<Batch>& samples, int threads);
 
   /// What is worth its time with no goal to meet.
@@ -38,8 +38,11 @@ class Repairer {
   };
 
   Roundings RoundingsOf(const Decisions& decisions) const;
-  /// Returns false if that would take more work than this.
-  bool Measure(const Roundings& roundings, double multiply_adds);
+  /// Made when it is first needed, since that rescales and runs the model.
+  Sensitivity& Probe();
+  void Measure(const Roundings& roundings);
+  /// Of the tensors that were measured, the noisiest first.
+  std::map<std::string, Range> NarrowRanges();
   /// Adds what lets the tensor's readers take it with more precision.
   Repairs Spare(Edge tensor, Repairs repairs) const;
   Outcome Predict(const Repairs& repairs) const;
@@ -48,8 +51,10 @@ class Repairer {
 
   const Builder& builder_;
   const Graph& graph_;
+  const std::vector<Batch>& samples_;
+  int threads_;
   Decisions first_;
-  Sensitivity sensitivity_;
+  std::optional<Sensitivity> sensitivity_;
   std::map<std::string, double> noise_;
 };
 

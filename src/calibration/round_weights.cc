@@ -24,30 +24,59 @@ ChannelScaling ByColumn(const ChannelScaling& channels, const InputMoments::Bloc
   return columns;
 }
 
-/// Rounds again, in the same ranges, for the least error on data like that of `moments`.
+/// Widens the range of a short row a little, to where its weights happen to lie closest to codes.
+/// In a long row, luck evens out.
+void ChooseLuckiestRange(const ErrorFeedback& feedback, const float* weights,
+                         const WeightGrid& grid, const Quantized& codes, int64_t row) {
+  constexpr int kTrials = 32;
+  constexpr float kMostWidening = 0.25F;
+  std::vector<int8_t> unused(codes.data.shape()[1]);
+  const float finest = codes.range(row).max;
+  std::pair<double, float> best{HUGE_VAL, finest};
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const float end = finest * (1 + kMostWidening * static_cast<float>(trial) / kTrials);
+    if (!std::isfinite(end)) break;
+    const Encoding encoding = EncodingOf({-end, end}, DType::kInt8);
+    best = std::min(best, {feedback.Round(weights, encoding, grid, unused.data()).variance, end});
+  }
+  codes.SetRange({-best.second, best.second}, row);
+}
+
+/// Rounds again, for the least error on data like that of `moments`. A transposed convolution's
+/// taps are rounded one by one, since they do not all meet in one result.
 void RoundForData(const Tensor& rows, const WeightMatrix& matrix, const WeightGrid& grid,
                   const LayerData& data, const Rounded& rounded, std::vector<float>& bias) {
+  constexpr int64_t kShortRow = 64;
   const InputMoments& moments = *data.moments;
   const int64_t group_rows = matrix.rows() / matrix.groups();
-  const int64_t cols = rows.shape()[1];
+  const int64_t cols = matrix.cols();
+  const int64_t span = matrix.is_transposed() ? matrix.group_inputs() : cols;
+  // No pair of weights may be split.
+  if (span < cols && span % 2 == 1 && grid.pair_bounded) return;
+  const bool tries_ranges = span == cols && cols <= kShortRow && !grid.pins_peak;
   const Quantized codes{rounded.codes, rounded.min, rounded.max};
   const auto blocks = static_cast<int64_t>(moments.blocks().size());
   std::vector<double> losses(blocks * group_rows);
   ParallelFor(blocks, 1, [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end; ++index) {
       const InputMoments::Block& block = moments.blocks()[index];
-      const std::optional<ErrorFeedback> feedback = ErrorFeedback::For(
-          block, moments.count(), ByColumn(data.scaling, block, matrix.group_inputs()));
+      const std::optional<ErrorFeedback> feedback =
+          ErrorFeedback::For(block, moments.count(),
+                             ByColumn(data.scaling, block, matrix.group_inputs()), span == cols);
       for (int64_t i = 0; feedback && i < group_rows; ++i) {
         const int64_t row = block.group * group_rows + i;
-        const int64_t first = row * cols + block.first;
-        losses[index * group_rows + i] =
-            feedback->Round(rows.data<float>() + first, codes.encoding(row), grid,
-                            rounded.codes.data<int8_t>() + first);
+        const float* weights = rows.data<float>();
+        if (tries_ranges) ChooseLuckiestRange(*feedback, weights + row * cols, grid, codes, row);
+        for (int64_t first = row * cols + block.first; first < (row + 1) * cols; first += span) {
+          losses[index * group_rows + i] = feedback
+                                               ->Round(weights + first, codes.encoding(row), grid,
+                                                       rounded.codes.data<int8_t>() + first)
+                                               .mean;
+        }
       }
     }
   });
-  for (int64_t i = 0; i < blocks * group_rows; ++i) {
+  for (int64_t i = 0; span == cols && i < blocks * group_rows; ++i) {
     bias[moments.blocks()[i / group_rows].group * group_rows + i % group_rows] +=
         static_cast<float>(losses[i]);
   }

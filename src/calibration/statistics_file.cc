@@ -10,7 +10,7 @@ namespace requant {
 namespace {
 
 constexpr const char* kVersionName = "requant_statistics";
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 
 template <class T>
 struct Stream {
@@ -27,6 +27,7 @@ class Archive {
  public:
   std::tuple<Stream<int64_t>, Stream<float>, Stream<double>, Stream<uint8_t>> streams{
       {"integers"}, {"floats"}, {"doubles"}, {"text"}};
+  int64_t version = kVersion;
 
   template <class... Fields>
   void operator()(Fields&... fields) {
@@ -101,11 +102,12 @@ Statistics Read(const std::vector<NamedTensor>& arrays) {
          name);
   };
   const std::vector<int64_t> version = find(kVersionName).ToVector<int64_t>();
-  if (version != std::vector{kVersion}) {
-    Fail("it has format version {}, but this requant reads version {}. Upgrade requant",
+  if (version.size() != 1 || version[0] < 1 || version[0] > kVersion) {
+    Fail("it has format version {}, but this requant reads up to version {}. Upgrade requant",
          version.empty() ? 0 : version[0], kVersion);
   }
   Archive<true> archive;
+  archive.version = version[0];
   const auto fill = [&](auto& stream) {
     stream.values =
         find(stream.name).template ToVector<typename decltype(stream.values)::value_type>();

@@ -15,7 +15,9 @@ WeightGrid ExactOnAvx2(const Node& /*layer*/, const WeightMatrix& matrix, DType 
 }
 
 constexpr TargetTraits kRequant{Always, Always, INT_MAX, true, ExactOnAvx2, true};
-constexpr TargetTraits kMxnet{mxnet::HasInt8Kernel, mxnet::GivesFloat, 1, false, mxnet::GridOf};
+constexpr TargetTraits kMxnet{
+    mxnet::HasInt8Kernel,     mxnet::GivesFloat,      1, false, mxnet::GridOf,
+    /*has_row_ranges=*/false, /*has_functions=*/false};
 constexpr TargetTraits kOnnx{onnx::HasInt8Kernel, onnx::GivesFloat, 0, true, onnx::GridOf};
 
 }  // namespace

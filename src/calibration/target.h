@@ -20,6 +20,8 @@ struct TargetTraits {
   WeightGrid (*weight_grid)(const Node& layer, const WeightMatrix& matrix, DType data);
   /// Whether it has kernels for ranges that are taken at run time, one a row.
   bool has_row_ranges = false;
+  /// Whether it can run elementwise nodes that were merged into one function.
+  bool has_functions = true;
 };
 
 const TargetTraits& TraitsOf(Target target);

@@ -20,8 +20,10 @@ Report CalibrateCommand(const Arguments& args) {
     throw UsageError("calibrate needs --calib DATA, or --stats FILE... to merge");
   }
   RequireNoInput(args.output, args);
+  CheckCalibrationPath(args.output);
   const Model model = LoadModel(args.model, args.shapes);
   std::optional<Calibration> all = LoadStatistics(args.statistics_paths);
+  if (all) all->RequireOf(model);
   if (!args.data_path.empty()) {
     Progress progress("calibrating");
     const Calibration own = Calibration::Gather(model, *OpenData(args.data_path, model, args.data),

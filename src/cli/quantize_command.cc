@@ -77,6 +77,7 @@ Report QuantizeCommand(const Arguments& args) {
   }
   CheckModelOutput(args.output, args.model);
   RequireNoInput(args.saved_ranges_path, args);
+  if (!args.saved_ranges_path.empty()) CheckCalibrationPath(args.saved_ranges_path);
   if (!args.report.empty()) CheckReportPath(args.report);
 
   const Model model = LoadModel(args.model, args.shapes);

@@ -4,9 +4,11 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "calibration/batches.h"
+#include "calibration/fold_bias.h"
 #include "core/threads.h"
 #include "graph/forward.h"
 #include "graph_pass/passes.h"
@@ -228,6 +230,17 @@ const Node* Counterpart(const std::vector<const Node*>& exact,
   return exact.size() == rounded.size() ? exact[index] : nullptr;
 }
 
+/// Folds the adds that quantizing has folded, so that a layer's result means the same in both.
+Graph WithBiasesAsIn(const Graph& model, const Graph& reference) {
+  std::set<std::string> names;
+  for (const Node& node : model.nodes) names.insert(node.name);
+  const auto is_kept_add = [&](int id) {
+    return HasFlag<FIsAdd>(reference.nodes[id]) && names.count(reference.nodes[id].name) > 0;
+  };
+  Statistics none;
+  return FoldBiasAdds(reference, is_kept_add, none);
+}
+
 }  // namespace
 
 std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model,
@@ -235,8 +248,8 @@ std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model
                                       const CompareOptions& options) {
   const int threads = ResolveThreadCount(options.threads);
   const ThreadScope scope(threads);
-  const Graph exact_graph = Simplify(reference);
   const Graph rounded_graph = Simplify(model);
+  const Graph exact_graph = WithBiasesAsIn(rounded_graph, Simplify(reference));
   const std::vector<const Node*> exact = LayersOf(exact_graph);
   const std::vector<const Node*> rounded = LayersOf(rounded_graph);
 

@@ -50,6 +50,20 @@ def test_statistics_of_another_model_are_refused(requant, quantize):
     layer = requant.json("inspect", MODEL)["float_layers"][0]
     requant("calibrate", MODEL, "--output", layer, "--calib", "a.npy", "-o", "other.npz")
     assert "of another model" in quantize("--stats", "other.npz", check=False).stderr
+    merged = requant("calibrate", MODEL, "--stats", "other.npz", "-o", "merged.npz", check=False)
+    assert merged.returncode == 1
+    assert "of another model" in merged.stderr
+
+
+def test_a_bad_folder_is_named_before_any_work(requant, quantize, tmp_path):
+    for done in [
+        quantize("--calib", "missing.npy", "--save-ranges", "no/ranges.json", check=False),
+        requant("calibrate", MODEL, "--calib", "missing.npy", "-o", "no/a.npz", check=False),
+    ]:
+        assert done.returncode == 1
+        assert "no/" in done.stderr
+        assert "missing.npy" not in done.stderr
+    assert not (tmp_path / "q-symbol.json").exists()
 
 
 def test_damaged_and_later_statistics_are_refused(requant, quantize):
@@ -58,7 +72,7 @@ def test_damaged_and_later_statistics_are_refused(requant, quantize):
     for change, cause in [
         ({"integers": arrays["integers"][:-9]}, "is damaged"),
         ({"integers": np.int64([0, 1, 1 << 60])}, "is damaged"),
-        ({"requant_statistics": np.int64([2])}, "format version 2"),
+        ({"requant_statistics": np.int64([3])}, "format version 3"),
     ]:
         np.savez("bad.npz", **(arrays | change))
         done = quantize("--stats", "bad.npz", check=False)

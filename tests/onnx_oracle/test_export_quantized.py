@@ -124,6 +124,8 @@ def test_the_file_rounds_where_the_model_does(network, target, mode, method):
 @pytest.mark.parametrize("network", FUSING)
 def test_the_onnx_target_runs_in_integer_kernels_and_loses_nothing(network):
     model, calib, feed = network()
+    # A decibel shows only among many results.
+    feed = {"x": floats(128, *feed["x"].shape[1:], seed=2)}
     proto = export(requant.quantize(model, calib, target="onnx"))
     exact = run(model, feed)["y"]
     unfused = sqnr_db(exact, run_onnxruntime(proto, feed)["y"])

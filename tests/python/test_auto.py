@@ -1,4 +1,4 @@
-"""What the default method mends by itself. B39 to B46 are rows of the list of known faults."""
+"""What the default method mends by itself. B20 to B46 are rows of the list of known faults."""
 
 import numpy as np
 import pytest
@@ -121,6 +121,113 @@ def test_small_channels_are_lifted(rng, between):
     calib, other = np.float32(rng.uniform(-1, 1, (2, 32, 4, 8, 8)))
     assert sqnr(model, all_int8(model, calib, method="mse"), other) < 25
     assert sqnr(model, all_int8(model, calib), other) > 31
+
+
+@pytest.mark.parametrize("method", ["auto", "naive", "entropy", "percentile", "mse"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_b20_batches_of_unequal_shapes(method, order):
+    model = build(conv(sym.var("data"), "only", 1), only_weight=[[[[1]]]])
+    batches = [np.float32(row).reshape(1, 1, 1, -1) for row in ([-7, 0, 1], [0, 1, 2, 3, 4])]
+    int8 = all_int8(model, batches[::order], method=method)
+    np.testing.assert_allclose(run(int8, [[[[-9, 9]]]]).ravel(), [-7, 4], atol=0.05)
+
+
+def test_a_channel_that_is_seldom_active_keeps_more_room(rng):
+    model = build(
+        conv(sym.relu(conv(sym.var("data"), "first", 3, num_group=3)), "last", 3, num_group=3),
+        first_weight=np.reshape([1, 0.1, 0.1], (3, 1, 1, 1)),
+        last_weight=np.reshape([1, 10, 10], (3, 1, 1, 1)),
+    )
+    calib = np.float32(rng.uniform(0, 1, (32, 3, 4, 4)))
+    calib[:, 2] = 0
+    calib[0, 2] = 0.3
+    x = np.float32(rng.uniform(0, 1, (1, 3, 16, 16)))
+    errors = np.abs(run(all_int8(model, calib), x) - x).max(axis=(0, 2, 3))
+    # The steady channel fills its range. The rare one goes to three times what it showed.
+    assert errors[1] < 1.2 / 255
+    assert errors[2] < 6 / 255
+
+
+def test_no_code_is_spent_where_a_function_is_flat(rng):
+    model = build(
+        conv(sym.tanh(conv(sym.var("data"), "first", 8)), "last", 4),
+        first_weight=rng.normal(size=(8, 4, 1, 1)) * 6,
+        last_weight=rng.normal(size=(4, 8, 1, 1)),
+    )
+    calib, other = np.float32(rng.uniform(-1, 1, (2, 32, 4, 8, 8)))
+    plain = sqnr(model, all_int8(model, calib, method="mse"), other)
+    assert sqnr(model, all_int8(model, calib), other) > plain + 3
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 1, 1), (4, 1, 1), (1,), (4,), (1, 1, 4, 1)])
+def test_a_constant_for_each_channel_becomes_a_bias(rng, shape):
+    shifted = sym.broadcast_add(conv(sym.var("data"), "first", 4), sym.var("shift"))
+    model = build(
+        conv(sym.relu(shifted), "last", 4),
+        first_weight=rng.normal(size=(4, 4, 1, 1)),
+        shift=rng.normal(size=shape),
+        last_weight=rng.normal(size=(4, 4, 1, 1)),
+    )
+    calib, other = np.float32(rng.uniform(-1, 1, (2, 32, 4, 4, 4)))
+    along_pixels = shape in [(4,), (1, 1, 4, 1)]
+    for int8 in [
+        all_int8(model, calib),
+        all_int8(model, None, statistics=requant.calibrate(model, calib)),
+    ]:
+        assert ("_contrib_quantized_elemwise_add" in int8.summary().operators) == along_pixels
+        assert sqnr(model, int8, other) > 30
+
+
+def test_a_transposed_convolution_is_rounded_for_its_data(rng):
+    layer = sym.Deconvolution(
+        sym.var("data"), num_filter=4, kernel=(4, 4), stride=(2, 2), no_bias=True, name="up"
+    )
+    model = build(layer, up_weight=rng.normal(size=(16, 4, 4, 4)))
+    # All channels are alike, and codes hold them exactly.
+    calib, other = np.float32(rng.integers(0, 256, (2, 32, 1, 8, 8))).repeat(16, axis=2)
+    nearest = sqnr(model, all_int8(model, None, ranges={"data": (0, 255)}), other)
+    assert sqnr(model, all_int8(model, calib), other) > nearest + 6
+
+
+@pytest.fixture
+def peaks_that_do_not_matter(rng):
+    """Rare large values widen a range, but a later layer's clip would have cut them anyway."""
+    second = conv(sym.relu(conv(sym.var("data"), "first", 1)), "second", 1)
+    outputs = sym.clip(second, a_min=0, a_max=1)
+    model = build(outputs, first_weight=np.full((1, 16, 1, 1), 0.25), second_weight=[[[[1]]]])
+    data = rng.uniform(0, 0.25, (2, 32, 16, 8, 8))
+    data[:, :, :, 0, 0] *= rng.uniform(0, 8, (2, 32, 1))
+    return model, *np.float32(data)
+
+
+def test_a_range_is_narrowed_where_the_outputs_gain(peaks_that_do_not_matter):
+    model, calib, other = peaks_that_do_not_matter
+    unmeasured = all_int8(model, None, statistics=requant.calibrate(model, calib))
+    assert sqnr(model, all_int8(model, calib), other) > sqnr(model, unmeasured, other) + 3
+
+
+def test_saved_ranges_give_the_same_model(model, samples, saved_bytes, tmp_path):
+    path, calib = tmp_path / "ranges.json", samples[0][:24]
+    first = saved_bytes(requant.quantize(model, calib, save_ranges=path))
+    assert saved_bytes(requant.quantize(model, calib, ranges=path)) == first
+
+
+def test_a_few_large_inputs_of_a_recurrent_layer_are_not_rounded(rng):
+    inputs, units = 6, 24
+    layer = sym.RNN(
+        sym.var("data"),
+        sym.var("weights"),
+        sym.var("state"),
+        mode="rnn_tanh",
+        state_size=units,
+        num_layers=1,
+    )
+    weights = rng.normal(size=units * (inputs + units + 2)) / 8
+    weights[: units * inputs] *= 4
+    model = build(layer, weights=weights, state=np.zeros((1, 16, units)))
+    calib, other = np.float32(rng.uniform(-255, 255, (2, 20, 16, inputs)))
+    rounded = sqnr(model, all_int8(model, [calib], method="naive"), other)
+    assert sqnr(model, all_int8(model, [calib]), other) > rounded + 20
 
 
 @pytest.fixture

@@ -79,6 +79,15 @@ def test_rescaled_channels_are_no_error(weights, rng, page):
     assert found[1][2:] == pytest.approx(found[0][2:], abs=0.3)
 
 
+def test_a_constant_that_became_a_bias_is_no_error(weights, rng, page):
+    net = sym.FullyConnected(sym.var("data"), num_hidden=40, no_bias=True, name="first")
+    params = {"first_weight": weights[0], "shift": rng.normal(size=40) * 10}
+    model = Model.from_symbols(sym.broadcast_add(net, sym.var("shift")), params)
+    data = np.float32(rng.normal(size=(256, 40)))
+    requant.compare(model, requant.quantize(model, data), data, batch_size=256, report=page)
+    assert float(errors(page)["first"][1]) > 35
+
+
 def test_ranges_and_what_they_clip(weights, rng, page):
     model, data = chain(weights), rng.uniform(0, 4, (500, 40))
     int8 = requant.quantize(model, np.clip(data, 0, 3), method="naive")

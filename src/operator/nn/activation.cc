@@ -55,7 +55,7 @@ std::optional<Unary> LeakyFunction(const Node& node) {
   const auto& param = node.param<LeakyReluParam>();
   switch (param.act_type) {
     case LeakyReluParam::kLeaky:
-      return Unary("leaky", param.slope);
+      return param.slope == 0 ? Unary("relu") : Unary("leaky", param.slope);
     case LeakyReluParam::kRrelu:
       return Unary("leaky", (param.lower_bound + param.upper_bound) / 2);
     case LeakyReluParam::kElu:

@@ -14,6 +14,7 @@ class WeightMatrix {
   int64_t groups() const { return info_.groups; }
   int64_t rows() const { return info_.groups * group_outputs_; }
   int64_t cols() const { return taps_ * group_inputs_; }
+  bool is_transposed() const { return info_.transposed; }
   int64_t taps() const { return taps_; }
   int64_t group_inputs() const { return group_inputs_; }
 

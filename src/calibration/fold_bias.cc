@@ -1,0 +1,62 @@
+#include "calibration/fold_bias.h"
+
+#include <cmath>
+
+#include "calibration/layer_view.h"
+#include "calibration/masks.h"
+#include "graph/rewrite.h"
+#include "graph_pass/passes.h"
+#include "operator/nn/batch_norm.h"
+#include "requant/plugin/op_attrs.h"
+
+namespace requant {
+namespace {
+
+/// What adding `constant` adds to each channel of the layer's result, if that is all it does.
+std::optional<std::vector<float>> ShiftsOf(const Graph& graph, const Node& layer,
+                                           const Tensor& constant) {
+  if (!constant.has_data() || constant.dtype() != DType::kFloat32) return std::nullopt;
+  const float* values = constant.data<float>();
+  if (!std::all_of(values, values + constant.size(), [](float x) { return std::isfinite(x); }))
+    return std::nullopt;
+  const std::optional<FloatLayerView> view = FloatLayerView::Of(graph, layer);
+  if (!view) return std::nullopt;
+  const std::optional<int> rank = (*AttrOf<FWeights>(layer))(layer).result_rank;
+  const Shape& shape = constant.shape();
+  const int64_t channels = view->matrix().rows();
+  if (!rank || shape.rank() > *rank) return std::nullopt;
+  if (constant.size() == 1) return std::vector(channels, *values);
+  const int axis = shape.rank() - *rank + 1;
+  if (axis < 0 || shape[axis] != channels || constant.size() != channels) return std::nullopt;
+  return constant.ToVector<float>();
+}
+
+template <class Value>
+void Rename(std::map<std::string, Value>& map, const std::string& from, const std::string& to) {
+  if (auto entry = map.extract(from)) map.insert_or_assign(to, std::move(entry.mapped()));
+}
+
+}  // namespace
+
+Graph FoldBiasAdds(const Graph& graph, const std::function<bool(int id)>& stays_apart,
+                   Statistics& statistics) {
+  const Readers readers(graph);
+  const std::vector<bool> may_be_mask = FindMaskedLogits(graph);
+  return FoldBatchNorm(Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    const Node& add = graph.nodes[id];
+    for (int side = 0; HasFlag<FIsAdd>(add) && !may_be_mask[id] && side < 2; ++side) {
+      const Edge sums = add.inputs[side];
+      const auto shifts =
+          ShiftsOf(graph, graph.producer(sums), graph.producer(add.inputs[1 - side]).value);
+      if (!shifts || readers.Sole(sums) != id || stays_apart(id) || stays_apart(sums.node))
+        continue;
+      Rename(statistics.tensors, graph.TensorName({id, 0}), graph.TensorName(sums));
+      Rename(statistics.channels, graph.TensorName({id, 0}), graph.TensorName(sums));
+      return std::vector{AddAffine(rewriter, add.name, rewriter.Map(sums), 1,
+                                   std::vector<float>(shifts->size(), 1), *shifts)};
+    }
+    return std::nullopt;
+  }));
+}
+
+}  // namespace requant
