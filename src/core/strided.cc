@@ -2,12 +2,60 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/memory.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
 namespace {
+
+template <class Line, size_t... kIndex>
+void Interleave(Line a, Line b, Line* mixed, std::index_sequence<kIndex...> /*lanes*/) {
+  constexpr size_t kSide = sizeof...(kIndex);
+#ifdef __clang__
+  mixed[0] = __builtin_shufflevector(a, b, (kIndex % 2 * kSide + kIndex / 2)...);
+  mixed[1] = __builtin_shufflevector(a, b, (kIndex % 2 * kSide + (kSide + kIndex) / 2)...);
+#else
+  mixed[0] = __builtin_shuffle(a, b, Line{kIndex % 2 * kSide + kIndex / 2 ...});
+  mixed[1] = __builtin_shuffle(a, b, Line{kIndex % 2 * kSide + (kSide + kIndex) / 2 ...});
+#endif
+}
+
+/// Takes 16 bytes from each of as many lines as they have elements, and writes them transposed.
+template <class T>
+void TransposeSquare(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+  constexpr int kSide = 16 / sizeof(T);
+  typedef T Line __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): GCC needs this.
+  Line lines[kSide];
+  for (int i = 0; i < kSide; ++i) std::memcpy(&lines[i], from + i * from_stride, sizeof(Line));
+    // Each round interleaves the first half of the lines with the second.
+#pragma GCC unroll 4
+  for (int round = 1; round < kSide; round *= 2) {
+    Line mixed[kSide];
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide / 2; ++i) {
+      Interleave(lines[i], lines[i + kSide / 2], mixed + 2 * i, std::make_index_sequence<kSide>());
+    }
+    for (int i = 0; i < kSide; ++i) lines[i] = mixed[i];
+  }
+  for (int i = 0; i < kSide; ++i) std::memcpy(to + i * to_stride, &lines[i], sizeof(Line));
+}
+
+/// The last squares overlap those before them.
+template <class T>
+void Transpose(int64_t rows, int64_t cols, const T* from, int64_t from_stride, T* to,
+               int64_t to_stride) {
+  constexpr int64_t kSide = 16 / sizeof(T);
+  for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
+    const int64_t row = std::min(next_row, rows - kSide);
+    for (int64_t next_col = 0; next_col < cols; next_col += kSide) {
+      const int64_t col = std::min(next_col, cols - kSide);
+      TransposeSquare(from + col * from_stride + row, from_stride, to + row * to_stride + col,
+                      to_stride);
+    }
+  }
+}
 
 template <class T>
 void CopyBlock(const BlockLoop::Block& block, const void* from_data, void* to_data) {
@@ -17,7 +65,12 @@ void CopyBlock(const BlockLoop::Block& block, const void* from_data, void* to_da
   T* target = static_cast<T*>(to_data) + to.offset;
   const int64_t rows = block.rows;
   const int64_t cols = block.cols;
+  if (from.row_stride == 1 && to.col_stride == 1 &&
+      std::min(rows, cols) * sizeof(T) >= size_t{16}) {
+    return Transpose(rows, cols, source, from.col_stride, target, to.row_stride);
+  }
   constexpr int64_t kShortRow = 8;
+
   if (cols < kShortRow) {  // Three colours, say: a loop over so few costs more than the copy.
     for (int64_t col = 0; col < cols; ++col) {
       for (int64_t row = 0; row < rows; ++row) {

@@ -133,12 +133,13 @@ class Quantizer {
 
 Graph QuantizeGraph(const Graph& graph, const Recipe& recipe) {
   Quantizer quantizer(graph, recipe);
-  return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+  const Graph quantized = Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const std::string& name = graph.nodes[id].name;
     if (recipe.row_nodes.count(name) > 0) return quantizer.ReplaceByRows(rewriter, id);
     if (recipe.int8_nodes.count(name) == 0) return std::nullopt;
     return quantizer.Replace(rewriter, id);
   });
+  return recipe.row_nodes.empty() ? quantized : CoarsenGelu(quantized);
 }
 
 }  // namespace requant

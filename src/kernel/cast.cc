@@ -90,10 +90,22 @@ void SelectBlock(const BlockLoop::Block& block, const void* condition, const voi
     const uint8_t* flags = static_cast<const uint8_t*>(condition) + start(1);
     const T* x = static_cast<const T*>(x_data) + start(2);
     const T* y = static_cast<const T*>(y_data) + start(3);
-    for (int64_t col = 0; col < cols; ++col) {
-      // Without a branch, which a mask made from data would defeat.
-      const auto mask = static_cast<T>(flags[col * flag_step] != 0 ? ~T{0} : 0);
-      out[col] = (x[col * x_step] & mask) | (y[col * y_step] & ~mask);
+    const auto select = [=](auto flag_stride, auto x_stride, auto y_stride) {
+      for (int64_t col = 0; col < cols; ++col) {
+        // Without a branch, which a mask made from data would defeat.
+        const auto mask = static_cast<T>(flags[col * flag_stride] != 0 ? ~T{0} : 0);
+        out[col] = (x[col * x_stride] & mask) | (y[col * y_stride] & ~mask);
+      }
+    };
+    // Only strides that are constants let the loop vectorize.
+    constexpr std::integral_constant<int64_t, 0> kSingle;
+    constexpr std::integral_constant<int64_t, 1> kDense;
+    if (flag_step != 1 || x_step > 1 || y_step > 1) {
+      select(flag_step, x_step, y_step);
+    } else if (x_step == 0) {
+      y_step == 0 ? select(kDense, kSingle, kSingle) : select(kDense, kSingle, kDense);
+    } else {
+      y_step == 0 ? select(kDense, kDense, kSingle) : select(kDense, kDense, kDense);
     }
   }
 }
@@ -103,7 +115,11 @@ void SelectBlock(const BlockLoop::Block& block, const void* condition, const voi
 template <class Work>
 void Load(const Tensor& from, int64_t offset, int64_t stride, int64_t count, Work* to) {
   WithElements(from, [=](const auto* elements) {
-    for (int64_t i = 0; i < count; ++i) to[i] = Convert<Work>(elements[offset + i * stride]);
+    const auto* first = elements + offset;
+    const auto convert = [](auto element) { return Convert<Work>(element); };
+    if (stride == 1) return void(std::transform(first, first + count, to, convert));
+    if (stride == 0 && count > 0) return void(std::fill_n(to, count, convert(*first)));
+    for (int64_t i = 0; i < count; ++i) to[i] = convert(first[i * stride]);
   });
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
+#include "kernel/avx2/convolutions.h"
 #include "kernel/isa.h"
 
 namespace requant::kernel {
@@ -83,10 +85,60 @@ void CombineStaged(const BlockLoop::Block& block, const Describe& describe) {
   }
 }
 
+void CombineVectors(const Combination& block) {
+#ifdef __x86_64__
+  if (ActiveIsa() >= Isa::kAvx2 && avx2::TryRoundSums(block)) return;
+#endif
+  simd::CombineBlock(block);
+}
+
+/// The vector loops are at their best on rows of a multiple of this.
+constexpr int64_t kWholeCols = 32;
+
+/// How many short rows make a whole one, or 1 if they cannot be joined or are too few to repay it.
+int64_t RowsToJoin(const Combination& block) {
+  const auto is_dense = [&](const Operand& operand) {
+    return (operand.data == nullptr || operand.row_stride == block.cols) &&
+           operand.factor_row_stride == 0;
+  };
+  if (block.cols >= 2 * kWholeCols || block.out.row_stride != block.cols || !is_dense(block.a) ||
+      !is_dense(block.b)) {
+    return 1;
+  }
+  const int64_t rows = kWholeCols / std::gcd(block.cols, kWholeCols);
+  return block.rows >= (block.cols < 8 ? 1 : 4) * rows ? rows : 1;
+}
+
+void CombineJoined(const Combination& block, int64_t joined) {
+  Combination work = block;
+  work.rows = block.rows / joined;
+  work.cols = work.a.row_stride = work.b.row_stride = work.out.row_stride = block.cols * joined;
+  std::array<std::array<float, 2 * kWholeCols * kWholeCols>, 2> repeated;
+  for (int side = 0; side < 2; ++side) {
+    Operand& operand = side == 0 ? work.a : work.b;
+    if (!operand.factor_per_col) continue;
+    for (int64_t i = 0; i < joined; ++i) {
+      std::copy_n(operand.factors, block.cols, &repeated[side][i * block.cols]);
+    }
+    operand.factors = repeated[side].data();
+  }
+  CombineVectors(work);
+
+  const int64_t done = work.rows * work.cols;
+  work.rows = 1;
+  work.cols = block.rows * block.cols - done;
+  work.a.data = ElementAt(const_cast<void*>(work.a.data), work.a.dtype, done);
+  work.b.data = ElementAt(const_cast<void*>(work.b.data), work.b.dtype, done);
+  work.out.data = ElementAt(work.out.data, work.out.dtype, done);
+  if (work.cols > 0) CombineVectors(work);
+}
+
 }  // namespace
 
 void CombineBlock(const Combination& block) {
-  ActiveIsa() == Isa::kScalar ? reference::CombineBlock(block) : simd::CombineBlock(block);
+  if (ActiveIsa() == Isa::kScalar) return reference::CombineBlock(block);
+  const int64_t joined = RowsToJoin(block);
+  joined > 1 ? CombineJoined(block, joined) : CombineVectors(block);
 }
 
 void Combine(Formula formula, const Term& a, const Term& b, const Tensor& out,

@@ -52,9 +52,18 @@ void BinaryLoop(const BlockLoop::Block& block, const float* a_data, const float*
 }
 
 /// For the functions that gain from wider vectors.
-template <auto kFunction>
+template <auto kFunction, bool kReversed = false>
 void WideLoop(const float* in, int64_t count, float alpha, float beta, float* out) {
-  Vectorized([=] { UnaryLoop<kFunction>(in, count, alpha, beta, out); });
+  Vectorized([=] { UnaryLoop<kFunction, kReversed>(in, count, alpha, beta, out); });
+}
+
+template <auto kFunction>
+void WideBinaryLoop(const BlockLoop::Block& block, const float* a, const float* b, float* out) {
+  Vectorized([&block, a, b, out] { BinaryLoop<kFunction>(block, a, b, out); });
+}
+
+void ErfLoop(const float* in, int64_t count, float /*alpha*/, float /*beta*/, float* out) {
+  Vectorized([=] { ErfOfEach(in, count, out); });
 }
 
 struct Loops {
@@ -65,32 +74,35 @@ struct Loops {
 
 template <auto kFunction>
 constexpr Loops kLoopsOf{BinaryLoop<kFunction>, UnaryLoop<kFunction>, UnaryLoop<kFunction, true>};
+template <auto kFunction>
+constexpr Loops kWideLoopsOf{WideBinaryLoop<kFunction>, WideLoop<kFunction>,
+                             WideLoop<kFunction, true>};
 
 /// Nulls if there is no such function.
 Loops FindBinaryLoops(const std::string& name) {
   static const std::map<std::string, Loops> kLoops{
-      {"add", kLoopsOf<Apply<std::plus>>},
+      {"add", kWideLoopsOf<Apply<std::plus>>},
       {"and", kLoopsOf<Apply<std::logical_and>>},
       {"arctan2", kLoopsOf<RoundedOfTwo<std::atan2>>},
       {"copysign", kLoopsOf<RoundedOfTwo<std::copysign>>},
-      {"div", kLoopsOf<Apply<std::divides>>},
+      {"div", kWideLoopsOf<Apply<std::divides>>},
       {"equal", kLoopsOf<Apply<std::equal_to>>},
       {"floor_divide", kLoopsOf<FloorDivide>},
       {"fmod", kLoopsOf<RoundedOfTwo<std::fmod>>},
       {"greater", kLoopsOf<Apply<std::greater>>},
       {"greater_equal", kLoopsOf<Apply<std::greater_equal>>},
       {"hypot", kLoopsOf<RoundedOfTwo<std::hypot>>},
-      {"leaky", kLoopsOf<Leaky>},
+      {"leaky", kWideLoopsOf<Leaky>},
       {"less", kLoopsOf<Apply<std::less>>},
       {"less_equal", kLoopsOf<Apply<std::less_equal>>},
-      {"maximum", kLoopsOf<Maximum>},
-      {"minimum", kLoopsOf<Minimum>},
+      {"maximum", kWideLoopsOf<Maximum>},
+      {"minimum", kWideLoopsOf<Minimum>},
       {"mod", kLoopsOf<Modulo>},
-      {"mul", kLoopsOf<Apply<std::multiplies>>},
+      {"mul", kWideLoopsOf<Apply<std::multiplies>>},
       {"not_equal", kLoopsOf<Apply<std::not_equal_to>>},
       {"or", kLoopsOf<Apply<std::logical_or>>},
       {"power", kLoopsOf<Power>},
-      {"sub", kLoopsOf<Apply<std::minus>>},
+      {"sub", kWideLoopsOf<Apply<std::minus>>},
       {"xor", kLoopsOf<Xor>},
   };
   const auto found = kLoops.find(name);
@@ -110,11 +122,12 @@ Unary::Loop FindUnaryLoop(const std::string& name) {
       {"cbrt", UnaryLoop<Rounded<std::cbrt>>},
       {"ceil", WideLoop<Ceil>},
       {"clip", WideLoop<Clip>},
+      {"coarse_gelu", WideLoop<CoarseGelu>},
       {"cos", UnaryLoop<Rounded<std::cos>>},
       {"cosh", UnaryLoop<Rounded<std::cosh>>},
       {"degrees", UnaryLoop<Degrees>},
       {"elu", WideLoop<Elu>},
-      {"erf", WideLoop<Erf>},
+      {"erf", ErfLoop},
       {"exp", WideLoop<Exp>},
       {"expm1", UnaryLoop<Rounded<std::expm1>>},
       {"floor", WideLoop<Floor>},
@@ -125,7 +138,7 @@ Unary::Loop FindUnaryLoop(const std::string& name) {
       {"identity", UnaryLoop<Identity>},
       {"isfinite", UnaryLoop<IsFinite>},
       {"isinf", UnaryLoop<IsInfinite>},
-      {"isnan", UnaryLoop<IsNan>},
+      {"isnan", WideLoop<IsNan>},
       {"isneginf", UnaryLoop<IsMinusInfinity>},
       {"isposinf", UnaryLoop<IsPlusInfinity>},
       {"log", WideLoop<Log>},
@@ -192,6 +205,22 @@ void ApplyConverted(const Loop& loop, const Tensor& a, const Tensor& b, const Te
   });
 }
 
+void ScaleAndShiftRows(const BlockLoop::Block block, const Tensor& in, const Tensor& scale,
+                       const Tensor& shift, const Tensor& out) {
+  const std::array data{out.data<float>(), in.data<float>(), scale.data<float>(),
+                        shift.data<float>()};
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const auto line = [&](int array) {
+      return data[array] + block.at[array].offset + row * block.at[array].row_stride;
+    };
+    float* y = line(0);
+    const float* x = line(1);
+    const float* __restrict gain = line(2);
+    const float* __restrict offset = line(3);
+    for (int64_t col = 0; col < block.cols; ++col) y[col] = x[col] * gain[col] + offset[col];
+  }
+}
+
 }  // namespace
 
 Unary::Unary(std::string name, float alpha, float beta)
@@ -240,13 +269,17 @@ void ScaleAndShift(const Tensor& in, const Tensor& scale, const Tensor& shift, c
   BlockLoop(out.shape(), {out.strides(), BroadcastStrides(in, rank), BroadcastStrides(scale, rank),
                           BroadcastStrides(shift, rank)})
       .Run([&](BlockLoop::Block block) {
+        const auto& at = block.at;
+        if (at[1].col_stride == 1 && at[2].col_stride == 1 && at[3].col_stride == 1) {
+          return Vectorized([&] { ScaleAndShiftRows(block, in, scale, shift, out); });
+        }
         // The second loop finds the block in the cache.
-        BinaryLoop<Apply<std::multiplies>>(block, in.data<float>(), scale.data<float>(),
-                                           out.data<float>());
+        WideBinaryLoop<Apply<std::multiplies>>(block, in.data<float>(), scale.data<float>(),
+                                               out.data<float>());
         block.at[1] = block.at[0];
         block.at[2] = block.at[3];
-        BinaryLoop<Apply<std::plus>>(block, out.data<float>(), shift.data<float>(),
-                                     out.data<float>());
+        WideBinaryLoop<Apply<std::plus>>(block, out.data<float>(), shift.data<float>(),
+                                         out.data<float>());
       });
 }
 

@@ -1,9 +1,9 @@
 #include "kernel/epilogue.h"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
-#include "kernel/avx2/convolutions.h"
 #include "kernel/vectorized.h"
 
 namespace requant::kernel {
@@ -18,7 +18,7 @@ void Coarsen(const CoarseChannel& coarse, const SumBlock& block) {
   }
 }
 
-void ScaleByRows(const RowScaling& scaling, const SumBlock& block, const Sink& out) {
+void ScaleByRows(const RowScaling scaling, const SumBlock block, const Sink out) {
   const int32_t* weight_sums = scaling.weight_sums + block.first_col;
   const float* weight_scales = scaling.weight_scales + block.first_col;
   const float* bias = scaling.bias + block.first_col;
@@ -31,6 +31,19 @@ void ScaleByRows(const RowScaling& scaling, const SumBlock& block, const Sink& o
       const auto sum = static_cast<float>(sums[col] - zero_point * weight_sums[col]);
       values[col] = sum * (step * weight_scales[col]) + bias[col];
     }
+  }
+}
+
+void Store(const SumBlock block, const Sink out) {
+  constexpr int64_t kPiece = 16;  // With a constant size, a copy is no call.
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const int32_t* from = block.sums + row * block.stride;
+    int32_t* to = static_cast<int32_t*>(out.data) + row * out.row_stride;
+    int64_t col = 0;
+    for (; col + kPiece <= block.cols; col += kPiece) {
+      std::memcpy(to + col, from + col, kPiece * sizeof(int32_t));
+    }
+    if (col < block.cols) std::copy(from + col, from + block.cols, to + col);
   }
 }
 
@@ -51,6 +64,18 @@ void PrefetchRows(const SumBlock& block, const void* data, int64_t row_stride, D
   }
 }
 
+/// Closes the gaps between rows that fill no vector, so that CombineBlock can join them.
+int64_t CloseUp(const SumBlock& block) {
+  constexpr int64_t kLanes = 8;
+  if (block.cols >= kLanes || block.stride < kLanes) return block.stride;
+  for (int64_t row = 1; row < block.rows; ++row) {
+    std::array<int32_t, kLanes> sums;
+    std::memcpy(sums.data(), block.sums + row * block.stride, sizeof(sums));
+    std::memcpy(block.sums + row * block.cols, sums.data(), sizeof(sums));
+  }
+  return block.cols;
+}
+
 }  // namespace
 
 void Epilogue::Prefetch(const SumBlock& block) const {
@@ -67,14 +92,10 @@ void Epilogue::Finish(const SumBlock& block) const {
   target.data = static_cast<std::byte*>(out.data) + ByteOffset(block, out.row_stride, out.dtype);
   if (by_rows != nullptr) return Vectorized([&] { ScaleByRows(*by_rows, block, target); });
   if (factors == nullptr) {
-    for (int64_t row = 0; row < block.rows; ++row) {
-      std::memcpy(static_cast<int32_t*>(target.data) + row * out.row_stride,
-                  block.sums + row * block.stride, block.cols * sizeof(int32_t));
-    }
-    return;
+    return Vectorized([&] { Store(block, target); });
   }
 
-  const Operand sums{block.sums, DType::kInt32, block.stride, 0, factors + block.first_col,
+  const Operand sums{block.sums, DType::kInt32, CloseUp(block), 0, factors + block.first_col,
                      0,          true};
   Combination work{Formula::kScale, block.rows, block.cols, sums, {}, target};
   if (residual.data != nullptr) {
@@ -84,9 +105,6 @@ void Epilogue::Finish(const SumBlock& block) const {
                   ByteOffset(block, residual.row_stride, residual.dtype);
     if (residual.factor_per_col) work.b.factors += block.first_col;
   }
-#ifdef __x86_64__
-  if (ActiveIsa() >= Isa::kAvx2 && avx2::TryRoundSums(work)) return;
-#endif
   CombineBlock(work);
 }
 

@@ -50,6 +50,7 @@ struct Epilogue {
 
   /// Asks for the memory that Finish will need, so that it arrives while the sums are made.
   void Prefetch(const SumBlock& block) const;
+  /// May overwrite the block's sums, and what lies between its rows.
   void Finish(const SumBlock& block) const;
 };
 

@@ -83,6 +83,17 @@ inline float LogSigmoid(float x) { return -Softplus(-x); }
 inline float Mish(float x) { return x * Tanh(Softplus(x)); }
 inline float Swish(float x) { return x * Sigmoid(x); }
 inline float Gelu(float x) { return 0.5F * x * (1 + Erf(x * 0.707106781F)); }
+/// Within 0.0002. The normal distribution is a polynomial, fitted to be just past 0 and 1 at -4
+/// and 4.
+inline float CoarseGelu(float x) {
+  const float u = Clip(x, -4, 4);
+  const float s = u * u;
+  const float square = s * s;
+  const float series =
+      detail::Polynomial(square, 0.397888035F, 0.00877544098F, 4.80216477e-5F, 2.28470132e-8F) +
+      s * detail::Polynomial(square, -0.0645797327F, -0.000814651605F, -1.60194725e-6F);
+  return x * Clip(0.5F + u * series, 0, 1);
+}
 /// (1 + tanh(u)) / 2 is sigmoid(2u).
 inline float GeluByTanh(float x) { return x * Sigmoid(1.59576912F * (x + 0.044715F * x * x * x)); }
 inline float HardSwish(float x) { return x * (Clip(x + 3, 0, 6) / 6); }

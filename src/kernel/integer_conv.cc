@@ -11,8 +11,10 @@
 
 namespace requant::kernel {
 
-std::unique_ptr<IntegerConv> PackConv(Filter filter, [[maybe_unused]] const Window& sliding,
-                                      Isa isa) {
+std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa isa) {
+  if (isa != Isa::kScalar) {
+    if (auto thin = TryPackThinConv(filter, sliding, isa)) return thin;
+  }
 #ifdef __x86_64__
   if (isa >= Isa::kAvx2) {
     if (IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {

@@ -57,6 +57,9 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa 
 std::unique_ptr<IntegerConv> PackTransposedConv(const Filter& filter, const Window& window,
                                                 Isa isa);
 
+/// For a layer with at most 8 output channels whose windows overlap. Null for any other.
+std::unique_ptr<IntegerConv> TryPackThinConv(const Filter& filter, const Window& sliding, Isa isa);
+
 /// Such a layer has a kernel of its own, which needs no bound on its weights.
 inline bool IsDepthwise(int64_t groups, int64_t group_inputs, int64_t out_channels) {
   return groups > 1 && group_inputs == 1 && out_channels == groups;

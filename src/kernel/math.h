@@ -98,16 +98,47 @@ inline float Softplus(float x) {
   return std::max(x, 0.0F) + detail::LogOfRatio(e / (2 + e));
 }
 
-/// The Taylor series near 0, and formula 7.1.26 of Abramowitz and Stegun elsewhere.
-inline float Erf(float x) {
-  const float near = 1.12837917F * x *
-                     detail::Polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216,
-                                        -1.0F / 1320, 1.0F / 9360);
-  const float t = 1 / (1 + 0.3275911F * std::abs(x));
-  const float tail =
-      t * Exp(-x * x) *
-      detail::Polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+namespace detail {
+
+/// The Taylor series.
+inline float ErfNearZero(float x) {
+  return 1.12837917F * x *
+         Polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320,
+                    1.0F / 9360);
+}
+
+// Elsewhere formula 7.1.26 of Abramowitz and Stegun: 1 - t * e^(-x^2) * a polynomial of t.
+
+inline float ErfArgument(float x) { return 1 / (1 + 0.3275911F * std::abs(x)); }
+inline float ErfSeries(float t) {
+  return Polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+}
+inline float ChooseErf(float x, float near, float tail) {
   return std::abs(x) < 0.6F ? near : std::copysign(1 - tail, x);
+}
+
+}  // namespace detail
+
+inline float Erf(float x) {
+  const float t = detail::ErfArgument(x);
+  return detail::ChooseErf(x, detail::ErfNearZero(x), t * Exp(-x * x) * detail::ErfSeries(t));
+}
+
+/// The same bits in several short loops, whose rounds the processor can overlap.
+inline void ErfOfEach(const float* in, int64_t count, float* out) {
+  constexpr int64_t kChunk = 256;
+  float tails[kChunk];
+  for (; count > 0; count -= kChunk, in += kChunk, out += kChunk) {
+    const int64_t length = std::min(count, kChunk);
+    for (int64_t i = 0; i < length; ++i) tails[i] = Exp(-in[i] * in[i]);
+    for (int64_t i = 0; i < length; ++i) {
+      const float t = detail::ErfArgument(in[i]);
+      tails[i] = t * tails[i] * detail::ErfSeries(t);
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      out[i] = detail::ChooseErf(in[i], detail::ErfNearZero(in[i]), tails[i]);
+    }
+  }
 }
 
 }  // namespace requant::kernel

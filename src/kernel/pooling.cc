@@ -115,6 +115,7 @@ void PoolFloats(const Pooling& pooling, const Tensor& in, const Tensor& out) {
 
 void PoolCodes(const Pooling& pooling, const Tensor& in, const Encoding& in_encoding,
                const Tensor& out, const Encoding& out_encoding) {
+  if (TryMaxPoolCodes(pooling, in, out)) return;
   const ByteKernels& kernels = Bytes();
   const double ratio = double{StepOf(in_encoding)} / out_encoding.scale;
   ForEachCell(pooling, in.shape()[1], [&](const Cell& cell, int64_t offset, int64_t count) {

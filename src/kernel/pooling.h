@@ -27,4 +27,7 @@ void PoolFloats(const Pooling& pooling, const Tensor& in, const Tensor& out);
 void PoolCodes(const Pooling& pooling, const Tensor& in, const Encoding& in_encoding,
                const Tensor& out, const Encoding& out_encoding);
 
+/// PoolCodes' fast way. Returns false, with nothing done, for all but plain max pooling.
+bool TryMaxPoolCodes(const Pooling& pooling, const Tensor& in, const Tensor& out);
+
 }  // namespace requant::kernel

@@ -19,7 +19,11 @@ using detail::BitCast;
 
 constexpr float kLargestCode = 2047;
 constexpr int64_t kStepsPerSum = 256;  // 512 * 2047^2 < 2^31
-constexpr int64_t kBlockRows = 40;
+constexpr int64_t kBlockRows = 20;
+constexpr int64_t kBlockCols = 256;
+constexpr int64_t kLanes = 8;
+
+using Ints = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t)), aligned(4), may_alias));
 
 /// Sizes compare as these integers do, which lets a loop for the largest vectorize.
 int32_t SizeBits(float value) { return BitCast<int32_t>(value) & INT32_MAX; }
@@ -41,7 +45,7 @@ struct Room {
     Take(b_sizes, cols);
     Take(b_scales, cols);
     Take(b_inverses, cols);
-    Take(b_pairs, cols);
+
     Take(panels, cols * steps);
     Take(transposed, std::max(m, n) * k);
   }
@@ -62,7 +66,7 @@ struct Room {
   int32_t* b_sizes;
   float* b_scales;
   float* b_inverses;
-  uint32_t* b_pairs;
+
   uint32_t* panels;
   float* transposed;
 };
@@ -74,27 +78,50 @@ const float* RowMajor(FloatMatrix matrix, int64_t rows, int64_t cols, float* roo
   return room;
 }
 
-void RoundRows(const float* a, int64_t m, int64_t k, const Room& room) {
-  int32_t* const used = room.used_terms;
-  std::fill_n(used, room.steps * 2, 0);
-  for (int64_t row = 0; row < m; ++row, a += k) {
-    int32_t largest = 0;
-    for (int64_t term = 0; term < k; ++term) {
-      largest = std::max(largest, SizeBits(a[term]));
-      used[term] |= SizeBits(a[term]);
+/// Returns the largest of a row's size bits, and marks its terms that are not zero.
+int32_t MeasureRow(const float* row, int64_t k, int32_t* used) {
+  Ints lanes{};
+  int64_t term = 0;
+  for (; term + kLanes <= k; term += kLanes) {
+    const Ints sizes = *reinterpret_cast<const Ints*>(row + term) & INT32_MAX;
+    lanes = lanes > sizes ? lanes : sizes;
+    *reinterpret_cast<Ints*>(used + term) |= sizes;
+  }
+  int32_t largest = 0;
+  for (int64_t lane = 0; lane < kLanes; ++lane) largest = std::max(largest, lanes[lane]);
+  for (; term < k; ++term) {
+    largest = std::max(largest, SizeBits(row[term]));
+    used[term] |= SizeBits(row[term]);
+  }
+  return largest;
+}
+
+void RoundRows(const float* a, int64_t m, int64_t k, const Room room) {
+  std::fill_n(room.used_terms, room.steps * 2, 0);
+  // Each step is taken for several rows, so that none waits for the division just before it.
+  for (int64_t first = 0; first < m; first += kBlockRows) {
+    const int64_t rows = std::min(kBlockRows, m - first);
+    std::array<int32_t, kBlockRows> largest;
+    std::array<float, kBlockRows> inverses;
+    for (int64_t i = 0; i < rows; ++i)
+      largest[i] = MeasureRow(a + (first + i) * k, k, room.used_terms);
+    for (int64_t i = 0; i < rows; ++i) {
+      room.a_scales[first + i] = ScaleFor(largest[i]);
+      inverses[i] = 1 / room.a_scales[first + i];
     }
-    room.a_scales[row] = ScaleFor(largest);
-    const float inverse = 1 / room.a_scales[row];
-    int16_t* codes = room.a_codes + row * room.steps * 2;
-    codes[room.steps * 2 - 1] = 0;
-    for (int64_t term = 0; term < k; ++term) {
-      codes[term] = static_cast<int16_t>(CodeBits(a[term] * inverse));
+    for (int64_t i = 0; i < rows; ++i) {
+      const float* values = a + (first + i) * k;
+      int16_t* codes = room.a_codes + (first + i) * room.steps * 2;
+      codes[room.steps * 2 - 1] = 0;
+      for (int64_t term = 0; term < k; ++term) {
+        codes[term] = static_cast<int16_t>(CodeBits(values[term] * inverses[i]));
+      }
     }
   }
 }
 
-void RoundColumns(const float* b, int64_t k, int64_t n, const Room& room) {
-  int32_t* const sizes = room.b_sizes;
+void RoundColumns(const float* b, int64_t k, int64_t n, const Room room) {
+  int32_t* const __restrict sizes = room.b_sizes;
   std::fill_n(sizes, room.cols, 0);
   for (int64_t term = 0; term < k; ++term) {
     if (room.used_terms[term] == 0) continue;
@@ -105,26 +132,32 @@ void RoundColumns(const float* b, int64_t k, int64_t n, const Room& room) {
   float* const inverses = room.b_inverses;
   std::transform(sizes, sizes + room.cols, room.b_scales, ScaleFor);
   std::transform(room.b_scales, room.b_scales + n, inverses, [](float scale) { return 1 / scale; });
-  uint32_t* const pairs = room.b_pairs;
   for (int64_t step = 0; step < room.steps; ++step) {
-    std::fill_n(pairs, room.cols, 0);
-    for (int half = 0; half < 2; ++half) {
-      if (room.used_terms[2 * step + half] == 0) continue;
-      const float* values = b + (2 * step + half) * n;
-      for (int64_t col = 0; col < n; ++col) {
-        pairs[col] |= CodeBits(values[col] * inverses[col]) << (16 * half);
+    // A term that is unused or missing is masked, and any row stands in for it.
+    const uint32_t even_mask = room.used_terms[2 * step] != 0 ? UINT32_MAX : 0;
+    const uint32_t odd_mask = room.used_terms[2 * step + 1] != 0 ? UINT32_MAX : 0;
+    const float* even = b + 2 * step * n;
+    const float* odd = odd_mask != 0 ? even + n : even;
+    const auto pack = [&](int64_t first, auto cols) {
+      uint32_t* __restrict line = room.panels + first * room.steps + step * kPanelCols;
+      for (int64_t i = 0; i < cols; ++i) {
+        const float inverse = inverses[first + i];
+        line[i] = (CodeBits(even[first + i] * inverse) & even_mask) |
+                  (CodeBits(odd[first + i] * inverse) << 16 & odd_mask);
       }
+      std::fill(line + cols, line + kPanelCols, 0);
+    };
+    int64_t col = 0;
+    for (; col + kPanelCols <= n; col += kPanelCols) {
+      pack(col, std::integral_constant<int64_t, kPanelCols>());
     }
-    for (int64_t col = 0; col < room.cols; col += kPanelCols) {
-      std::memcpy(room.panels + col * room.steps + step * kPanelCols, pairs + col,
-                  kPanelCols * sizeof(uint32_t));
-    }
+    if (col < n) pack(col, n - col);
   }
 }
 
 void MultiplyPanel(const avx2::PanelProduct& product) {
 #ifdef __x86_64__
-  if (ActiveIsa() >= Isa::kAvx2) return avx2::MultiplyPanel(avx2::Dot::kWidened, product);
+  if (ActiveIsa() >= Isa::kAvx2) return avx2::MultiplyPanels(avx2::Dot::kWidened, product, 1);
 #endif
   const auto* panel = reinterpret_cast<const uint32_t*>(product.panel);
   for (int64_t row = 0; row < product.rows; ++row) {
@@ -141,34 +174,31 @@ void MultiplyPanel(const avx2::PanelProduct& product) {
   }
 }
 
-/// Some rows of one panel of c.
-void MultiplyBlock(const Room& room, int64_t first_row, int64_t rows, int64_t first_col, int64_t n,
+/// Some rows and columns of c.
+void MultiplyBlock(const Room room, int64_t first_row, int64_t rows, int64_t first_col, int64_t n,
                    float* c) {
   static constexpr std::array<int32_t, kPanelCols> kZeros{};
-  std::array<int32_t, kBlockRows * kPanelCols> sums;
-  std::array<float, kBlockRows * kPanelCols> totals;
+  const int64_t cols = std::min(kBlockCols, n - first_col);
+  const int64_t stride = RoundUp(cols, kPanelCols);
+  alignas(kAlignment) std::array<int32_t, kBlockRows * kBlockCols> sums;
   for (int64_t step = 0; step < room.steps; step += kStepsPerSum) {
-    MultiplyPanel(
-        {reinterpret_cast<uint8_t*>(room.a_codes + (first_row * room.steps + step) * 2),
-         room.steps * avx2::kStepBytes, rows,
-         reinterpret_cast<std::byte*>(room.panels + first_col * room.steps + step * kPanelCols),
-         std::min(kStepsPerSum, room.steps - step), kZeros.data(), sums.data(), kPanelCols});
-    for (int64_t i = 0; i < rows * kPanelCols; ++i) {
-      totals[i] = static_cast<float>(sums[i]) + (step > 0 ? totals[i] : 0);
+    const int64_t steps = std::min(kStepsPerSum, room.steps - step);
+    for (int64_t col = 0; col < cols; col += kPanelCols) {
+      const uint32_t* panel = room.panels + (first_col + col) * room.steps + step * kPanelCols;
+      MultiplyPanel({reinterpret_cast<uint8_t*>(room.a_codes + (first_row * room.steps + step) * 2),
+                     room.steps * avx2::kStepBytes, rows, reinterpret_cast<const std::byte*>(panel),
+                     steps, kZeros.data(), &sums[col], stride});
     }
-  }
-  std::array<float, kPanelCols> b_scales;
-  std::copy_n(room.b_scales + first_col, kPanelCols, b_scales.begin());
-  for (int64_t row = 0; row < rows; ++row) {
-    const float a_scale = room.a_scales[first_row + row];
-    float* values = &totals[row * kPanelCols];
-    for (int64_t col = 0; col < kPanelCols; ++col) values[col] *= a_scale * b_scales[col];
-    float* out = c + (first_row + row) * n + first_col;
-    // With a constant size, the copy is two vector stores.
-    if (first_col + kPanelCols <= n) {
-      std::memcpy(out, values, kPanelCols * sizeof(float));
-    } else {
-      std::copy_n(values, n - first_col, out);
+    const bool is_last = step + steps == room.steps;
+    const float* __restrict b_scales = room.b_scales + first_col;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float a_scale = room.a_scales[first_row + row];
+      const int32_t* line = &sums[row * stride];
+      float* __restrict out = c + (first_row + row) * n + first_col;
+      for (int64_t col = 0; col < cols; ++col) {
+        const float total = static_cast<float>(line[col]) + (step > 0 ? out[col] : -0.0F);
+        out[col] = is_last ? total * (a_scale * b_scales[col]) : total;
+      }
     }
   }
 }
@@ -187,7 +217,7 @@ void RowProduct::Run(FloatMatrix a, FloatMatrix b, float* c, std::byte* scratch)
   Vectorized([&] {
     RoundColumns(right, k_, n_, room);
     for (int64_t row = 0; row < m_; row += kBlockRows) {
-      for (int64_t col = 0; col < n_; col += kPanelCols) {
+      for (int64_t col = 0; col < n_; col += kBlockCols) {
         MultiplyBlock(room, row, std::min(kBlockRows, m_ - row), col, n_, c);
       }
     }

@@ -47,6 +47,26 @@ TEST(Tensor, RefusesAbsurdSizesAndWrongTypes) {
   EXPECT_THAT(ErrorOf([] { Floats({1}).data<int8_t>(); }), Mentions("float32", "int8"));
 }
 
+template <class T>
+void ExpectTransposed(int64_t channels, int64_t pixels) {
+  std::vector<T> values(channels * pixels);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(i % 251);
+  const Tensor last = Tensor({1, channels, pixels}, values).As(Layout::kChannelsLast);
+  for (int64_t i = 0; i < channels * pixels; ++i) {
+    ASSERT_EQ(last.data<T>()[i], values[i % channels * pixels + i / channels]);
+  }
+}
+
+TEST(Copy, TransposesElementsOfSeveralSizes) {
+  for (const int64_t channels : {2, 3, 4, 16, 19}) {
+    for (const int64_t pixels : {3, 16, 37}) {
+      ExpectTransposed<uint8_t>(channels, pixels);
+      ExpectTransposed<float>(channels, pixels);
+      ExpectTransposed<int64_t>(channels, pixels);
+    }
+  }
+}
+
 TEST(Copy, BroadcastsAcrossBlocksAndLayouts) {
   const Tensor row = Evenly(0, 19999, 20000);
   const Tensor out(DType::kFloat32, {2, 3, 20000}, Layout::kChannelsLast);

@@ -50,8 +50,8 @@ TEST_P(CombineFormula, VectorsGiveThePlainKernelsBits) {
   const Formula formula = GetParam();
   for (unsigned seed = 0; seed < 300; ++seed) {
     Random random(seed);
-    const Shape shape{random.Int(1, 2), random.Pick<int64_t>({1, 3, 8, 33}),
-                      random.Pick<int64_t>({1, 7, 32, 75})};
+    const Shape shape{random.Int(1, 2), random.Pick<int64_t>({1, 3, 8, 10, 33}),
+                      random.Pick<int64_t>({1, 7, 32, 75, 150})};
     const auto code_type = [&] {
       return random.Pick({DType::kUint8, DType::kInt8, DType::kInt32});
     };

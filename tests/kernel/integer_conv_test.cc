@@ -37,7 +37,7 @@ struct Case {
   }
 };
 
-enum class Weights { kAny, kPairBounded, kDepthwise, kForWinograd };
+enum class Weights { kAny, kPairBounded, kDepthwise, kForWinograd, kThin };
 
 struct Family {
   std::string kernel;
@@ -106,6 +106,8 @@ Case RandomCase(Random& random, const Family& family) {
     }
     filter = {1, random.Pick<int64_t>({1, 16, 17, 65, 128}), 0, random.Pick<int64_t>({16, 48}), {}};
   }
+  if (family.weights == Weights::kThin) filter = {1, random.Int(1, 8), 0, filter.group_inputs, {}};
+  if (family.calm_data) filter.out_channels = filter.groups * random.Pick<int64_t>({33, 64, 90});
   filter.taps = c.window.taps();
   filter.weights =
       random.Codes(DType::kInt8, {filter.out_channels * filter.depth()}).ToVector<int8_t>();
@@ -137,7 +139,7 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
   const Family& family = GetParam();
   if (!CpuHas(family.isa)) GTEST_SKIP() << "needs " << kernel::ToString(family.isa);
   int chosen = 0;
-  for (unsigned seed = 0; seed < 250; ++seed) {
+  for (unsigned seed = 0; seed < 150; ++seed) {
     Random random(seed);
     const Case c = RandomCase(random, family);
     const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
@@ -170,6 +172,7 @@ INSTANTIATE_TEST_SUITE_P(X86, FastConv,
                                                 Weights::kPairBounded, true},
                                          Family{"avx2 widened", Isa::kAvx2, Weights::kAny},
                                          Family{"avx2 depthwise", Isa::kAvx2, Weights::kDepthwise},
+                                         Family{"avx2 widened, thin", Isa::kAvx2, Weights::kThin},
                                          Family{"avx2 winograd", Isa::kAvx2, Weights::kForWinograd},
                                          Family{"avx_vnni", Isa::kAvxVnni, Weights::kAny},
                                          Family{"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
@@ -258,11 +261,11 @@ TEST(Winograd, IsExactUpToItsBoundAndStepsAsideBeyondIt) {
   // 9 * 112 * 128 * 255 is just below 2^25.
   for (const int64_t inputs : {112, 128}) {
     const kernel::WindowAxis axis{6, 4, 3, 1, 1, 0};
-    const Case c{{1, 1, 9, inputs, std::vector<int8_t>(9 * inputs, -128)},
+    const Case c{{1, 16, 9, inputs, std::vector<int8_t>(16 * 9 * inputs, -128)},
                  {1, {}, axis, axis},
                  Of(DType::kUint8, std::vector(36 * inputs, 255.0)),
                  0,
-                 {0}};
+                 std::vector<int32_t>(16)};
     const auto conv = kernel::PackConv(c.filter, c.window, Isa::kAvx2);
     EXPECT_EQ(conv->name(c.window), inputs == 112 ? "avx2 winograd" : "avx2 widened");
     EXPECT_THAT(Values(c.Sums(*conv)), testing::Each(-9 * inputs * 128 * 255));

@@ -22,6 +22,23 @@ double LargestRelativeError(float (*ours)(float), const Exact& exact, double fir
   return largest;
 }
 
+TEST(Math, ErfOfManyGivesTheBitsOfEach) {
+  const std::vector<float> values = Evenly(-12, 12, 1001).ToVector<float>();
+  std::vector<float> results = values;
+  kernel::Unary("erf").Apply(results.data(), 1001, results.data());
+  for (size_t i = 0; i < values.size(); ++i) ASSERT_EQ(results[i], kernel::Erf(values[i]));
+}
+
+TEST(Math, CoarseGeluKeepsItsBoundEverywhere) {
+  for (const double reach : {6.0, 1e30}) {
+    for (const float x : Evenly(-reach, reach, 20001).ToVector<float>()) {
+      float coarse = 0;
+      kernel::Unary("coarse_gelu").Apply(&x, 1, &coarse);
+      ASSERT_NEAR(coarse, 0.5 * x * (1 + std::erf(x / std::sqrt(2.0))), 2e-4) << x;
+    }
+  }
+}
+
 TEST(Math, IsWithinAFewUlps) {
   constexpr double kBound = 6 * FLT_EPSILON;
   for (const double reach : {1e-3, 1.0, 5.0, 85.0}) {

@@ -31,7 +31,7 @@ std::unique_ptr<IntegerConv> AddWinograd(const Filter& filter, const Window& sli
 /// For one input and one output channel a group.
 std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter);
 
-/// The part of the epilogue that most layers need: int32 sums with a factor for each column,
+/// The CombineBlock that most layers end in: int32 sums with a factor for each column,
 /// perhaps plus a residual, to 8-bit codes. Returns false for any other block.
 bool TryRoundSums(const Combination& block);
 

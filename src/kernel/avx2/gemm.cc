@@ -83,14 +83,51 @@ constexpr std::array kByHeight{MultiplyTiles<kDot, 1>, MultiplyTiles<kDot, 2>,
                                MultiplyTiles<kDot, 3>, MultiplyTiles<kDot, 4>,
                                MultiplyTiles<kDot, kTileRows>};
 
+/// One row is too little work for a call, and its sums too few to keep the multipliers busy.
+template <Dot kDot>
+REQUANT_AVX2 void MultiplyOneRow(const PanelProduct product, int64_t panel_pairs) {
+  const auto* start = reinterpret_cast<const __m256i*>(product.start);
+  const auto* weights = reinterpret_cast<const __m256i*>(product.panel);
+  auto* out = reinterpret_cast<__m256i*>(product.sums);
+  const int64_t panel = 2 * product.steps;
+  for (; panel_pairs > 0; --panel_pairs, start += 4, out += 4, weights += panel) {
+    RowSums first{_mm256_loadu_si256(start), _mm256_loadu_si256(start + 1)};
+    RowSums second{_mm256_loadu_si256(start + 2), _mm256_loadu_si256(start + 3)};
+    for (int64_t step = 0; step < product.steps; ++step, weights += 2) {
+      const uint8_t* data = product.data + step * kStepBytes;
+      Accumulate<kDot>(data, weights[0], weights[1], first);
+      Accumulate<kDot>(data, weights[panel], weights[panel + 1], second);
+    }
+    _mm256_storeu_si256(out, first.left);
+    _mm256_storeu_si256(out + 1, first.right);
+    _mm256_storeu_si256(out + 2, second.left);
+    _mm256_storeu_si256(out + 3, second.right);
+  }
+}
+
+template <Dot kDot>
+void Multiply(PanelProduct product, int64_t panels) {
+  while (panels > 0) {
+    const int64_t count = product.rows == 1 && panels > 1 ? panels / 2 * 2 : 1;
+    if (count > 1) {
+      MultiplyOneRow<kDot>(product, count / 2);
+    } else {
+      NextPanel next_panel(product, kTileRows, 1);
+      ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
+        kByHeight<kDot>[run.height - 1](product, run, next_panel);
+      });
+    }
+    product.SkipPanels(count);
+    panels -= count;
+  }
+}
+
 }  // namespace
 
-void MultiplyPanel(Dot dot, const PanelProduct& product) {
-  const auto& by_height = dot == Dot::kPairs ? kByHeight<Dot::kPairs> : kByHeight<Dot::kWidened>;
-  NextPanel next_panel(product, kTileRows, 1);
-  ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
-    by_height[run.height - 1](product, run, next_panel);
-  });
+void MultiplyPanels(Dot dot, const PanelProduct& product, int64_t panels) {
+  if (dot == Dot::kPairs) return Multiply<Dot::kPairs>(product, panels);
+  if (dot == Dot::kWidened) return Multiply<Dot::kWidened>(product, panels);
+  MultiplyVnniPanels(dot, product, panels);
 }
 
 }  // namespace requant::kernel::avx2

@@ -10,6 +10,7 @@
 // Missing channels and the end of the last step are zeros. Data stays in plain rows, of which the
 // kernel spreads four bytes over a vector at each step. A tile is the sums that stay in registers.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -36,13 +37,31 @@ struct PanelProduct {
   const int32_t* start;  ///< One for each column.
   int32_t* sums;
   int64_t sums_stride;
+
+  void SkipPanels(int64_t count) {
+    panel += count * steps * kLineBytes;
+    start += count * kPanelCols;
+    sums += count * kPanelCols;
+  }
 };
 
-/// For Dot::kPairs and Dot::kWidened.
-void MultiplyPanel(Dot dot, const PanelProduct& product);
+/// The panels follow one another, as do their starts and sums.
+void MultiplyPanels(Dot dot, const PanelProduct& product, int64_t panels);
+/// Its part for the VNNI kinds.
 
-/// For the VNNI kinds, with up to a block's panels, which follow one another.
 void MultiplyVnniPanels(Dot dot, const PanelProduct& product, int64_t panels);
+
+/// Where sums of products with raw codes start, and zeros up to a whole panel. A start may wrap
+/// around, and the products undo that.
+REQUANT_AVX2 inline void StartSums(const int32_t* bias, int32_t unsigned_zero_point,
+                                   const int32_t* weight_sums, int64_t cols,
+                                   int32_t* __restrict start) {
+  if (cols % kPanelCols != 0) std::fill_n(start + cols / kPanelCols * kPanelCols, kPanelCols, 0);
+  for (int64_t col = 0; col < cols; ++col) {
+    start[col] = static_cast<int32_t>(bias[col] - static_cast<uint32_t>(unsigned_zero_point) *
+                                                      weight_sums[col]);
+  }
+}
 
 /// `count` tiles of `height` rows each.
 struct TileRun {

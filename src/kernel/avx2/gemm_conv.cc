@@ -17,11 +17,16 @@
 namespace requant::kernel::avx2 {
 namespace {
 
+constexpr int64_t kFewRows = 8;
+constexpr int64_t kWideCols = kBlockRows * kBlockCols / kFewRows;
+
 /// How the output is cut into tasks.
 struct Schedule {
   int64_t block_rows;
   int64_t row_blocks;
   int64_t col_parts;
+  int64_t block_cols;
+  bool tries_short_sums;
 };
 
 /// The data of one block of output pixels, ready for any panel.
@@ -55,7 +60,8 @@ class GemmConv final : public IntegerConv {
 
   std::string name(const Window& window) const override {
     if (dot_ == Dot::kWidened) return "avx2 widened";
-    if (dot_ == Dot::kPairs) return ShortSumsPay(Plan(window)) ? "avx2 short sums" : "avx2 pairs";
+    if (dot_ == Dot::kPairs)
+      return Plan(window).tries_short_sums ? "avx2 short sums" : "avx2 pairs";
     return dot_ == Dot::kVnni256 || dot_ == Dot::kEmulatedVnni256 ? "avx_vnni" : "avx512_vnni";
   }
 
@@ -68,11 +74,15 @@ class GemmConv final : public IntegerConv {
     if (window.out_pixels() == 0) return;
     const Schedule schedule = Plan(window);
     const int64_t part_cols = CeilDiv(group_panels_, schedule.col_parts) * kPanelCols;
-    const int64_t col_blocks = CeilDiv(part_cols, kBlockCols);
+    const int64_t col_blocks = CeilDiv(part_cols, schedule.block_cols);
     const int64_t strips = schedule.col_parts * schedule.row_blocks * groups_;
     // Vector products are many times as fast as the elementwise work that GrainFor assumes.
     const int64_t task_work =
-        schedule.block_rows * std::min(part_cols, kBlockCols) * (depth_ + 32) / 16;
+        schedule.block_rows * std::min(part_cols, schedule.block_cols) * (depth_ + 32) / 16;
+    // The processor foresees short rows by itself, and a small output is in the cache.
+    const int64_t row_bytes =
+        epilogue.out.row_stride * static_cast<int64_t>(SizeOf(epilogue.out.dtype));
+    const bool prefetches = row_bytes > 128 && row_bytes * window.out_pixels() > 128 * 1024;
     ShareTasks(strips * col_blocks, GrainFor(task_work), [&](int worker) {
       std::byte* room = scratch + worker * WorkerBytes(schedule);
       // The tasks of a strip have the same data, which a worker gathers once.
@@ -81,19 +91,27 @@ class GemmConv final : public IntegerConv {
         const int64_t group = strip % groups_;
         const int64_t first_row = strip / groups_ % schedule.row_blocks * schedule.block_rows;
         const int64_t part_col = strip / groups_ / schedule.row_blocks * part_cols;
-        const int64_t col = part_col + task % col_blocks * kBlockCols;
+        const int64_t col = part_col + task % col_blocks * schedule.block_cols;
         const int64_t cols =
-            std::min({kBlockCols, part_col + part_cols - col, group_outputs_ - col});
+            std::min({schedule.block_cols, part_col + part_cols - col, group_outputs_ - col});
         if (cols <= 0) return;
         if (std::exchange(ready.index, strip) != strip) {
           const int64_t rows = std::min(schedule.block_rows, window.out_pixels() - first_row);
           ready.product =
               DataRows(window, input, group, first_row, rows, reinterpret_cast<uint8_t*>(room));
-          if (ShortSumsPay(schedule)) {
+          ready.product.sums_stride = schedule.block_cols;
+          if (schedule.tries_short_sums) {
             ready.short_sums.emplace(ready.product, room + PatchBytes(schedule));
           }
         }
-        MultiplyBlock(ready, input, epilogue, group, first_row, col, cols);
+        const SumBlock block{nullptr,
+                             schedule.block_cols,
+                             first_row,
+                             ready.product.rows,
+                             group * group_outputs_ + col,
+                             cols};
+        if (prefetches) epilogue.Prefetch(block);
+        MultiplyBlock(ready, input, epilogue, PanelIndex(group, col), block);
       };
     });
   }
@@ -110,19 +128,13 @@ class GemmConv final : public IntegerConv {
     return (schedule.block_rows + 1) * patch_stride();
   }
   size_t WorkerBytes(const Schedule& schedule) const {
-    return PatchBytes(schedule) + (ShortSumsPay(schedule) ? ShortSums::BytesFor(steps_) : 0);
+    return PatchBytes(schedule) + (schedule.tries_short_sums ? ShortSums::BytesFor(steps_) : 0);
   }
   int64_t PanelIndex(int64_t group, int64_t col) const {
     return group * group_panels_ + col / kPanelCols;
   }
   std::byte* PanelOf(int64_t group, int64_t col) const {
     return panels_.get() + PanelIndex(group, col) * panel_bytes();
-  }
-
-  /// Measuring the data needs enough columns to repay it, and comparing needs enough rows.
-  bool ShortSumsPay(const Schedule& schedule) const {
-    return dot_ == Dot::kPairs && steps_ >= kShortSpan && schedule.block_rows >= 8 &&
-           group_panels_ >= 2 * schedule.col_parts;
   }
 
   template <class Packed>
@@ -146,7 +158,14 @@ class GemmConv final : public IntegerConv {
     const int64_t col_parts = group_outputs_ > pixels ? std::min(workers, group_panels_) : 1;
     const int64_t blocks = RoundUp(CeilDiv(pixels, kBlockRows), CeilDiv(workers, col_parts));
     const int64_t block_rows = CeilDiv(pixels, blocks);
-    return {block_rows, CeilDiv(pixels, block_rows), col_parts};
+    // A few rows are taken through many columns at once, or else the work around them would
+    // dominate.
+    const bool few_rows = block_rows < kFewRows;
+    // Measuring the data needs enough columns to repay it, and comparing needs enough of the rest.
+    const bool tries_short_sums =
+        dot_ == Dot::kPairs && !few_rows && steps_ > kLongSpan && group_panels_ >= 2 * col_parts;
+    return {block_rows, CeilDiv(pixels, block_rows), col_parts, few_rows ? kWideCols : kBlockCols,
+            tries_short_sums};
   }
 
   /// Whether the input already is the rows that the kernel reads.
@@ -165,7 +184,7 @@ class GemmConv final : public IntegerConv {
     const PatchSource source{static_cast<const uint8_t*>(input.data), groups_ * group_inputs_,
                              group * group_inputs_, group_inputs_,
                              static_cast<uint8_t>(input.zero_point)};
-    PanelProduct product{room, patch_stride(), rows, nullptr, steps_, nullptr, nullptr, kBlockCols};
+    PanelProduct product{room, patch_stride(), rows, nullptr, steps_, nullptr, nullptr, 0};
     if (ReadsInPlace(window, input)) {
       product.data = source.data + first_row * source.channels + source.first_channel;
       product.data_stride = source.channels;
@@ -192,35 +211,25 @@ class GemmConv final : public IntegerConv {
   }
 
   void MultiplyBlock(const Strip& strip, const ConvInput& input, const Epilogue& epilogue,
-                     int64_t group, int64_t first_row, int64_t first_col, int64_t cols) const {
-    const int64_t first_channel = group * group_outputs_ + first_col;
-    const int32_t zero_point = input.zero_point + UnsignedOffset(input.dtype);
-    alignas(kAlignment) std::array<int32_t, kBlockCols> start{};
-    for (int64_t col = 0; col < cols; ++col) {
-      const int64_t channel = first_channel + col;
-      start[col] = StartOfSum(epilogue.bias[channel], zero_point, weight_sums_[channel]);
-    }
+                     int64_t first_panel, SumBlock block) const {
+    const int32_t* weight_sums = &weight_sums_[block.first_col];
+    const int64_t panels = CeilDiv(block.cols, kPanelCols);
+    alignas(kAlignment) std::array<int32_t, kWideCols> start;
+    StartSums(epilogue.bias + block.first_col, input.zero_point + UnsignedOffset(input.dtype),
+              weight_sums, block.cols, start.data());
     alignas(kAlignment) std::array<int32_t, kBlockRows * kBlockCols> sums;
     PanelProduct product = strip.product;
-    const bool by_panel = dot_ == Dot::kPairs || dot_ == Dot::kWidened;
-    const int64_t width = by_panel ? kPanelCols : kBlockCols;
-    for (int64_t col = 0; col < cols; col += width) {
-      const int64_t row = product.rows * col / cols;
-      const int64_t end_row = product.rows * std::min(col + width, cols) / cols;
-      epilogue.Prefetch({nullptr, 0, first_row + row, end_row - row, first_channel, cols});
-      product.panel = PanelOf(group, first_col + col);
-      product.start = &start[col];
-      product.sums = &sums[col];
-      const int64_t first_span = PanelIndex(group, first_col + col) * CeilDiv(steps_, kLongSpan);
-      if (!by_panel) {
-        MultiplyVnniPanels(dot_, product, CeilDiv(cols, kPanelCols));
-      } else if (!strip.short_sums ||
-                 !strip.short_sums->TryMultiply(product, &limits_[first_span],
-                                                &weight_sums_[first_channel + col])) {
-        MultiplyPanel(dot_, product);
+    product.panel = panels_.get() + first_panel * panel_bytes();
+    product.start = start.data();
+    product.sums = block.sums = sums.data();
+    if (!strip.short_sums) MultiplyPanels(dot_, product, panels);
+    for (int64_t i = 0; strip.short_sums && i < panels; ++i, product.SkipPanels(1)) {
+      const SpanLimits* limits = &limits_[(first_panel + i) * CeilDiv(steps_, kLongSpan)];
+      if (!strip.short_sums->TryMultiply(product, limits, weight_sums + i * kPanelCols)) {
+        MultiplyPanels(dot_, product, 1);
       }
     }
-    epilogue.Finish({sums.data(), kBlockCols, first_row, product.rows, first_channel, cols});
+    epilogue.Finish(block);
   }
 
   Dot dot_;

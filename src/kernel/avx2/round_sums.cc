@@ -125,12 +125,16 @@ void RoundBlock(const Combination& block) {
 }  // namespace
 
 bool TryRoundSums(const Combination& block) {
+  const bool are_sums = block.a.dtype == DType::kInt32 && block.a.zero_point == 0 &&
+                        block.a.factor_per_col && block.a.factor_row_stride == 0;
+  const bool scales_or_adds = block.formula == Formula::kScale ||
+                              (block.formula == Formula::kAdd && block.b.factor_row_stride == 0);
   const bool overlaps = block.cols % (4 * kLanes) != 0;
-  if (SizeOf(block.out.dtype) != 1 || block.cols < kLanes ||
+  if (!are_sums || !scales_or_adds || SizeOf(block.out.dtype) != 1 || block.cols < kLanes ||
       (overlaps && (block.rows < 4 || block.b.data == block.out.data))) {
     return false;
   }
-  if (block.b.data == nullptr) {
+  if (block.formula == Formula::kScale) {
     RoundBlock<Residual::kNone>(block);
   } else if (block.b.dtype == DType::kInt32) {
     if (block.b.zero_point != 0) return false;

@@ -104,28 +104,26 @@ void MultiplyRun(const PanelProduct& product, const TileRun& run) {
 
 /// Tiles of kPanels, and then narrower ones for the rest.
 template <class Vnni, int kPanels = Vnni::kTilePanels>
-void MultiplyPanels(PanelProduct product, int64_t panels) {
+void Multiply(PanelProduct product, int64_t panels) {
   for (; panels >= kPanels; panels -= kPanels) {
     ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
       MultiplyRun<Vnni, kTileRows, kPanels>(product, run);
     });
-    product.panel += kPanels * product.steps * kLineBytes;
-    product.start += kPanels * kPanelCols;
-    product.sums += kPanels * kPanelCols;
+    product.SkipPanels(kPanels);
   }
-  if constexpr (kPanels > 1) MultiplyPanels<Vnni, kPanels / 2>(product, panels);
+  if constexpr (kPanels > 1) Multiply<Vnni, kPanels / 2>(product, panels);
 }
 
 // Flattening compiles the templates for the instruction set of these two.
 
 REQUANT_AVX_VNNI __attribute__((flatten)) void Multiply256(const PanelProduct& product,
                                                            int64_t panels) {
-  MultiplyPanels<Vnni256>(product, panels);
+  Multiply<Vnni256>(product, panels);
 }
 
 REQUANT_AVX512_VNNI __attribute__((flatten)) void Multiply512(const PanelProduct& product,
                                                               int64_t panels) {
-  MultiplyPanels<Vnni512>(product, panels);
+  Multiply<Vnni512>(product, panels);
 }
 
 }  // namespace
@@ -133,8 +131,8 @@ REQUANT_AVX512_VNNI __attribute__((flatten)) void Multiply512(const PanelProduct
 void MultiplyVnniPanels(Dot dot, const PanelProduct& product, int64_t panels) {
   if (dot == Dot::kVnni256) return Multiply256(product, panels);
   if (dot == Dot::kVnni512) return Multiply512(product, panels);
-  dot == Dot::kEmulatedVnni256 ? MultiplyPanels<Emulated<Vnni256>>(product, panels)
-                               : MultiplyPanels<Emulated<Vnni512>>(product, panels);
+  dot == Dot::kEmulatedVnni256 ? Multiply<Emulated<Vnni256>>(product, panels)
+                               : Multiply<Emulated<Vnni512>>(product, panels);
 }
 
 }  // namespace requant::kernel::avx2

@@ -269,10 +269,11 @@ class Winograd final : public IntegerConv {
     std::copy_n(epilogue.bias + first_col, cols, bias.begin());
     for (int64_t col = 0; col < cols; col += kPanelCols) {
       for (int64_t point = 0; point < kPoints; ++point) {
-        MultiplyPanel(Dot::kWidened,
-                      {reinterpret_cast<const uint8_t*>(block.data() + point * point_stride()),
-                       2 * inputs_, block.tiles, PanelOf(first_col + col, point), steps(),
-                       kZeros.data(), block.products() + point * kPointSums, kPanelCols});
+        MultiplyPanels(Dot::kWidened,
+                       {reinterpret_cast<const uint8_t*>(block.data() + point * point_stride()),
+                        2 * inputs_, block.tiles, PanelOf(first_col + col, point), steps(),
+                        kZeros.data(), block.products() + point * kPointSums, kPanelCols},
+                       1);
       }
       for (int64_t tile = 0; tile < block.tiles; ++tile) {
         FinishTile(block.products() + tile * kPanelCols, &bias[col],

@@ -2,6 +2,8 @@
 
 #include "kernel/bytes.h"
 
+#include <optional>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/simd/bytes.cc"
 #include <hwy/foreach_target.h>
@@ -115,9 +117,33 @@ void SumCodes(const void* in, DType dtype, int32_t zero_point, const Footprint& 
                                                             out);
 }
 
+/// For at least four vectors. Nothing if a value is not finite.
+std::optional<Range> ExtremesIfFinite(const float* in, int64_t count) {
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  auto least = hn::LoadU(d, in);
+  auto most = least;
+  auto total = hn::Zero(d);
+  for (int64_t next = 0; next < count; next += 4 * lanes) {
+    const float* values = in + std::min(next, count - 4 * lanes);
+    const auto a = hn::LoadU(d, values);
+    const auto b = hn::LoadU(d, values + lanes);
+    const auto c = hn::LoadU(d, values + 2 * lanes);
+    const auto e = hn::LoadU(d, values + 3 * lanes);
+    least = hn::Min(least, hn::Min(hn::Min(a, b), hn::Min(c, e)));
+    most = hn::Max(most, hn::Max(hn::Max(a, b), hn::Max(c, e)));
+    total = hn::Add(total, hn::Add(hn::Add(a, b), hn::Add(c, e)));
+  }
+  if (!hn::AllTrue(d, hn::IsFinite(total))) return std::nullopt;
+  return Range{hn::GetLane(hn::MinOfLanes(d, least)), hn::GetLane(hn::MaxOfLanes(d, most))};
+}
+
 Range FiniteExtremes(const float* in, int64_t count) {
   const hn::ScalableTag<float> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  if (count >= 4 * lanes) {
+    if (const std::optional<Range> extremes = ExtremesIfFinite(in, count)) return *extremes;
+  }
   const auto above_all = hn::Set(d, INFINITY);
   const auto below_all = hn::Set(d, -INFINITY);
   auto least = above_all;

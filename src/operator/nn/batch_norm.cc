@@ -54,6 +54,38 @@ void BatchNorm(const OpCall& call) {
   kernel::ScaleAndShift(call.in[kData], affine.scale, affine.shift, call.out[0]);
 }
 
+/// Works its scales and shifts out once.
+class PreparedBatchNorm final : public PreparedOp {
+ public:
+  PreparedBatchNorm(const Node& node, const std::vector<Tensor>& in)
+      : scale_(DType::kFloat32, in[kBeta].shape()), shift_(DType::kFloat32, in[kBeta].shape()) {
+    BatchNormAsAffine(node, in, scale_.data<float>(), shift_.data<float>());
+  }
+
+  bool Absorbs(int /*input*/) const override { return false; }
+
+  Step Bind(const OpCall& call) const override {
+    const Shape shape = ParameterShape(call.node, call.in[kData].shape());
+    return {[scale = scale_.Reshaped(shape), shift = shift_.Reshaped(shape)](const OpCall& now) {
+              kernel::ScaleAndShift(now.in[kData], scale, shift, now.out[0]);
+            },
+            0, "", 0};
+  }
+
+ private:
+  Tensor scale_;
+  Tensor shift_;
+};
+
+std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
+  // Parameters that do not fit are left for inference to report.
+  const bool fit = std::all_of(in.begin() + kGamma, in.end(), [&](const Tensor& parameter) {
+    return parameter.has_data() && parameter.dtype() == DType::kFloat32 &&
+           parameter.shape() == in[kBeta].shape();
+  });
+  return fit ? std::make_unique<PreparedBatchNorm>(node, in) : nullptr;
+}
+
 void QuantizedBatchNorm(const OpCall& call) {
   const Quantized in = Quantized::In(call, kData, kRange);
   ScratchPieces scratch(call.scratch);
@@ -110,6 +142,8 @@ REQUANT_REGISTER_OP(BatchNorm)
     .set_attr<FInferType>(FloatTypes)
     .set_attr<FResourceRequest>(Affine::Bytes)
     .set_attr<FCompute>(BatchNorm)
+    .set_attr<FPrepare>(Prepare)
+
     .set_attr<FFollowsLayout>(true)
     .set_attr<FInPlace>(FirstInput)
     .family(QuantizedAs("_contrib_quantized_batch_norm"));

@@ -120,6 +120,7 @@ const std::map<std::string, UnaryWriter> kUnary{
     {"exp", Plain("Exp")},
     {"expm1", ExpMinusOne},
     {"floor", Plain("Floor")},
+    {"coarse_gelu", Gelu},
     {"gelu", Gelu},
     {"gelu_tanh", GeluByTanh},
     {"hard_sigmoid",
