@@ -1,7 +1,8 @@
 """Quantizes MXNet and ONNX models to int8, and runs them."""
 
-from pathlib import Path
+from requant._binding import prefix
 
+# isort: split
 from requant import _core, mxnet, ops, sym
 from requant._calibration import Calibration, calibrate
 from requant._compare import Comparison, OutputError, Speed, compare
@@ -11,9 +12,6 @@ from requant._quantize import GoalMissedError, quantize
 from requant._session import Session
 
 __version__: str = _core.version()
-
-prefix = Path(_core.__file__).absolute().parent
-"""Holds include/ and lib/, for CMAKE_PREFIX_PATH."""
 
 __all__ = [
     "Calibration",

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from requant import _calibration, _core
+from requant._binding import prefix
 from requant._model import Model, input_names, load, model_from_bytes
 from requant._quantize import quantize
 
@@ -31,7 +32,7 @@ _FUSED_OPERATORS = {
 
 def library_path() -> str:
     """What `mx.library.load` takes, to add the backend "requant" and the quantized operators."""
-    return str(Path(_core.__file__).absolute().parent / "lib" / "librequant_mxnet.so")
+    return str(prefix / "lib" / "librequant_mxnet.so")
 
 
 def calibrate(
@@ -58,9 +59,13 @@ def calibrate(
     sources = sym.optimize_for("requant_calibration", args, aux, data_names=list(first))
     model = model_from_bytes(args.pop("requant_float_model").asnumpy().tobytes())
 
+    # An executor would fuse, which MXNet gets wrong for some graphs.
+    compute = mx.nd.CachedOp(mx.sym.Group([mx.sym.identity(source) for source in sources]))
+
     def inputs_for(feed: _Arrays) -> _Arrays:
-        executor = sources.bind(mx.cpu(), args | feed, aux_states=aux, grad_req="null")
-        arrays = [array.asnumpy() for array in executor.forward()]
+        known = args | aux | feed
+        results = compute(*(known[name] for name in sources.list_inputs()))
+        arrays = [x.asnumpy() for x in (results if isinstance(results, list) else [results])]
         return dict(zip(input_names(model), arrays, strict=True))
 
     batches = map(inputs_for, itertools.chain([first], feeds))

@@ -138,12 +138,19 @@ def in_float64(x):
     return dense(S.cast((wide + 1e9) - 1e9, "float32"))
 
 
+def in_a_loop(x):
+    rows = dense(x)
+    sums, _ = S.contrib.foreach(lambda row, total: (total + row,) * 2, rows, S.zeros(24))
+    return dense(sums)
+
+
 @pytest.mark.parametrize(
     ("build", "left"),
     [
         (in_float64, "_plus_scalar"),
         (lambda x: dense(S.Dropout(dense(x), p=0, mode="always")), "Dropout"),
         (lambda x: conv(S.Correlation(conv(x), conv(x))), "Correlation"),
+        (in_a_loop, "_foreach"),
     ],
 )
 def test_other_types_attributes_and_operators_stay_in_mxnet(build, left):
@@ -210,6 +217,48 @@ def test_gluon(package, static, tmp_path):
     for data in (DATA[::-1], DATA[:3, :, :9], DATA):
         for block in (net, again):
             assert_same([block(mx.nd.array(data)).asnumpy()], alone.run(data).values())
+
+
+class Selective(mx.gluon.HybridBlock):
+    """Its second layer reads as many rows as the data decides."""
+
+    def __init__(self):
+        super().__init__()
+        with self.name_scope():
+            self.first, self.second = nn.Dense(6, in_units=12), nn.Dense(4, in_units=6)
+
+    def hybrid_forward(self, f, x):
+        return self.second(f.contrib.boolean_mask(self.first(x), x.max(axis=1) > 1.5))
+
+
+def test_a_shape_that_depends_on_data():
+    net, x = Selective(), mx.nd.array(DATA[:, 0, 0])
+    net.initialize(mx.init.Xavier())
+    expected = net(x).asnumpy()
+    assert 0 < len(expected) < len(x)
+    net.optimize_for(x, backend="requant")
+    assert 22 < sqnr_db(expected, net(x).asnumpy()) < 60
+
+
+def test_gluon_in_numpy_mode():
+    mx.npx.set_np()
+    try:
+        net, x = nn.HybridSequential(), mx.np.array(DATA)
+        net.add(nn.Conv2D(8, 3, activation="relu"), nn.BatchNorm(), nn.MaxPool2D(), nn.Dense(5))
+        net.initialize(mx.init.Xavier())
+        expected = net(x).asnumpy()
+        net.optimize_for(x, backend="requant")
+        assert 22 < sqnr_db(expected, net(x).asnumpy()) < 60
+    finally:
+        mx.npx.reset_np()
+
+
+def test_a_sparse_input_stays_in_mxnet():
+    weight, rows = S.var("weight", shape=(12, 6)), DATA[:, 0, 0].clip(0)
+    model = seeded(lambda x: dense(S.dot(S.var("data", stype="csr"), weight)), rows)
+    fast = optimized(model, shape_dict={"data": rows.shape})
+    [actual] = fast.symbol.eval(data=mx.nd.array(rows).tostype("csr"), **fast.params)
+    assert sqnr_db(*model.run({"data": rows}), actual.asnumpy()) > 22
 
 
 def test_the_data_among_the_arguments_stays_an_input():

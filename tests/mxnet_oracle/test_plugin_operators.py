@@ -67,10 +67,20 @@ def test_errors_reach_python():
         mx.nd.requant_dequantize(x.astype("int8"), mx.nd.ones(1), mx.nd.zeros(1)).asnumpy()
 
 
-@pytest.mark.parametrize("imports", ["mxnet, onnxruntime, requant", "requant, onnxruntime, mxnet"])
+GLOBALLY = "import ctypes, mxnet; ctypes.CDLL(mxnet.base._LIB._name, ctypes.RTLD_GLOBAL)"
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import mxnet, onnxruntime, requant",
+        "import requant, onnxruntime, mxnet",
+        f"{GLOBALLY}; import onnxruntime, requant",
+    ],
+)
 def test_each_runtime_keeps_its_own_kernels_and_threads(imports, tmp_path):
     script = f"""
-import {imports}
+{imports}
 import mxnet as mx, numpy as np
 prefix = "{CHECKOUT}/examples/fashion_mnist/fashion"
 x = np.random.default_rng(0).random((8, 1, 28, 28), np.float32)
