@@ -11,9 +11,9 @@
 namespace requant {
 namespace {
 
-/// From this size on, glibc maps fresh memory for every request, and the first write to each small
-/// page costs several times what a kernel spends on it.
-constexpr size_t kAlwaysFreshBytes = size_t{32} << 20;
+/// From this size on, memory holds a whole huge page. The first write to each small page costs
+/// several times what a kernel spends on it.
+constexpr size_t kHugeBytes = size_t{4} << 20;
 
 /// Only a hint, so a refusal does not matter.
 void AskForHugePages(void* memory, size_t bytes) {
@@ -35,7 +35,7 @@ std::shared_ptr<std::byte> AllocateAligned(size_t bytes) {
       posix_memalign(&memory, kAlignment, std::max<size_t>(bytes, 1)) != 0) {
     Fail("cannot allocate {} MB of memory. Use a smaller batch or input", bytes / 1000000);
   }
-  if (bytes >= kAlwaysFreshBytes) AskForHugePages(memory, bytes);
+  if (bytes >= kHugeBytes) AskForHugePages(memory, bytes);
   return {static_cast<std::byte*>(memory), [](std::byte* pointer) { std::free(pointer); }};
 }
 

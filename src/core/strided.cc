@@ -22,11 +22,10 @@ void Interleave(Line a, Line b, Line* mixed, std::index_sequence<kIndex...> /*la
 #endif
 }
 
-/// Takes 16 bytes from each of as many lines as they have elements, and writes them transposed.
-template <class T>
+template <class T, int kSide>
 void TransposeSquare(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
-  constexpr int kSide = 16 / sizeof(T);
-  typedef T Line __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): GCC needs this.
+  typedef T Line __attribute__((
+      vector_size(kSide * sizeof(T))));  // NOLINT(modernize-use-using): GCC needs this.
   Line lines[kSide];
   for (int i = 0; i < kSide; ++i) std::memcpy(&lines[i], from + i * from_stride, sizeof(Line));
     // Each round interleaves the first half of the lines with the second.
@@ -43,16 +42,15 @@ void TransposeSquare(const T* from, int64_t from_stride, T* to, int64_t to_strid
 }
 
 /// The last squares overlap those before them.
-template <class T>
+template <class T, int64_t kSide>
 void Transpose(int64_t rows, int64_t cols, const T* from, int64_t from_stride, T* to,
                int64_t to_stride) {
-  constexpr int64_t kSide = 16 / sizeof(T);
   for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
     const int64_t row = std::min(next_row, rows - kSide);
     for (int64_t next_col = 0; next_col < cols; next_col += kSide) {
       const int64_t col = std::min(next_col, cols - kSide);
-      TransposeSquare(from + col * from_stride + row, from_stride, to + row * to_stride + col,
-                      to_stride);
+      TransposeSquare<T, kSide>(from + col * from_stride + row, from_stride,
+                                to + row * to_stride + col, to_stride);
     }
   }
 }
@@ -65,9 +63,9 @@ void CopyBlock(const BlockLoop::Block& block, const void* from_data, void* to_da
   T* target = static_cast<T*>(to_data) + to.offset;
   const int64_t rows = block.rows;
   const int64_t cols = block.cols;
-  if (from.row_stride == 1 && to.col_stride == 1 &&
-      std::min(rows, cols) * sizeof(T) >= size_t{16}) {
-    return Transpose(rows, cols, source, from.col_stride, target, to.row_stride);
+  constexpr int64_t kSide = std::min<int64_t>(16 / sizeof(T), 8);
+  if (from.row_stride == 1 && to.col_stride == 1 && std::min(rows, cols) >= kSide) {
+    return Transpose<T, kSide>(rows, cols, source, from.col_stride, target, to.row_stride);
   }
   constexpr int64_t kShortRow = 8;
 

@@ -2,14 +2,34 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <utility>
 
 #include "kernel/avx2/convolutions.h"
 #include "kernel/onednn/integer_conv.h"
 #include "kernel/simd/conv.h"
+#include "kernel/vectorized.h"
 
 namespace requant::kernel {
+namespace {
+
+/// Adds in pieces that fit int16, which fills the vectors best.
+template <class Term>
+int64_t SumOfRow(const Filter& filter, int64_t channel, const Term& term) {
+  constexpr int64_t kPiece = 224;
+  int64_t total = 0;
+  Vectorized([&, row = filter.row(channel), depth = filter.depth()] {
+    for (int64_t first = 0; first < depth; first += kPiece) {
+      int16_t sum = 0;
+      for (int64_t i = first; i < std::min(first + kPiece, depth); ++i) {
+        sum = static_cast<int16_t>(sum + term(row[i]));
+      }
+      total += sum;
+    }
+  });
+  return total;
+}
+
+}  // namespace
 
 std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa isa) {
   if (isa != Isa::kScalar) {
@@ -32,12 +52,15 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa 
 }
 
 bool IsPairBounded(const Filter& filter) {
-  int largest = 0;
+  int16_t largest = 0;
   for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
-    const int8_t* row = filter.row(channel);
-    for (int64_t pair = 0; pair < filter.depth() / 2; ++pair) {
-      largest = std::max(largest, std::abs(row[2 * pair] + row[2 * pair + 1]));
-    }
+    Vectorized([&largest, row = filter.row(channel), pairs = filter.depth() / 2] {
+      int16_t most = largest;
+      for (int64_t pair = 0; pair < pairs; ++pair) {
+        most = std::max(most, static_cast<int16_t>(std::abs(row[2 * pair] + row[2 * pair + 1])));
+      }
+      largest = most;
+    });
   }
   return largest <= kPairBound;
 }
@@ -45,10 +68,7 @@ bool IsPairBounded(const Filter& filter) {
 int64_t SumBound(const Filter& filter) {
   int64_t largest = 0;
   for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
-    const int8_t* row = filter.row(channel);
-    largest =
-        std::max(largest, std::accumulate(row, row + filter.depth(), int64_t{0},
-                                          [](int64_t sum, int w) { return sum + std::abs(w); }));
+    largest = std::max(largest, SumOfRow(filter, channel, [](int8_t w) { return std::abs(w); }));
   }
   return largest * UINT8_MAX;
 }
@@ -56,7 +76,7 @@ int64_t SumBound(const Filter& filter) {
 std::vector<int32_t> RowSums(const Filter& filter) {
   std::vector<int32_t> sums(filter.out_channels);
   for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
-    sums[channel] = std::accumulate(filter.row(channel), filter.row(channel + 1), 0);
+    sums[channel] = static_cast<int32_t>(SumOfRow(filter, channel, [](int8_t w) { return w; }));
   }
   return sums;
 }

@@ -37,19 +37,24 @@ constexpr int64_t kPointSums = (kBlockTiles + 1) * kPanelCols;
 constexpr int64_t kLineSums = kBlockTiles * kOut * kBlockCols;
 
 using Shorts = int16_t __attribute__((vector_size(32), may_alias));
+using BytePairs = int16_t __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(32), may_alias));
 using Wrapping = uint32_t __attribute__((vector_size(32), may_alias));
 
 // Each transform works on one line of a tile, whose elements lie `step` apart.
 
 /// G
-void TransformFilter(const int* g, int64_t step, int* out, int64_t out_step) {
-  const int a = g[0];
-  const int b = g[step];
-  const int c = g[2 * step];
-  const std::array line{
-      6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 6 * c};
-  for (int64_t i = 0; i < kIn; ++i) out[i * out_step] = line[i];
+REQUANT_AVX2 inline void TransformFilter(const Shorts* g, int64_t step, Shorts* out,
+                                         int64_t out_step) {
+  const Shorts a = g[0];
+  const Shorts b = g[step];
+  const Shorts c = g[2 * step];
+  out[0] = 6 * a;
+  out[out_step] = -4 * (a + b + c);
+  out[2 * out_step] = -4 * (a - b + c);
+  out[3 * out_step] = a + 2 * b + 4 * c;
+  out[4 * out_step] = a - 2 * b + 4 * c;
+  out[5 * out_step] = 6 * c;
 }
 
 /// B'
@@ -78,6 +83,41 @@ REQUANT_AVX2 inline void TransformSums(const Wrapping* m, int64_t step, Wrapping
   out[out_step] = near_difference + 2 * far_difference;
   out[2 * out_step] = near_sum + 4 * far_sum;
   out[3 * out_step] = near_difference + 8 * far_difference + 4 * m[5 * step];
+}
+
+/// The 36 panels of some output channels, of which `filters` may have fewer than a panel's.
+REQUANT_AVX2 void PackPanels(const int8_t* filters, int64_t outputs, int64_t inputs, Shorts* out) {
+  constexpr int64_t kTaps = 9;
+  constexpr int64_t kHalf = kPanelCols / 2;
+  // Written in place, the points would compete for one set of the cache.
+  const int64_t point_step = inputs + 2;
+  const auto staged = AllocateAligned(kPoints * point_step * sizeof(Shorts));
+  auto* points = reinterpret_cast<Shorts*>(staged.get());
+  // A line is half of a step: two inputs for half of the columns.
+  for (int64_t line = 0; line < inputs; ++line) {
+    Shorts taps[kTaps];
+    const int64_t first = line % 2 * kHalf;
+    for (int64_t tap = 0; tap < kTaps; ++tap) {
+      BytePairs pairs{};
+#pragma GCC unroll 8
+      for (int64_t col = 0; col < kHalf; ++col) {
+        int16_t pair = 0;
+        if (first + col < outputs) {
+          std::memcpy(&pair, filters + ((first + col) * kTaps + tap) * inputs + line / 2 * 2, 2);
+        }
+        pairs[col] = pair;
+      }
+      taps[tap] = reinterpret_cast<Shorts>(_mm256_cvtepi8_epi16(reinterpret_cast<__m128i>(pairs)));
+    }
+    Shorts across[3 * kIn];
+    for (int64_t y = 0; y < 3; ++y) TransformFilter(taps + y * 3, 1, across + y * kIn, 1);
+    for (int64_t x = 0; x < kIn; ++x) {
+      TransformFilter(across + x, kIn, points + x * point_step + line, kIn * point_step);
+    }
+  }
+  for (int64_t point = 0; point < kPoints; ++point) {
+    std::memcpy(out + point * inputs, points + point * point_step, inputs * sizeof(Shorts));
+  }
 }
 
 /// `pixels` are the tile's, and null in the padding.
@@ -152,13 +192,9 @@ class Winograd final : public IntegerConv {
         inputs_(filter.group_inputs),
         outputs_(filter.out_channels),
         panels_(AllocateAligned(CeilDiv(outputs_, kPanelCols) * kPoints * panel_bytes())) {
-    // A pair of inputs for all of a panel's columns is one cache line at each point.
-    for (int64_t first = 0; first < outputs_; first += kPanelCols) {
-      for (int64_t pair = 0; pair < inputs_; pair += 2) {
-        for (int64_t lane = 0; lane < 2 * kPanelCols; ++lane) {
-          PackFilter(filter, first + lane / 2, pair + lane % 2);
-        }
-      }
+    for (int64_t col = 0; col < outputs_; col += kPanelCols) {
+      PackPanels(filter.row(col), outputs_ - col, inputs_,
+                 reinterpret_cast<Shorts*>(PanelOf(col, 0)));
     }
   }
 
@@ -226,22 +262,6 @@ class Winograd final : public IntegerConv {
     const bool is_flat = window.z.in == 1 && window.z.out == 1 && window.z.pad == 0;
     return is_flat && tiles * kWeightsPerTile >= inputs_ * outputs_ &&
            tiles * kOut * kOut <= 2 * window.out_pixels();
-  }
-
-  void PackFilter(const Filter& filter, int64_t output, int64_t input) {
-    std::array<int, 9> taps{};
-    for (int64_t tap = 0; output < outputs_ && tap < filter.taps; ++tap) {
-      taps[tap] = int{filter.row(output)[tap * inputs_ + input]};
-    }
-    std::array<int, 3 * kIn> across;
-    std::array<int, kPoints> points;
-    for (int64_t y = 0; y < 3; ++y) TransformFilter(&taps[y * 3], 1, &across[y * kIn], 1);
-    for (int64_t x = 0; x < kIn; ++x) TransformFilter(&across[x], kIn, &points[x], kIn);
-    auto* packed = reinterpret_cast<int16_t*>(PanelOf(output, 0)) +
-                   (input / 2 * kPanelCols + output % kPanelCols) * 2 + input % 2;
-    for (int64_t point = 0; point < kPoints; ++point) {
-      packed[point * inputs_ * kPanelCols] = static_cast<int16_t>(points[point]);
-    }
   }
 
   void PrepareBlock(const Block& block, const ConvInput& input) const {
