@@ -5,10 +5,12 @@
 #include "calibration/choose_range.h"
 #include "calibration/choose_recipe.h"
 #include "calibration/round_weights.h"
+#include "calibration/slow_parts.h"
 #include "graph/node_error.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
 #include "operator/tensor/products.h"
+#include "requant/plugin/format.h"
 
 namespace requant {
 namespace {
@@ -60,6 +62,27 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
       });
     }
   }
+  // The costs are those of our own kernels.
+  if (options.mode == QuantizeMode::kSmart && options.target == Target::kRequant &&
+      ranges_.calibrates()) {
+    DropSlowParts();
+  }
+}
+
+void Builder::DropSlowParts() {
+  const NodeChoice nodes = ChooseNodesFor({});
+  const std::vector<int> slow = FindSlowParts(graph_, nodes, statistics_);
+  size_t quantized = 0;
+  for (int id = 0; id < graph_.size(); ++id) quantized += nodes.is_quantized(id) ? 1 : 0;
+  for (const int id : slow) {
+    // With nothing else to quantize, int8 is still what was asked for.
+    if (slow.size() < quantized) {
+      candidates_.twins[id].reset();
+      candidates_.reasons[id] = "converting its data would cost more than int8 saves";
+    } else if (AttrOf<FWeights>(graph_.nodes[id]) != nullptr) {
+      slow_layers_.push_back(graph_.nodes[id].name);
+    }
+  }
 }
 
 std::optional<std::string> Builder::Objection(const Node& node) const {
@@ -91,7 +114,7 @@ bool Builder::OneRangeLosesTooMuch(const Node& layer) const {
   return entry->second = signal < noise * std::pow(10, kLeastSqnrDb / 10);
 }
 
-Decisions Builder::Decide(const Repairs& repairs) const {
+NodeChoice Builder::ChooseNodesFor(const Repairs& repairs) const {
   const CalibrationMethod method = options_.method;
   const auto wants_rows = [&](const Node& layer, bool from_image) {
     if (repairs.by_rows.count(layer.name) > 0) return true;
@@ -101,9 +124,12 @@ Decisions Builder::Decide(const Repairs& repairs) const {
     return method == CalibrationMethod::kAuto && !from_image &&
            (has_attention_ || OneRangeLosesTooMuch(layer));
   };
+  return ChooseNodes(graph_, candidates_, {options_.mode, target_, repairs.in_float, wants_rows});
+}
+
+Decisions Builder::Decide(const Repairs& repairs) const {
   Decisions decisions;
-  decisions.nodes =
-      ChooseNodes(graph_, candidates_, {options_.mode, target_, repairs.in_float, wants_rows});
+  decisions.nodes = ChooseNodesFor(repairs);
   decisions.roomy = decisions.recipe = ChooseRecipe(graph_, decisions.nodes, target_);
   const auto roomy_range = [&](const std::string& tensor) { return ranges_.Roomy(tensor); };
   const auto final_range = [&](const std::string& tensor) -> std::optional<Range> {
@@ -119,7 +145,14 @@ Decisions Builder::Decide(const Repairs& repairs) const {
 
 std::vector<std::string> Builder::Warnings(const NodeChoice& nodes) const {
   if (!ranges_.calibrates()) return {};
-  return CheckStatistics(graph_, nodes.twins, statistics_);
+  std::vector<std::string> warnings = CheckStatistics(graph_, nodes.twins, statistics_);
+  if (!slow_layers_.empty()) {
+    warnings.push_back(
+        Format("int8 may be slower than float in {}, which does little work for each value that it "
+               "converts. If speed is the aim, keep the float model",
+               QuoteList(slow_layers_)));
+  }
+  return warnings;
 }
 
 Rescaled Builder::Rescale(Decisions& decisions) const {

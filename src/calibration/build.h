@@ -50,6 +50,8 @@ class Builder {
 
  private:
   std::optional<std::string> Objection(const Node& node) const;
+  NodeChoice ChooseNodesFor(const Repairs& repairs) const;
+  void DropSlowParts();
   bool OneRangeLosesTooMuch(const Node& layer) const;
 
   const Graph& graph_;
@@ -60,6 +62,8 @@ class Builder {
   TensorRanges ranges_;
   bool has_attention_;
   NodeChoice candidates_;
+  std::vector<std::string> slow_layers_;
+
   // Repair asks for the same ones many times.
   mutable std::map<std::string, bool> loses_too_much_;
 };

@@ -38,14 +38,15 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa 
 #ifdef __x86_64__
   if (isa >= Isa::kAvx2) {
     if (IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {
-      return avx2::PackDepthwise(filter);
+      auto common = avx2::TryPackDepthwise3x3(filter, sliding);
+      return common ? std::move(common) : avx2::PackDepthwise(filter);
     }
     if (auto amx = isa == Isa::kAmx ? onednn::TryPackForAmx(filter) : nullptr) return amx;
     // With VNNI, a product of bytes is twice as fast as one of Winograd's, which then gains little.
     if (isa == Isa::kAvxVnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni256);
     if (isa >= Isa::kAvx512Vnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni512);
-    const avx2::Dot dot = IsPairBounded(filter) ? avx2::Dot::kPairs : avx2::Dot::kWidened;
-    return avx2::AddWinograd(filter, sliding, avx2::PackGemmConv(filter, dot));
+    auto winograd = avx2::TryPackWinograd(filter, sliding);
+    return winograd ? std::move(winograd) : avx2::PackDirect(filter);
   }
 #endif
   return isa == Isa::kScalar ? reference::PackConv(std::move(filter)) : simd::PackConv(filter);

@@ -37,7 +37,7 @@ struct Case {
   }
 };
 
-enum class Weights { kAny, kPairBounded, kDepthwise, kForWinograd, kThin };
+enum class Weights { kAny, kPairBounded, kDepthwise, kDepthwise3x3, kForWinograd, kThin };
 
 struct Family {
   std::string kernel;
@@ -81,7 +81,8 @@ kernel::WindowAxis RandomAxis(Random& random, int64_t most) {
 }
 
 Case RandomCase(Random& random, const Family& family) {
-  const bool depthwise = family.weights == Weights::kDepthwise;
+  const bool depthwise =
+      family.weights == Weights::kDepthwise || family.weights == Weights::kDepthwise3x3;
   Case c;
   c.window.batch = random.Int(1, 2);
   if (random.Int(0, 3) == 0) {
@@ -100,11 +101,20 @@ Case RandomCase(Random& random, const Family& family) {
   if (family.weights == Weights::kForWinograd) {
     c.window.z = {};
     for (kernel::WindowAxis* axis : {&c.window.y, &c.window.x}) {
-      const int64_t out = random.Pick<int64_t>({3, 4, 7, 14, 21});
-      const int64_t pad = random.Int(0, 2);
+      const int64_t out = random.Pick<int64_t>({1, 3, 4, 5, 7, 14, 21});
+      const int64_t pad = random.Int(0, out == 1 ? 1 : 2);
       *axis = {out + 2 - 2 * pad, out, 3, 1, 1, pad};
     }
     filter = {1, random.Pick<int64_t>({1, 16, 17, 65, 128}), 0, random.Pick<int64_t>({16, 48}), {}};
+  }
+  if (family.weights == Weights::kDepthwise3x3) {
+    c.window.z = {};
+    for (kernel::WindowAxis* axis : {&c.window.y, &c.window.x}) {
+      *axis = {
+          random.Int(3, axis == &c.window.x ? 35 : 6), 0, 3, random.Int(1, 2), 1, random.Int(0, 3)};
+      axis->out = (axis->in + 2 * axis->pad - 3) / axis->stride + 1;
+    }
+    filter.out_channels = filter.groups = random.Pick<int64_t>({32, 33, 64, 88, 259, 300});
   }
   if (family.weights == Weights::kThin) filter = {1, random.Int(1, 8), 0, filter.group_inputs, {}};
   if (family.calm_data) filter.out_channels = filter.groups * random.Pick<int64_t>({33, 64, 90});
@@ -166,20 +176,20 @@ std::unique_ptr<kernel::IntegerConv> PackWith(const Filter& filter) {
   return kernel::avx2::PackGemmConv(filter, kDot);
 }
 
-INSTANTIATE_TEST_SUITE_P(X86, FastConv,
-                         testing::Values(Family{"avx2 pairs", Isa::kAvx2, Weights::kPairBounded},
-                                         Family{"avx2 short sums", Isa::kAvx2,
-                                                Weights::kPairBounded, true},
-                                         Family{"avx2 widened", Isa::kAvx2, Weights::kAny},
-                                         Family{"avx2 depthwise", Isa::kAvx2, Weights::kDepthwise},
-                                         Family{"avx2 widened, thin", Isa::kAvx2, Weights::kThin},
-                                         Family{"avx2 winograd", Isa::kAvx2, Weights::kForWinograd},
-                                         Family{"avx_vnni", Isa::kAvxVnni, Weights::kAny},
-                                         Family{"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
-                                         Family{"avx_vnni", Isa::kAvx2, Weights::kAny, false,
-                                                PackWith<Dot::kEmulatedVnni256>},
-                                         Family{"avx512_vnni", Isa::kAvx2, Weights::kAny, false,
-                                                PackWith<Dot::kEmulatedVnni512>}));
+INSTANTIATE_TEST_SUITE_P(
+    X86, FastConv,
+    testing::Values(
+        Family{"avx2 pairs", Isa::kAvx2, Weights::kPairBounded},
+        Family{"avx2 short sums", Isa::kAvx2, Weights::kPairBounded, true},
+        Family{"avx2 widened", Isa::kAvx2, Weights::kAny},
+        Family{"avx2 depthwise", Isa::kAvx2, Weights::kDepthwise},
+        Family{"avx2 depthwise 3x3", Isa::kAvx2, Weights::kDepthwise3x3},
+        Family{"avx2 widened, thin", Isa::kAvx2, Weights::kThin},
+        Family{"avx2 winograd", Isa::kAvx2, Weights::kForWinograd},
+        Family{"avx_vnni", Isa::kAvxVnni, Weights::kAny},
+        Family{"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
+        Family{"avx_vnni", Isa::kAvx2, Weights::kAny, false, PackWith<Dot::kEmulatedVnni256>},
+        Family{"avx512_vnni", Isa::kAvx2, Weights::kAny, false, PackWith<Dot::kEmulatedVnni512>}));
 
 // With pair-bounded weights, oneDNN is exact on AVX2 too, and so stands in for its AMX kernel.
 INSTANTIATE_TEST_SUITE_P(OneDnn, FastConv,

@@ -23,13 +23,23 @@ enum class Dot {
 
 std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, Dot dot);
 
-/// Uses Winograd's method for the shapes where it pays, and `direct` for the others. Returns
-/// `direct` itself for a layer that does not suit it.
-std::unique_ptr<IntegerConv> AddWinograd(const Filter& filter, const Window& sliding,
-                                         std::unique_ptr<IntegerConv> direct);
+/// With the faster of the two that are exact on any AVX2.
+inline std::unique_ptr<IntegerConv> PackDirect(const Filter& filter) {
+  return PackGemmConv(filter, IsPairBounded(filter) ? Dot::kPairs : Dot::kWidened);
+}
+
+/// Uses Winograd's method for the shapes where it pays, and PackDirect's for the others. Null for a
+/// layer that does not suit it.
+std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window& sliding);
 
 /// For one input and one output channel a group.
 std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter);
+/// The same for 3x3 windows over at least 32 channels. Null for any other.
+std::unique_ptr<IntegerConv> TryPackDepthwise3x3(const Filter& filter, const Window& sliding);
+
+/// The input as uint8: itself, or else a copy in `room`.
+const uint8_t* UnsignedCodes(const ConvInput& input, int64_t count, uint8_t* room,
+                             bool always_copies = false);
 
 /// The CombineBlock that most layers end in: int32 sums with a factor for each column,
 /// perhaps plus a residual, to 8-bit codes. Returns false for any other block.

@@ -107,8 +107,11 @@ class Depthwise final : public IntegerConv {
       start[channel] = StartOfSum(epilogue.bias[channel], zero_point, weight_sums_[channel]);
     }
     std::memset(padding, zero_point, PaddingBytes(window));
-    const Source source{Readable(window, input, worker_room + WorkerCount() * WorkerBytes()),
-                        padding, start};
+    // Whole vectors would be read past the end of an odd count of channels.
+    const Source source{
+        UnsignedCodes(input, window.in_pixels() * channels_,
+                      worker_room + WorkerCount() * WorkerBytes(), channels_ != padded_channels_),
+        padding, start};
 
     const int64_t lines = window.out_pixels() / window.x.out;
     ParallelFor(lines, GrainFor(window.x.out * channels_ * 2),
@@ -133,19 +136,6 @@ class Depthwise final : public IntegerConv {
   }
   size_t SumBytes() const { return block_pixels_ * padded_channels_ * sizeof(int32_t); }
   size_t WorkerBytes() const { return SumBytes() + Aligned(2 * pairs_ * sizeof(uint8_t*)); }
-
-  /// The input, or a copy if it is signed or if whole vectors would be read past its end.
-  const uint8_t* Readable(const Window& window, const ConvInput& input, uint8_t* room) const {
-    const auto* codes = static_cast<const uint8_t*>(input.data);
-    const auto flip = static_cast<uint8_t>(UnsignedOffset(input.dtype));
-    if (flip == 0 && channels_ == padded_channels_) return codes;
-    ParallelFor(window.in_pixels() * channels_, 8 * GrainFor(1),
-                [=](int64_t begin, int64_t end, int) {
-                  std::transform(codes + begin, codes + end, room + begin,
-                                 [flip](uint8_t code) { return code ^ flip; });
-                });
-    return room;
-  }
 
   void PointAtTaps(const Window& window, const Source& source, const Pixel& pixel,
                    const uint8_t** taps) const {
@@ -196,6 +186,18 @@ class Depthwise final : public IntegerConv {
 };
 
 }  // namespace
+
+const uint8_t* UnsignedCodes(const ConvInput& input, int64_t count, uint8_t* room,
+                             bool always_copies) {
+  const auto* codes = static_cast<const uint8_t*>(input.data);
+  const auto flip = static_cast<uint8_t>(UnsignedOffset(input.dtype));
+  if (flip == 0 && !always_copies) return codes;
+  ParallelFor(count, 8 * GrainFor(1), [=](int64_t begin, int64_t end, int) {
+    std::transform(codes + begin, codes + end, room + begin,
+                   [flip](uint8_t code) { return code ^ flip; });
+  });
+  return room;
+}
 
 std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter) {
   return std::make_unique<Depthwise>(filter);

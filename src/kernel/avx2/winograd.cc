@@ -17,6 +17,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "core/tasks.h"
@@ -57,7 +58,20 @@ REQUANT_AVX2 inline void TransformFilter(const Shorts* g, int64_t step, Shorts* 
   out[5 * out_step] = 6 * c;
 }
 
+/// Undoes G on both axes. Its rows 0 and 5 are 6a and 6c, and row 2 less row 1 is 8b.
+void RecoverFilter(const int16_t* points, int64_t step, int8_t* taps, int64_t tap_step) {
+  const auto undo = [](int tap, const auto& row) {
+    return tap == 1 ? (row(2) - row(1)) / 8 : row(tap == 0 ? 0 : 5) / 6;
+  };
+  for (int tap = 0; tap < 9; ++tap) {
+    taps[tap * tap_step] = static_cast<int8_t>(undo(tap / 3, [&](int y) {
+      return undo(tap % 3, [&](int x) { return int{points[(y * kIn + x) * step]}; });
+    }));
+  }
+}
+
 /// B'
+
 REQUANT_AVX2 inline void TransformData(const Shorts* d, int64_t step, Shorts* out,
                                        int64_t out_step) {
   const Shorts even = d[4 * step] - d[2 * step];
@@ -187,9 +201,8 @@ struct Tiling {
 
 class Winograd final : public IntegerConv {
  public:
-  Winograd(const Filter& filter, std::unique_ptr<IntegerConv> direct)
-      : direct_(std::move(direct)),
-        inputs_(filter.group_inputs),
+  explicit Winograd(const Filter& filter)
+      : inputs_(filter.group_inputs),
         outputs_(filter.out_channels),
         panels_(AllocateAligned(CeilDiv(outputs_, kPanelCols) * kPoints * panel_bytes())) {
     for (int64_t col = 0; col < outputs_; col += kPanelCols) {
@@ -199,16 +212,16 @@ class Winograd final : public IntegerConv {
   }
 
   std::string name(const Window& window) const override {
-    return Pays(window) ? "avx2 winograd" : direct_->name(window);
+    return Pays(window) ? "avx2 winograd" : Direct().name(window);
   }
 
   size_t ScratchBytes(const Window& window) const override {
-    return Pays(window) ? WorkerCount() * WorkerBytes() : direct_->ScratchBytes(window);
+    return Pays(window) ? WorkerCount() * WorkerBytes() : Direct().ScratchBytes(window);
   }
 
   void Run(const Window& window, const ConvInput& input, const Epilogue& epilogue,
            std::byte* scratch) const override {
-    if (!Pays(window)) return direct_->Run(window, input, epilogue, scratch);
+    if (!Pays(window)) return Direct().Run(window, input, epilogue, scratch);
     const int64_t tiles = Tiling(window).count;
     // Threads share out the columns where they can, since the weights are the larger part.
     const int64_t workers = WorkerCount();
@@ -264,6 +277,23 @@ class Winograd final : public IntegerConv {
            tiles * kOut * kOut <= 2 * window.out_pixels();
   }
 
+  /// Most programs never need it, so it is made on demand, from the transformed weights.
+  const IntegerConv& Direct() const {
+    std::call_once(has_direct_, [&] {
+      Filter filter{1, outputs_, 9, inputs_, std::vector<int8_t>(outputs_ * 9 * inputs_)};
+      for (int64_t i = 0; i < outputs_ * inputs_; ++i) {
+        const int64_t output = i / inputs_;
+        const int64_t input = i % inputs_;
+        const int16_t* points = reinterpret_cast<const int16_t*>(PanelOf(output, 0)) +
+                                (input / 2 * kPanelCols + output % kPanelCols) * 2 + input % 2;
+        RecoverFilter(points, inputs_ * kPanelCols, &filter.weights[output * 9 * inputs_ + input],
+                      inputs_);
+      }
+      direct_ = PackDirect(filter);
+    });
+    return *direct_;
+  }
+
   void PrepareBlock(const Block& block, const ConvInput& input) const {
     const Window& window = block.window;
     for (int64_t tile = 0; tile < block.tiles; ++tile) {
@@ -315,16 +345,16 @@ class Winograd final : public IntegerConv {
     }
   }
 
-  std::unique_ptr<IntegerConv> direct_;
   int64_t inputs_;
   int64_t outputs_;
   std::shared_ptr<std::byte> panels_;
+  mutable std::once_flag has_direct_;
+  mutable std::unique_ptr<IntegerConv> direct_;
 };
 
 }  // namespace
 
-std::unique_ptr<IntegerConv> AddWinograd(const Filter& filter, const Window& sliding,
-                                         std::unique_ptr<IntegerConv> direct) {
+std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window& sliding) {
   const auto is_plain_3 = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
@@ -333,8 +363,8 @@ std::unique_ptr<IntegerConv> AddWinograd(const Filter& filter, const Window& sli
   const bool suits = is_plain_3(sliding.x) && is_plain_3(sliding.y) && sliding.z.kernel == 1 &&
                      filter.groups == 1 && filter.group_inputs % kLanes == 0 &&
                      filter.group_inputs * filter.out_channels <= kMostWeights;
-  if (!suits || SumBound(filter) >= int64_t{1} << 25) return direct;
-  return std::make_unique<Winograd>(filter, std::move(direct));
+  if (!suits || SumBound(filter) >= int64_t{1} << 25) return nullptr;
+  return std::make_unique<Winograd>(filter);
 }
 
 }  // namespace requant::kernel::avx2
