@@ -30,6 +30,7 @@ namespace {
 constexpr int64_t kSide = 3;
 constexpr int64_t kChannels = 32;
 constexpr int kVectors = 4;
+constexpr int64_t kMostPixels = 56;
 
 struct alignas(kAlignment) Taps {
   std::array<uint8_t, kChannels> sizes;
@@ -75,62 +76,34 @@ REQUANT_AVX2 inline Column ColumnAt(const Line& run, int64_t channel, int64_t x)
           _mm256_unpackhi_epi16(upper_high, lower_high)};
 }
 
-/// In assembly, or the compiler would copy all the taps to the stack.
-REQUANT_AVX2 inline __m256i Products(__m256i column, const Taps& taps) {
-  __m256i data;
-  __m256i products;
-  asm volatile(
-      "vpxor %[flips], %[column], %[data]\n"
-      "vmovdqa %[sizes], %[products]\n"
-      "vpmaddubsw %[data], %[products], %[products]"
-      : [data] "=&x"(data), [products] "=x"(products)
-      : [column] "x"(column), [flips] "m"(taps.flips), [sizes] "m"(taps.sizes));
-  return _mm256_madd_epi16(products, _mm256_set1_epi16(1));
+REQUANT_AVX2 inline __m256i Widened(__m256i pairs) {
+  return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
-REQUANT_AVX2 inline __m256i Add(__m256i sums, __m256i column, const Taps& taps) {
-  return _mm256_add_epi32(sums, Products(column, taps));
-}
-
-/// Puts two of the four vectors in order, and adds their starts.
-REQUANT_AVX2 inline void Store(__m256i a, __m256i b, const int32_t* start, int32_t* sums) {
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(sums),
-                      _mm256_add_epi32(_mm256_permute2x128_si256(a, b, 0x20), Load(start)));
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(sums + 16),
-                      _mm256_add_epi32(_mm256_permute2x128_si256(a, b, 0x31), Load(start + 16)));
-}
-
+/// In three plain loops, since one that keeps all of a window in registers runs out of them.
 template <int kStride>
 REQUANT_AVX2 void SumRun(const Line& shared_run, int64_t channel, const BlockTaps& taps) {
   const Line run = shared_run;
-  // The sums of the windows that have had one column, and two.
-  __m256i begun[kVectors];
-  __m256i halfway[kVectors];
-  int64_t x = run.first_x;
-  const Column first = ColumnAt(run, channel, x++);
-#pragma GCC unroll 4
-  for (int j = 0; j < kVectors; ++j) begun[j] = Products(first.vectors[j], taps[j][0]);
-  const auto take_middle = [&]() REQUANT_AVX2 {
-    const Column middle = ColumnAt(run, channel, x++);
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) {
-      halfway[j] = Add(begun[j], middle.vectors[j], taps[j][1]);
-      if (kStride == 1) begun[j] = Products(middle.vectors[j], taps[j][0]);
-    }
-  };
-  if (kStride == 1) take_middle();
-  int32_t* sums = run.sums + channel;
-  for (int64_t pixel = 0; pixel < run.pixels; ++pixel, sums += run.channels) {
-    if (kStride == 2) take_middle();
-    const Column last = ColumnAt(run, channel, x++);
-    __m256i done[kVectors];
-#pragma GCC unroll 4
-    for (int64_t j = 0; j < kVectors; ++j) {
-      done[j] = Add(halfway[j], last.vectors[j], taps[j][2]);
-      if (kStride == 1) halfway[j] = Add(begun[j], last.vectors[j], taps[j][1]);
-      begun[j] = Products(last.vectors[j], taps[j][0]);
-      if (j % 2 == 0) continue;
-      Store(done[j - 1], done[j], run.start + channel + 4 * (j - 1), sums + 4 * (j - 1));
+  std::array<Column, kMostPixels * kStride + kSide> columns;
+  for (int64_t i = 0; i < (run.pixels - 1) * kStride + kSide; ++i) {
+    columns[i] = ColumnAt(run, channel, run.first_x + i);
+  }
+  for (int64_t j = 0; j < kVectors; ++j) {
+    const std::array<Taps, kSide>& own = taps[j];
+    const __m256i sizes[]{Load(&own[0].sizes), Load(&own[1].sizes), Load(&own[2].sizes)};
+    const __m256i flips[]{Load(&own[0].flips), Load(&own[1].flips), Load(&own[2].flips)};
+    const auto* starts = reinterpret_cast<const __m128i*>(run.start + channel) + j;
+    const __m256i start = _mm256_loadu2_m128i(starts + kVectors, starts);
+    int32_t* sums = run.sums + channel + 4 * j;
+    for (int64_t pixel = 0; pixel < run.pixels; ++pixel, sums += run.channels) {
+      const auto product = [&](int tap) REQUANT_AVX2 {
+        const __m256i data = columns[pixel * kStride + tap].vectors[j] ^ flips[tap];
+        return Widened(_mm256_maddubs_epi16(sizes[tap], data));
+      };
+      const __m256i sum = _mm256_add_epi32(_mm256_add_epi32(product(0), product(1)),
+                                           _mm256_add_epi32(product(2), start));
+      _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(sums) + kVectors,
+                           reinterpret_cast<__m128i*>(sums), sum);
     }
   }
 }
@@ -206,7 +179,7 @@ class Depthwise3x3 final : public IntegerConv {
   /// Their sums take about half of the first-level cache. Fewer than 14 would share too few
   /// columns.
   int64_t RunPixels(const WindowAxis& axis) const {
-    const int64_t most = std::max<int64_t>(4096 / channels_, 14);
+    const int64_t most = std::clamp<int64_t>(4096 / channels_, 14, kMostPixels);
     return CeilDiv(axis.out, CeilDiv(std::max<int64_t>(axis.out, 1), most));
   }
   size_t StartBytes() const { return Aligned(channels_ * sizeof(int32_t)); }

@@ -154,8 +154,11 @@ class GemmConv final : public IntegerConv {
   Schedule Plan(const Window& window) const {
     const int64_t pixels = std::max<int64_t>(window.out_pixels(), 1);
     const int64_t workers = WorkerCount();
-    // Threads share out the larger of weights and data, so that each reads only its part of that.
-    const int64_t col_parts = group_outputs_ > pixels ? std::min(workers, group_panels_) : 1;
+    // Sharing out the columns lets each thread read only its part of the weights. But data then has
+    // to cross between cores, which costs several times as much for each byte.
+    const bool by_cols = pixels < 16 * workers ||
+                         group_outputs_ * depth_ > 4 * pixels * (group_outputs_ + group_inputs_);
+    const int64_t col_parts = by_cols ? std::min(workers, group_panels_) : 1;
     const int64_t blocks = RoundUp(CeilDiv(pixels, kBlockRows), CeilDiv(workers, col_parts));
     const int64_t block_rows = CeilDiv(pixels, blocks);
     // A few rows are taken through many columns at once, or else the work around them would
