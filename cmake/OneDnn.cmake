@@ -1,13 +1,25 @@
 # Defines the target `onednn`: version 3 with the OpenMP runtime.
 #
 # Debian 12 and Ubuntu 22.04 have only version 2. So unless CMake finds a version 3, pip puts the
-# build that oneDNN's makers publish into the user's cache folder, once.
+# build that oneDNN's makers publish into the user's cache folder, once. That build is for x86-64
+# alone, so other CPUs make do with the system's version 2.
 
 add_library(onednn INTERFACE)
 
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   target_link_libraries(onednn INTERFACE DNNL::dnnl)
+  return()
+endif()
+
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  find_library(dnnl_library dnnl)
+  if(NOT dnnl_library)
+    message(FATAL_ERROR "requant needs oneDNN. On Debian and Ubuntu:\n"
+                        "  sudo apt-get install libdnnl-dev")
+  endif()
+  target_link_libraries(onednn INTERFACE ${dnnl_library})
+  set(dnnl_FOUND TRUE)
   return()
 endif()
 

@@ -1,7 +1,10 @@
 find_package(GTest REQUIRED)
 
+set(REQUANT_TEST_FOLDER "" CACHE STRING "The folder under tests/ whose C++ tests are built; empty for all")
+
 # The tests see the headers of every layer, and link to the library that users get.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc support/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${REQUANT_TEST_FOLDER}/*_test.cc
+     support/*.cc)
 add_executable(requant_tests ${sources})
 target_include_directories(requant_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
                                                  ${PROJECT_SOURCE_DIR}/src)

@@ -7,7 +7,11 @@
 
 #include "kernel/integer_conv.h"
 
+#ifdef __x86_64__
 #define REQUANT_AVX2 __attribute__((target("avx2")))
+#else
+#define REQUANT_AVX2  // Portable code includes these headers for their types.
+#endif
 
 namespace requant::kernel::avx2 {
 

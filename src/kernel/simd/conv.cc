@@ -36,7 +36,7 @@ constexpr hn::CappedTag<int32_t, kLineStep / 2> kSums;
 HWY_INLINE void MultiplyTile(const int16_t* data, const int8_t* weights, int64_t line,
                              int32_t* sums, int64_t sums_stride) {
   const hn::Rebind<int8_t, decltype(kWords)> bytes;
-  std::array<decltype(hn::Zero(kSums)), size_t{kTileRows} * kTileCols> first;
+  std::array<decltype(hn::Zero(kSums)), size_t{kTileRows} * kTileCols> first{};
   first.fill(hn::Zero(kSums));
   auto second = first;
   for (int64_t term = 0; term < line; term += static_cast<int64_t>(hn::Lanes(kWords))) {

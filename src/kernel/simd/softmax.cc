@@ -112,7 +112,7 @@ HWY_INLINE V SumAcross(const float* lines, int64_t length, int64_t stride) {
   const int64_t whole = length - length % kPartials;
   V sum = hn::Zero(kD);
   for (int64_t start = 0; start < whole; start += kRunLength) {
-    std::array<V, kPartials> partials;
+    std::array<V, kPartials> partials{};
     for (V& partial : partials) partial = hn::Zero(kD);
     for (int64_t i = start; i < std::min(whole, start + kRunLength); i += kPartials) {
       for (int64_t k = 0; k < kPartials; ++k) {
