@@ -90,6 +90,15 @@ std::optional<std::string> Builder::Objection(const Node& node) const {
   if (ranges_.calibrates() && statistics_.nodes_that_ran.count(node.name) == 0) {
     return "it never ran on calibration data";
   }
+  // Statistics of version 1 may have seen a leaky ReLU of slope 0 only inside a longer function.
+  for (const Edge input : node.inputs) {
+    const Node& writer = graph_.producer(input);
+    if (ranges_.calibrates() && AttrOf<FClamp>(writer) != nullptr &&
+        statistics_.tensors.count(graph_.TensorName(input)) == 0) {
+      return "the statistics lack its input. Gather them again";
+    }
+  }
+
   return std::nullopt;
 }
 

@@ -24,16 +24,36 @@ struct Case {
   int32_t zero_point = 0;
   std::vector<int32_t> bias;
 
-  Tensor Sums(const kernel::IntegerConv& conv) const {
-    Tensor sums = Guarded(Tensor(DType::kInt32, {window.out_pixels(), filter.out_channels}));
+  void Run(const kernel::IntegerConv& conv, const kernel::Epilogue& epilogue) const {
     const auto scratch_bytes = static_cast<int64_t>(Aligned(conv.ScratchBytes(window)));
     const Tensor scratch = Guarded(Tensor(DType::kUint8, {scratch_bytes}));
+    conv.Run(window, {data.raw(), data.dtype(), zero_point}, epilogue,
+             static_cast<std::byte*>(scratch.raw()));
+  }
+
+  Tensor Sums(const kernel::IntegerConv& conv) const {
+    Tensor sums = Guarded(Tensor(DType::kInt32, {window.out_pixels(), filter.out_channels}));
     kernel::Epilogue epilogue;
     epilogue.bias = bias.data();
     epilogue.out = {sums.raw(), DType::kInt32, filter.out_channels, {}};
-    conv.Run(window, {data.raw(), data.dtype(), zero_point}, epilogue,
-             static_cast<std::byte*>(scratch.raw()));
+    Run(conv, epilogue);
     return sums;
+  }
+
+  /// Doubles a residual of ones in place, as a fused layer may write over its own.
+  Tensor Doubled(const kernel::IntegerConv& conv) const {
+    const int64_t channels = filter.out_channels;
+    Tensor codes = Guarded(Tensor(DType::kUint8, {window.out_pixels(), channels}));
+    std::memset(codes.raw(), 1, codes.bytes());
+    const std::vector<float> zeros(channels);
+    const float two = 2;
+    kernel::Epilogue epilogue;
+    epilogue.bias = bias.data();
+    epilogue.factors = zeros.data();
+    epilogue.residual = {codes.raw(), DType::kUint8, channels, 0, &two};
+    epilogue.out = {codes.raw(), DType::kUint8, channels, EncodingOf(1, 0, DType::kUint8)};
+    Run(conv, epilogue);
+    return codes;
   }
 };
 
@@ -158,6 +178,8 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
     chosen += fast->name(c.window).rfind(family.kernel, 0) == 0 ? 1 : 0;
     ASSERT_TRUE(SameBits(c.Sums(*fast), c.Sums(*kernel::reference::PackConv(c.filter))))
         << "seed " << seed;
+    const std::vector<uint8_t> doubled = c.Doubled(*fast).ToVector<uint8_t>();
+    ASSERT_EQ(doubled, std::vector<uint8_t>(doubled.size(), 2)) << "seed " << seed;
   }
   EXPECT_GE(chosen, 30) << "too few shapes took this kernel";
 }

@@ -200,8 +200,9 @@ class Depthwise3x3 final : public IntegerConv {
         const int64_t end = std::min(first + kFinishedBlocks, blocks);
         for (int64_t i = first; i < end; ++i) sum_run(run, FirstChannel(i), blocks_[i]);
         const int64_t col = FirstChannel(first);
-        epilogue.Finish({run.sums + col, channels_, first_pixel + x, run.pixels, col,
-                         FirstChannel(end - 1) + kChannels - col});
+        // No channel may be finished twice, since the result may take the residual's place.
+        const int64_t stop = end == blocks ? channels_ : FirstChannel(end);
+        epilogue.Finish({run.sums + col, channels_, first_pixel + x, run.pixels, col, stop - col});
       }
     }
   }
