@@ -74,6 +74,8 @@ class Contest:
         while len(rounds) < 7 or (len(rounds) < 300 and np.sum(rounds) < 1):
             rounds.append([])
             for session in sessions:
+                # Otherwise the one that follows the float model alone finds the caches cold.
+                session.run(self.calibration[0])
                 start = time.thread_time()
                 session.run(self.calibration[0])
                 rounds[-1].append(time.thread_time() - start)
