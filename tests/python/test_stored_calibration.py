@@ -58,3 +58,23 @@ def test_a_bad_folder_for_ranges_is_named_before_any_data_is_read(tmp_path):
     with pytest.raises(requant.Error, match="nowhere"):
         requant.quantize(two_layers(), batches, save_ranges=tmp_path / "nowhere/ranges.json")
     assert len(list(batches)) == 1
+
+
+def with_leaky_relu():
+    layer = {"num_filter": 2, "kernel": (1, 1), "no_bias": True}
+    first = sym.Convolution(sym.var("data"), name="first", **layer)
+    leaky = sym.LeakyReLU(first, slope=0, name="leaky")
+    weight = np.eye(2, dtype=np.float32).reshape(2, 2, 1, 1)
+    return requant.Model.from_symbols(
+        sym.Convolution(
+            sym.relu(sym.square(leaky, name="square"), name="relu"), name="last", **layer
+        ),
+        {"first_weight": weight, "last_weight": weight},
+    )
+
+
+def test_statistics_of_version_1_that_saw_a_leaky_relu_inside_a_function():
+    old = requant.Calibration.load(STORED / "statistics_1_leaky.npz")
+    int8 = requant.quantize(with_leaky_relu(), statistics=old, method="naive")
+    [found] = requant.Session(int8).run(CALIB).values()
+    np.testing.assert_allclose(found, np.maximum(CALIB, 0) ** 2, atol=0.1)
