@@ -100,7 +100,7 @@ def write_source(case: Case, folder: Path) -> None:
     folded = folder / SOURCE_ONNX
     if len(files) == 1:
         source = folder / "model.onnx"
-        source.symlink_to(files[0])
+        source.symlink_to(files[0].resolve())
     else:
         shapes = {
             name: x.shape if case.name in ONE_SAMPLE_A_RUN else (None, *x.shape[1:])

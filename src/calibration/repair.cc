@@ -154,7 +154,11 @@ Repairs Repairer::Cheap() {
     return {};
   Measure(roundings);
   Repairs repairs;
-  repairs.narrowed = NarrowRanges();
+  // A few batches out of many lack the peaks that the ranges are there for, and would cut them off.
+  constexpr size_t kEnoughBatches = 16;
+  if (Probe().batch_count() >= std::min(samples_.size(), kEnoughBatches)) {
+    repairs.narrowed = NarrowRanges();
+  }
   Outcome now = Predict(repairs);
   const double most_time = now.time * kMostSlowdown;
   for (const Edge tensor : Rank(repairs, kMostTensors)) {

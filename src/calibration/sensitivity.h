@@ -31,6 +31,9 @@ class Sensitivity {
   /// many.
   bool LimitWork(size_t measurements, double multiply_adds);
 
+  /// How many of the batches LimitWork has left.
+  size_t batch_count() const { return feeds_.size(); }
+
   /// The error's energy over the signal's, as a mean over the outputs. Without a range, each row of
   /// the tensor is rounded in its own.
   double Measure(const std::string& tensor, const std::optional<Range>& range, DType dtype) const;
