@@ -68,8 +68,10 @@ Options ParseOptions(const Attrs& given) {
   return options;
 }
 
-/// The arguments may include the data, as Gluon's do. In doubt an array is fed, which is always
-/// right.
+void Warn(const std::string& text) { std::fprintf(stderr, "requant: warning: %s\n", text.c_str()); }
+
+/// The arguments may include the data, as Gluon's do. To feed an array is always right, and to take
+/// it as a parameter freezes it.
 Arrays FindParameters(const Symbol& symbol, const Request& request, const Options& options) {
   std::set<std::string> learned;
   for (const SymbolNode& node : symbol.nodes) {
@@ -81,21 +83,35 @@ Arrays FindParameters(const Symbol& symbol, const Request& request, const Option
       if (IsWeightSlot(slots[input]) && !StartsWith(name, "data")) learned.insert(name);
     }
   }
+  for (const std::string& name : options.data_names.value_or(Names())) {
+    const auto has_name = [&](const SymbolNode& node) {
+      return node.is_variable() && node.name == name;
+    };
+    if (std::none_of(symbol.nodes.begin(), symbol.nodes.end(), has_name)) {
+      Fail("data_names has '{}', which is no variable of the symbol. Check its spelling", name);
+    }
+  }
+  Names guessed;
   const auto is_parameter = [&](const std::string& name) {
     if (const auto& data = options.data_names)
       return std::count(data->begin(), data->end(), name) == 0;
     if (const auto& seen = options.quantize.statistics)
       return seen->statistics().inputs.count(name) == 0;
-    return learned.count(name) > 0 || EndsWith(name, "weight") || EndsWith(name, "bias");
+    if (learned.count(name) > 0) return true;
+    const bool sounds_learned = EndsWith(name, "weight") || EndsWith(name, "bias");
+    if (sounds_learned) guessed.push_back(name);
+    return sounds_learned;
   };
   Arrays parameters = request.aux;
   for (const auto& [name, array] : request.args) {
     if (is_parameter(name)) parameters.emplace(name, array);
   }
+  if (!guessed.empty()) {
+    Warn(Format("{} taken as parameters by name alone. If one is data, list the data in data_names",
+                QuoteList(guessed)));
+  }
   return parameters;
 }
-
-void Warn(const std::string& text) { std::fprintf(stderr, "requant: warning: %s\n", text.c_str()); }
 
 /// A part as MXNet sees it, to infer shapes and types. Zeros stand in for the parameters.
 class Outline {
@@ -184,6 +200,7 @@ Reply QuantizeParts(const Request& request) {
   const Partition partition = PartitionOf(request, options);
   Reply reply{partition.symbol, {}};
   if (partition.results.empty()) {
+    if (options.quantize.statistics) Fail("{}. Are the statistics those of this model?", kNoLayer);
     Warn(kNoLayer);
     return reply;
   }
@@ -210,8 +227,9 @@ Reply QuantizeParts(const Request& request) {
   for (Edge& head : reply.symbol.heads) {
     if (replacements.count(head) == 0) continue;
     // MXNet names an output for its node, so a copy takes the old node's name.
-    head = reply.symbol.Add(
-        {"_copy", partition.symbol.nodes[head.node].name, {}, {replacements[head]}});
+    std::string name = partition.symbol.nodes[head.node].name;
+    if (head.index > 0) name += std::to_string(head.index);
+    head = reply.symbol.Add({"_copy", name, {}, {replacements[head]}});
   }
   return reply;
 }

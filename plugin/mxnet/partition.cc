@@ -66,6 +66,18 @@ std::map<Edge, Inferred> TakeInferred(Symbol& symbol, const Arrays& parameters) 
   return tensors;
 }
 
+bool ShapeDependsOnData(const SymbolNode& node) {
+  static const std::set<std::string> kOperators{"_contrib_boolean_mask",
+                                                "_npi_advanced_indexing",
+                                                "_npi_advanced_indexing_multiple",
+                                                "_npi_bincount",
+                                                "_npi_delete",
+                                                "_npi_nonzero",
+                                                "_npi_unique",
+                                                "_npx_nonzero"};
+  return kOperators.count(node.op) > 0;
+}
+
 class Partitioner {
  public:
   Partitioner(Symbol symbol, Arrays parameters) : inferred_(TakeInferred(symbol, parameters)) {
@@ -119,9 +131,7 @@ class Partitioner {
     const bool fits = count <= node.inputs.size() &&
                       node.inputs.size() <= count + call.op->training_input_names().size() &&
                       outputs_read_[id] <= call.num_outputs && node.subgraphs.empty();
-    // MXNet must be able to infer a part's shapes.
-    const bool shape_depends_on_data = call.Is("_contrib_boolean_mask") || call.Is("_npx_nonzero");
-    if (!fits || shape_depends_on_data || IsQuantizedOrOurs(call)) return std::nullopt;
+    if (!fits || IsQuantizedOrOurs(call)) return std::nullopt;
     call.inputs.resize(count);
     const auto has_our_type = [&](Edge edge) { return HasOurType(edge); };
     if (!HasOurType({id, 0}) ||
@@ -142,10 +152,15 @@ class Partitioner {
     std::vector<int>& part_of = result_.part_of;
     std::vector<int> first_reader(size());
     std::set<int> with_layers;
+    std::vector<bool> has_late_shape(size());
     for (int id = 0; id < size(); ++id) {
       const SymbolNode& node = nodes()[id];
+      // Binding crashes on a part whose inputs have shapes that MXNet cannot infer.
+      has_late_shape[id] = ShapeDependsOnData(node) ||
+                           std::any_of(node.inputs.begin(), node.inputs.end(),
+                                       [&](Edge input) { return has_late_shape[input.node]; });
       const std::optional<Node>& call =
-          calls_.emplace_back(node.is_variable() ? std::nullopt : AsCall(id));
+          calls_.emplace_back(node.is_variable() || has_late_shape[id] ? std::nullopt : AsCall(id));
       bool is_constant = node.is_variable()
                              ? result_.parameters.count(node.name) > 0 && HasOurType({id, 0})
                              : call.has_value();

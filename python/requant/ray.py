@@ -103,6 +103,8 @@ def run(
             count = len(next(iter(part.values())))
             outputs = shipped.session(threads).run(part)
             _check_rows(outputs, count)
+            if taken := sorted(kept.keys() & outputs.keys()):
+                raise Error(f"the output '{taken[0]}' would replace a column. Rename the column")
             yield {name: rows[start : start + count] for name, rows in kept.items()} | outputs
             start += count
 

@@ -59,7 +59,10 @@ void PatchConv::Run(const Window& window, const ConvInput& input, const Epilogue
         Arrange({codes, patch_stride(), rows}, input, room);
       }
       const int64_t col = task % col_blocks * sizes_.block_cols;
-      const SumBlock block{reinterpret_cast<int32_t*>(own), sizes_.block_cols, first_row, rows,
+      const SumBlock block{reinterpret_cast<int32_t*>(own),
+                           sizes_.block_cols,
+                           first_row,
+                           rows,
                            group * sizes_.group_outputs + col,
                            std::min(sizes_.block_cols, sizes_.group_outputs - col)};
       Multiply(room, input, block);

@@ -7,6 +7,7 @@
 #include "core/dtype.h"
 #include "graph/inference.h"
 #include "io/mxnet/symbol.h"
+#include "requant/plugin/extend.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -67,9 +68,9 @@ Predictor::Predictor(const mxnet::CheckpointBytes& bytes, const Shapes& shapes, 
     input_types[node.name] = dtype;
     if (!node.dtype) node.dtype = dtype;
   }
-  compiled_ = std::make_shared<Compiled>(Compiled{WithoutWeights(graph),
-                                                  DroppedVariables(bytes.symbol, graph),
-                                                  input_types, Session(Model(std::move(graph)))});
+  compiled_ = std::make_shared<Compiled>(
+      Compiled{WithoutWeights(graph), DroppedVariables(bytes.symbol, graph), input_types,
+               Session(Model(WithRegisteredPasses(std::move(graph))))});
   Bind(stored);
 }
 

@@ -240,6 +240,35 @@ def test_a_shape_that_depends_on_data():
     assert 22 < sqnr_db(expected, net(x).asnumpy()) < 60
 
 
+def dense_layer(name, inputs, outputs):
+    weight = np.random.default_rng(outputs).standard_normal((outputs, inputs))
+    layer = {"num_hidden": outputs, "no_bias": True, "name": name}
+    return lambda x: mx.sym.FullyConnected(x, **layer), {f"{name}_weight": mx.nd.array(weight)}
+
+
+def test_a_bound_symbol_with_a_shape_that_depends_on_data():
+    (first, args), (second, more) = dense_layer("first", 12, 6), dense_layer("second", 6, 4)
+    data, x = mx.sym.var("data"), mx.nd.array(DATA[:, 0, 0])
+    symbol = second(mx.sym.contrib.boolean_mask(first(data), data.max(axis=1) > 1.5))
+    args |= more
+    expected = symbol.eval(data=x, **args)[0].asnumpy()
+    fast = symbol.optimize_for("requant", args, {})
+    assert 22 < sqnr_db(expected, fast.eval(data=x, **args)[0].asnumpy()) < 60
+
+
+def test_outputs_of_one_node_keep_apart_by_name():
+    layer, args = dense_layer("fc", 12, 6)
+    symbol = mx.sym.split(layer(mx.sym.var("data")), num_outputs=2, name="half")
+    fast = symbol.optimize_for("requant", args, {})
+    assert len(set(fast.list_outputs())) == 2
+
+
+def test_a_misspelled_data_name_is_refused():
+    layer, args = dense_layer("fc", 12, 6)
+    with pytest.raises(mx.MXNetError, match="data_names has 'dta'"):
+        layer(mx.sym.var("data")).optimize_for("requant", args, {}, data_names=["dta"])
+
+
 def test_gluon_in_numpy_mode():
     mx.npx.set_np()
     try:

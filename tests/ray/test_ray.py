@@ -98,3 +98,7 @@ def test_a_wrong_dataset_is_refused(model):
         requant.ray.calibrate(model, ray.data.range(4).limit(0))
     with pytest.raises(requant.Error, match=r"the inputs \['picture'\]"):
         requant.ray.run(model, ray.data.range(4), columns={"picture": "id"})
+    [output] = requant.Session(model).run(PICTURES[:1])
+    rows = ray.data.from_items([{"data": PICTURES[0], output: 0}])
+    with pytest.raises(Exception, match="would replace a column"):
+        requant.ray.run(model, rows).take_all()

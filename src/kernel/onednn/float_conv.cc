@@ -54,7 +54,8 @@ void AppendFunction(dnnl::post_ops& steps, dnnl::algorithm function, float alpha
 #else
 template <class Primitive, class... Layer>
 auto Describe(const dnnl::primitive_attr& attributes, const Layer&... layer) {
-  return typename Primitive::primitive_desc(typename Primitive::desc(layer...), attributes, Engine());
+  return
+      typename Primitive::primitive_desc(typename Primitive::desc(layer...), attributes, Engine());
 }
 
 void AppendFunction(dnnl::post_ops& steps, dnnl::algorithm function, float alpha, float beta) {
