@@ -24,9 +24,8 @@ def test_every_layer_is_int8(requant, trial):
 
     saved = operators(symbol_file.read_text())
     assert not LAYER_OPERATORS & set(saved)
-    assert (
-        sum(op.endswith(("quantized_conv", "quantized_fully_connected")) for op in saved) == layers
-    )
+    int8_layers = ("quantized_conv", "quantized_fully_connected", "row_fully_connected")
+    assert sum(op.endswith(int8_layers) for op in saved) == layers
     arrays = mx.nd.load(str(params_beside(symbol_file))).values()
     assert (
         sum(array.size for array in arrays if array.dtype == np.int8 and array.ndim > 1) == weights
