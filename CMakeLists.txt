@@ -4,8 +4,9 @@ project(requant VERSION 0.1.0 LANGUAGES C CXX)
 option(REQUANT_BUILD_TESTS "Build the tests" OFF)
 option(REQUANT_BUILD_PYTHON "Build the Python package, as `pip install .` does" OFF)
 option(REQUANT_WERROR "Treat warnings as errors" OFF)
+set(REQUANT_SANITIZE "" CACHE STRING "address or thread; empty for no sanitizer")
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND NOT REQUANT_SANITIZE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
@@ -24,8 +25,14 @@ add_compile_options(-ffp-contract=off -fno-semantic-interposition -Wall -Wextra 
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+if(REQUANT_SANITIZE)
+  include(cmake/Sanitizers.cmake)
+endif()
 
 add_subdirectory(src)
+if(REQUANT_SANITIZE)
+  requant_speed_up_sanitized_build()
+endif()
 add_subdirectory(plugin/mxnet)
 include(cmake/Install.cmake)
 
