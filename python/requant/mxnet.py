@@ -60,7 +60,8 @@ def calibrate(
     model = model_from_bytes(args.pop("requant_float_model").asnumpy().tobytes())
 
     # An executor would fuse, which MXNet gets wrong for some graphs.
-    compute = mx.nd.CachedOp(mx.sym.Group([mx.sym.identity(source) for source in sources]))
+    copies = mx.sym.Group([mx.sym.identity(source) for source in sources])
+    compute = mx.nd.CachedOp(mx.sym.load_json(_with_plain_custom_inputs(copies.tojson())))
 
     def inputs_for(feed: _Arrays) -> _Arrays:
         known = args | aux | feed
@@ -70,6 +71,24 @@ def calibrate(
 
     batches = map(inputs_for, itertools.chain([first], feeds))
     return _calibration.calibrate(model, batches, threads=threads)
+
+
+def _with_plain_custom_inputs(symbol_json: str) -> str:
+    """Has an operator without oneDNN's layouts write each tensor that a Custom node reads.
+
+    Otherwise a CachedOp converts the layout itself, and frees that copy before Python has read it.
+    """
+    graph = json.loads(symbol_json)
+    nodes = graph["nodes"]
+    for node in [node for node in nodes if node["op"] == "Custom"]:
+        for place, source in enumerate(node["inputs"]):
+            if nodes[source[0]]["op"] != "null":
+                node["inputs"][place] = [len(nodes), 0, 0]
+                name, attrs = f"plain{len(nodes)}", {"scalar": "1"}
+                nodes.append(
+                    {"op": "_mul_scalar", "name": name, "attrs": attrs, "inputs": [source]}
+                )
+    return json.dumps(graph, ensure_ascii=False)
 
 
 def _feeds(data: Any) -> Iterator[_Arrays]:

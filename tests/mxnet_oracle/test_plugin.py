@@ -133,6 +133,17 @@ def test_what_requant_cannot_run_stays_in_mxnet(package, tmp_path):
     assert_same([x[:1] for x in fast.run({"data": DATA})], fast.run({"data": DATA[:1]}))
 
 
+def test_calibration_sees_what_a_custom_operator_makes_of_a_layers_output(package, tmp_path):
+    """MXNet's layers write oneDNN's layouts, and its Custom nodes run on a thread of their own."""
+    model = seeded(around_custom_operators)
+    path, files = tmp_path / "statistics.npz", set()
+    for _ in range(10):
+        batches = mx.io.NDArrayIter(DATA, batch_size=2)
+        package.mxnet.calibrate(model.symbol, model.arguments(), model.states(), batches).save(path)
+        files.add(path.read_bytes())
+    assert len(files) == 1
+
+
 def in_float64(x):
     wide = S.cast(dense(x), "float64")
     return dense(S.cast((wide + 1e9) - 1e9, "float32"))
