@@ -23,7 +23,9 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()
 
-set(onednn_release 2023.2.0)
+# This is oneDNN 3.1. The only later one for libgomp, 3.2, never frees the code that it generates
+# for a shape.
+set(onednn_release 2023.1.0)
 if(DEFINED ENV{XDG_CACHE_HOME})
   set(onednn_prefix $ENV{XDG_CACHE_HOME}/requant/onednn-${onednn_release})
 elseif(DEFINED ENV{HOME})
