@@ -54,7 +54,7 @@ inline int32_t UnsignedOffset(DType dtype) { return dtype == DType::kInt8 ? 128 
 
 /// Where a sum of products with raw codes starts. It may wrap around, and the products undo that.
 inline int32_t StartOfSum(int32_t bias, int32_t unsigned_zero_point, int32_t weight_sum) {
-  return static_cast<int32_t>(int64_t{bias} - int64_t{unsigned_zero_point} * weight_sum);
+  return static_cast<int32_t>(bias - static_cast<uint32_t>(unsigned_zero_point) * weight_sum);
 }
 
 }  // namespace requant::kernel::avx2

@@ -48,18 +48,15 @@ struct PanelProduct {
 /// The panels follow one another, as do their starts and sums.
 void MultiplyPanels(Dot dot, const PanelProduct& product, int64_t panels);
 /// Its part for the VNNI kinds.
-
 void MultiplyVnniPanels(Dot dot, const PanelProduct& product, int64_t panels);
 
-/// Where sums of products with raw codes start, and zeros up to a whole panel. A start may wrap
-/// around, and the products undo that.
+/// StartOfSum for each column, and zeros up to a whole panel.
 REQUANT_AVX2 inline void StartSums(const int32_t* bias, int32_t unsigned_zero_point,
                                    const int32_t* weight_sums, int64_t cols,
                                    int32_t* __restrict start) {
   if (cols % kPanelCols != 0) std::fill_n(start + cols / kPanelCols * kPanelCols, kPanelCols, 0);
   for (int64_t col = 0; col < cols; ++col) {
-    start[col] = static_cast<int32_t>(bias[col] - static_cast<uint32_t>(unsigned_zero_point) *
-                                                      weight_sums[col]);
+    start[col] = StartOfSum(bias[col], unsigned_zero_point, weight_sums[col]);
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include "kernel/avx2/narrower.h"
 #include "kernel/combine.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -70,7 +71,7 @@ class ByteSink : public Sink4<ByteSink> {
       : data_(static_cast<uint8_t*>(sink.data)),
         lowest_(static_cast<float>(sink.encoding.lowest - sink.encoding.zero_point)),
         highest_(static_cast<float>(sink.encoding.highest - sink.encoding.zero_point)),
-        zero_point_(sink.encoding.zero_point) {}
+        encoding_(sink.encoding) {}
 
   template <class D, class V>
   HWY_INLINE void Store(D d, V results, int64_t index) const {
@@ -79,29 +80,16 @@ class ByteSink : public Sink4<ByteSink> {
     // Adding 1.5 * 2^23 rounds to nearest even, and leaves the integer in the lowest bits.
     const V clamped = hn::Min(hn::Max(results, hn::Set(d, lowest_)), hn::Set(d, highest_));
     const auto steps = hn::BitCast(du, hn::Add(clamped, hn::Set(d, 0x1.8p23F)));
-    const auto codes = hn::Add(steps, hn::Set(du, static_cast<uint32_t>(zero_point_)));
+    const auto codes = hn::Add(steps, hn::Set(du, static_cast<uint32_t>(encoding_.zero_point)));
     hn::StoreU(hn::TruncateTo(db, codes), db, data_ + index);
   }
 
 #if HWY_TARGET == HWY_AVX2
-  /// Narrowing four vectors together takes half the instructions.
   template <class D, class V>
-  HWY_INLINE void Store4(D d, V v0, V v1, V v2, V v3, int64_t index) const {
-    // What is too low converts to INT32_MIN, so only the upper end needs a clamp beforehand.
-    const V highest = hn::Set(d, highest_);
-    const __m256i lowest = _mm256_set1_epi16(static_cast<int16_t>(lowest_));
-    const __m256i first = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(v0, highest).raw),
-                                             _mm256_cvtps_epi32(hn::Min(v1, highest).raw));
-    const __m256i second = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(v2, highest).raw),
-                                              _mm256_cvtps_epi32(hn::Min(v3, highest).raw));
-    // Counted from the lowest code, the unsigned narrowing clamps the lower end.
-    const __m256i above_lowest =
-        _mm256_packus_epi16(_mm256_subs_epi16(first, lowest), _mm256_subs_epi16(second, lowest));
-    const auto lowest_code = static_cast<char>(static_cast<int32_t>(lowest_) + zero_point_);
-    const __m256i codes = _mm256_add_epi8(above_lowest, _mm256_set1_epi8(lowest_code));
-    const __m256i in_order =
-        _mm256_permutevar8x32_epi32(codes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(data_ + index), in_order);
+  HWY_INLINE void Store4(D /*d*/, V v0, V v1, V v2, V v3, int64_t index) const {
+    const __m256 steps[4] = {v0.raw, v1.raw, v2.raw, v3.raw};
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(data_ + index),
+                        avx2::Narrower(encoding_).Codes(steps));
   }
 #endif
 
@@ -109,7 +97,7 @@ class ByteSink : public Sink4<ByteSink> {
   uint8_t* data_;
   float lowest_;  // Both less the zero point.
   float highest_;
-  int32_t zero_point_;
+  Encoding encoding_;
 };
 
 }  // namespace HWY_NAMESPACE
