@@ -1,9 +1,9 @@
 #include "core/memory.h"
 
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "requant/plugin/format.h"
@@ -30,13 +30,18 @@ std::shared_ptr<std::byte> AllocateAligned(size_t bytes) {
   // The kernel may promise more than it has, and then kill the process in place of an error.
   static const size_t physical_bytes =
       static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  void* memory = nullptr;
-  if (bytes > physical_bytes ||
-      posix_memalign(&memory, kAlignment, std::max<size_t>(bytes, 1)) != 0) {
+  // Before glibc 2.38, posix_memalign leaves slivers that keep freed blocks from being used again.
+  auto* block =
+      static_cast<std::byte*>(bytes <= physical_bytes ? std::malloc(bytes + kAlignment) : nullptr);
+  if (block == nullptr) {
     Fail("cannot allocate {} MB of memory. Use a smaller batch or input", bytes / 1000000);
   }
+  const size_t skipped = -reinterpret_cast<uintptr_t>(block) % kAlignment;
+  std::byte* memory = block + skipped;
+  ASAN_POISON_MEMORY_REGION(block, skipped);
+  ASAN_POISON_MEMORY_REGION(memory + bytes, kAlignment - skipped);
   if (bytes >= kHugeBytes) AskForHugePages(memory, bytes);
-  return {static_cast<std::byte*>(memory), [](std::byte* pointer) { std::free(pointer); }};
+  return {memory, [block](std::byte*) { std::free(block); }};
 }
 
 }  // namespace requant

@@ -1,12 +1,14 @@
 #include "requant/plugin/parallel.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <exception>
+#include <limits>
 #include <mutex>
+#include <utility>
 
+#include "core/team_limit.h"
 #include "core/threads.h"
 
 namespace requant {
@@ -14,10 +16,7 @@ namespace {
 
 /// 0 outside any ThreadScope.
 thread_local int scoped_workers = 0;
-
-// A forked child would wait for ever on libgomp's threads, which it does not inherit.
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+thread_local int team_limit = std::numeric_limits<int>::max();
 
 }  // namespace
 
@@ -32,6 +31,10 @@ ThreadScope::~ThreadScope() {
   omp_set_num_threads(outer_openmp_threads_);
 }
 
+TeamLimit::TeamLimit(int workers) : outer_limit_(std::exchange(team_limit, workers)) {}
+
+TeamLimit::~TeamLimit() { team_limit = outer_limit_; }
+
 int WorkerCount() {
   if (scoped_workers > 0) return scoped_workers;
   static const int default_workers = ResolveThreadCount(0);
@@ -41,14 +44,15 @@ int WorkerCount() {
 void detail::ParallelFor(int64_t count, int64_t grain, RangeBody call, const void* body) {
   if (count <= 0) return;
   const int64_t wanted = count / std::max<int64_t>(grain, 1);
-  if (wanted <= 1 || omp_in_parallel() != 0 || WorkerCount() == 1) {
+  const int team = std::min(WorkerCount(), team_limit);
+  if (wanted <= 1 || team == 1 || omp_in_parallel() != 0) {
     call(body, 0, count, 0);
     return;
   }
   std::exception_ptr failure;
   std::mutex failure_mutex;
   // The team keeps its size even for little work, since libgomp rebuilds one whose size changes.
-#pragma omp parallel num_threads(WorkerCount())
+#pragma omp parallel num_threads(team)
   {
     const int worker = omp_get_thread_num();
     const int64_t pieces = std::min<int64_t>(wanted, omp_get_num_threads());

@@ -1,3 +1,4 @@
+#include <omp.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -31,6 +32,8 @@ std::optional<int> QuotaOf(const fs::path& group) {
 }
 
 int AffinityCount() {
+  // OMP_PROC_BIND pins this thread to one CPU, and only OpenMP remembers the others.
+  if (omp_get_proc_bind() != omp_proc_bind_false) return omp_get_num_procs();
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));

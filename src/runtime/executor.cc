@@ -6,6 +6,7 @@
 
 #include "core/memory.h"
 #include "core/strided.h"
+#include "core/team_limit.h"
 #include "core/threads.h"
 #include "graph/node_error.h"
 #include "requant/plugin/format.h"
@@ -105,6 +106,35 @@ struct Executor::Workspace {
   std::vector<Tensor> out;
 };
 
+/// What one run has of the executor: a workspace, and a share of the threads.
+class Executor::Turn {
+ public:
+  explicit Turn(const Executor& executor) : executor_(executor) {
+    const std::lock_guard lock(executor.workspaces_mutex_);
+    auto& idle = executor.idle_workspaces_;
+    if (idle.empty()) idle.push_back(std::make_unique<Workspace>());
+    workspace = std::move(idle.back());
+    idle.pop_back();
+    if (std::exchange(executor.fork_depth_, ForkDepth()) != ForkDepth()) executor.runs_ = 0;
+    threads = std::max(1, executor.threads_ / ++executor.runs_);
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    workspace->inputs.clear();
+    const std::lock_guard lock(executor_.workspaces_mutex_);
+    executor_.idle_workspaces_.push_back(std::move(workspace));
+    --executor_.runs_;
+  }
+
+  std::unique_ptr<Workspace> workspace;
+  int threads;
+
+ private:
+  const Executor& executor_;
+};
+
 Executor::Executor(Graph graph, int threads)
     : threads_(threads), program_(Prepare(std::move(graph), threads)) {}
 
@@ -147,18 +177,12 @@ std::shared_ptr<const Plan> Executor::PlanAfter(const std::shared_ptr<const Plan
   return sequels_.front().plan;
 }
 
-std::unique_ptr<Executor::Workspace> Executor::TakeWorkspace() const {
-  const std::lock_guard lock(workspaces_mutex_);
-  if (idle_workspaces_.empty()) return std::make_unique<Workspace>();
-  std::unique_ptr<Workspace> workspace = std::move(idle_workspaces_.back());
-  idle_workspaces_.pop_back();
-  return workspace;
-}
-
 std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) const {
   const ThreadScope scope(threads_);
+  const Turn turn(*this);
+  const TeamLimit limit(turn.threads);
   const Graph& graph = program_.graph;
-  std::unique_ptr<Workspace> workspace = TakeWorkspace();
+  Workspace* const workspace = turn.workspace.get();
   std::vector<Tensor>& inputs = workspace->inputs;
   OrderFeed(program_, feed, inputs);
   const std::shared_ptr<const BoundPlan> bound = PlanFor(inputs);
@@ -184,9 +208,6 @@ std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) con
     outputs.push_back(
         {graph.outputs[outputs.size()].name, workspace->Take(*plan, slot, Layout::kRowMajor)});
   }
-  inputs.clear();
-  const std::lock_guard lock(workspaces_mutex_);
-  idle_workspaces_.push_back(std::move(workspace));
   return outputs;
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "core/fork.h"
 #include "runtime/plan.h"
 
 namespace requant {
@@ -34,19 +33,21 @@ class Executor {
   struct BoundPlan;
   struct Sequel;
   struct Workspace;
+  class Turn;
 
   std::shared_ptr<const BoundPlan> PlanFor(const std::vector<Tensor>& inputs) const;
   std::shared_ptr<const Plan> PlanAfter(const std::shared_ptr<const Plan>& paused,
                                         const Tensor& value) const;
-  std::unique_ptr<Workspace> TakeWorkspace() const;
 
   int threads_;
   Program program_;
-  mutable std::mutex plans_mutex_;
+  mutable ForkSafeMutex plans_mutex_;
   mutable std::list<std::shared_ptr<const BoundPlan>> plans_;  // The most recently used first.
   mutable std::list<Sequel> sequels_;                          // Likewise.
-  mutable std::mutex workspaces_mutex_;
+  mutable ForkSafeMutex workspaces_mutex_;
   mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
+  mutable int runs_ = 0;  // Under way, in the process at `fork_depth_`.
+  mutable int fork_depth_ = 0;
 };
 
 }  // namespace requant

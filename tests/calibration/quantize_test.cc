@@ -1,8 +1,7 @@
 // Small models on which other quantizers have gone wrong.
 
-#include <malloc.h>
-
 #include "support/errors.h"
+#include "support/heap.h"
 #include "support/network.h"
 #include "support/temp_folder.h"
 
@@ -215,8 +214,7 @@ class GrowingBatches : public DataSource {
   explicit GrowingBatches(int count) : left_(count) {}
 
   std::optional<Batch> Next() override {
-    const struct mallinfo2 heap = mallinfo2();
-    most_bytes = std::max(most_bytes, heap.uordblks + heap.hblkhd);
+    most_bytes = std::max(most_bytes, HeapBytes());
     if (left_-- == 0) return std::nullopt;
     values_.data<float>()[0] += 1;
     return Batch{{{"data", values_.Clone()}}, {}, ""};
@@ -230,6 +228,7 @@ class GrowingBatches : public DataSource {
 };
 
 TEST(Quantizing, MemoryDoesNotGrowWithTheData) {
+  SKIP_IF_THE_HEAP_IS_HIDDEN();
   Network net;
   const Model model = net.Done({net.Relu(net.Conv(net.data, 16, 16))});
   const auto most_bytes = [&](int batches) {

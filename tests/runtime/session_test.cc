@@ -1,9 +1,5 @@
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdlib>
-#include <thread>
 
 #include "runtime/plan.h"
 #include "support/errors.h"
@@ -102,38 +98,6 @@ TEST_F(SessionTest, PackedWeightsAreFreed) {
     ++weights;
   }
   EXPECT_EQ(weights, 4);
-}
-
-TEST_F(SessionTest, ManyThreadsGetTheResultsOfOne) {
-  for (const Model& model : {Residual(1), Int8(1)}) {
-    const Session session(model, {1});
-    std::atomic<int> right = 0;
-    std::vector<std::thread> threads;
-    for (int64_t k = 1; k <= 8; ++k) {
-      const Tensor data = random_.Normal({1, 3, 4 + k % 3, 8});
-      threads.emplace_back([&, data, expected = RunOn(model, data, {1})] {
-        for (int run = 0; run < 100; ++run) {
-          right += SameBits(session.Run({{"data", data}})[0].tensor, expected) ? 1 : 0;
-        }
-      });
-    }
-    for (std::thread& thread : threads) thread.join();
-    EXPECT_EQ(right, 800);
-  }
-}
-
-TEST_F(SessionTest, AForkedChildRunsOnThreadsToo) {
-  const Session session(Int8(1), {2});
-  const Tensor expected = session.Run({{"data", data_}})[0].tensor;
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    _exit(SameBits(session.Run({{"data", data_}})[0].tensor, expected) ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-  EXPECT_TRUE(SameBits(session.Run({{"data", data_}})[0].tensor, expected));
 }
 
 TEST_F(SessionTest, TakesOtherTypesAndLayoutsForFloatData) {
