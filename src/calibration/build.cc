@@ -45,6 +45,7 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
       options_(options),
       exclusions_(exclusions),
       target_(TraitsOf(options.target)),
+      float_layers_(graph),
       ranges_(graph, statistics, options),
       has_attention_(
           std::any_of(graph.nodes.begin(), graph.nodes.end(),
@@ -53,7 +54,7 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
           FindCandidates(graph, target_, [&](const Node& node) { return Objection(node); })) {
   for (const Node& node : graph.nodes) {
     const auto moments = statistics.layers.find(node.name);
-    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph, node);
+    const std::optional<FloatLayerView> layer = float_layers_.ViewOf(node);
     if (layer && moments != statistics.layers.end()) {
       const WeightMatrix& matrix = layer->matrix();
       AtNode(node, [&] {
@@ -62,9 +63,7 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
       });
     }
   }
-  // The costs are those of our own kernels.
-  if (options.mode == QuantizeMode::kSmart && options.target == Target::kRequant &&
-      ranges_.calibrates()) {
+  if (options.mode == QuantizeMode::kSmart && target_.has_known_costs && ranges_.calibrates()) {
     DropSlowParts();
   }
 }
@@ -98,7 +97,6 @@ std::optional<std::string> Builder::Objection(const Node& node) const {
       return "the statistics lack its input. Gather them again";
     }
   }
-
   return std::nullopt;
 }
 
@@ -107,7 +105,7 @@ bool Builder::OneRangeLosesTooMuch(const Node& layer) const {
   constexpr double kLeastSqnrDb = 36;
   const auto [entry, is_new] = loses_too_much_.try_emplace(layer.name);
   if (!is_new) return entry->second;
-  const std::optional<FloatLayerView> view = FloatLayerView::Of(graph_, layer);
+  const std::optional<FloatLayerView> view = float_layers_.ViewOf(layer);
   const std::string data = graph_.TensorName(layer.inputs[0]);
   if (!view || statistics_.tensors.count(data) == 0) return false;
   const double error = MeanSquaredError(statistics_.tensors.at(data), ranges_.Chosen(data));
@@ -136,19 +134,22 @@ NodeChoice Builder::ChooseNodesFor(const Repairs& repairs) const {
   return ChooseNodes(graph_, candidates_, {options_.mode, target_, repairs.in_float, wants_rows});
 }
 
+Recipe Builder::RecipeFor(
+    const NodeChoice& nodes,
+    const std::function<std::optional<Range>(const std::string&)>& range_of) const {
+  Recipe recipe = ChooseRecipe(graph_, nodes, target_);
+  ChooseRanges(graph_, nodes.twins, target_, range_of, options_.ranges, recipe);
+  return recipe;
+}
+
 Decisions Builder::Decide(const Repairs& repairs) const {
-  Decisions decisions;
-  decisions.nodes = ChooseNodesFor(repairs);
-  decisions.roomy = decisions.recipe = ChooseRecipe(graph_, decisions.nodes, target_);
-  const auto roomy_range = [&](const std::string& tensor) { return ranges_.Roomy(tensor); };
-  const auto final_range = [&](const std::string& tensor) -> std::optional<Range> {
-    const auto narrowed = repairs.narrowed.find(tensor);
-    if (narrowed != repairs.narrowed.end()) return narrowed->second;
-    return ranges_.Given(tensor) ? ranges_.Given(tensor) : ranges_.Roomy(tensor);
-  };
-  const Twins& twins = decisions.nodes.twins;
-  ChooseRanges(graph_, twins, target_, roomy_range, options_.ranges, decisions.roomy);
-  ChooseRanges(graph_, twins, target_, final_range, options_.ranges, decisions.recipe);
+  Decisions decisions{ChooseNodesFor(repairs), {}};
+  decisions.recipe =
+      RecipeFor(decisions.nodes, [&](const std::string& tensor) -> std::optional<Range> {
+        const auto narrowed = repairs.narrowed.find(tensor);
+        if (narrowed != repairs.narrowed.end()) return narrowed->second;
+        return ranges_.Given(tensor) ? ranges_.Given(tensor) : ranges_.Roomy(tensor);
+      });
   return decisions;
 }
 
@@ -166,7 +167,10 @@ std::vector<std::string> Builder::Warnings(const NodeChoice& nodes) const {
 
 Rescaled Builder::Rescale(Decisions& decisions) const {
   if (options_.method != CalibrationMethod::kAuto) return {graph_, {}};
-  Rescaled rescaled = LiftChannels(graph_, decisions.roomy, statistics_);
+  // Channels are lifted to fill the ranges as they were before any was narrowed.
+  const Recipe roomy =
+      RecipeFor(decisions.nodes, [&](const std::string& tensor) { return ranges_.Roomy(tensor); });
+  Rescaled rescaled = LiftChannels(graph_, roomy, statistics_);
   LiftInputs(rescaled, decisions.recipe, statistics_);
   SmoothRows(rescaled, decisions.recipe, statistics_);
   return rescaled;

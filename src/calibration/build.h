@@ -26,8 +26,6 @@ struct Repairs {
 struct Decisions {
   NodeChoice nodes;
   Recipe recipe;
-  /// The same before any range was narrowed. Channels are lifted to fill these ranges.
-  Recipe roomy;
 };
 
 /// Its arguments must outlive it.
@@ -51,6 +49,8 @@ class Builder {
  private:
   std::optional<std::string> Objection(const Node& node) const;
   NodeChoice ChooseNodesFor(const Repairs& repairs) const;
+  Recipe RecipeFor(const NodeChoice& nodes,
+                   const std::function<std::optional<Range>(const std::string&)>& range_of) const;
   void DropSlowParts();
   bool OneRangeLosesTooMuch(const Node& layer) const;
 
@@ -59,6 +59,7 @@ class Builder {
   const QuantizeOptions& options_;
   const Exclusions& exclusions_;
   const TargetTraits& target_;
+  FloatLayers float_layers_;
   TensorRanges ranges_;
   bool has_attention_;
   NodeChoice candidates_;

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "calibration/layer_view.h"
 #include "operator/keeps_channels.h"
 #include "operator/nn/batch_norm.h"
 #include "operator/tensor/elementwise.h"
@@ -29,7 +28,8 @@ bool IsAxis(int given, int axis, int rank) { return given == axis || given == ax
 
 }  // namespace
 
-ChannelLinks::ChannelLinks(const Graph& graph, const Statistics& statistics) : channels_(graph) {
+ChannelLinks::ChannelLinks(const Graph& graph, const Statistics& statistics)
+    : layers_(graph), channels_(graph) {
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     for (int index = 0; index < node.num_outputs; ++index) {
@@ -57,7 +57,7 @@ std::vector<int> ChannelLinks::Link(const Graph& graph, int id) {
   const Node& node = graph.nodes[id];
   const Channels& in = channels_[node.inputs[0]];
   Channels& out = channels_[{id, 0}];
-  if (AttrOf<FWeights>(node) != nullptr) return LinkLayer(graph, node, out);
+  if (AttrOf<FWeights>(node) != nullptr) return LinkLayer(node, out);
   if (AttrOf<FBinary>(node) != nullptr) return LinkBinary(node, out);
   if (node.Is("Concat")) return LinkConcat(node, out);
   if (in.groups.empty()) return {};
@@ -76,8 +76,8 @@ std::vector<int> ChannelLinks::Link(const Graph& graph, int id) {
   return {0};
 }
 
-std::vector<int> ChannelLinks::LinkLayer(const Graph& graph, const Node& node, Channels& out) {
-  if (!FloatLayerView::Of(graph, node)) return {};
+std::vector<int> ChannelLinks::LinkLayer(const Node& node, Channels& out) {
+  if (!layers_.ViewOf(node)) return {};
   const bool on_axis_1 = (*AttrOf<FWeights>(node))(node).result_rank.has_value();
   const auto has_channels = [&](const Channels& tensor) {
     return tensor.axis == (on_axis_1 ? 1 : tensor.rank - 1);

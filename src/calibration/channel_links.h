@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "calibration/layer_view.h"
 #include "calibration/statistics.h"
 #include "graph/edge_map.h"
 
@@ -36,7 +37,7 @@ class ChannelLinks {
 
   /// Each returns the inputs whose factors the node makes up for or hands on.
   std::vector<int> Link(const Graph& graph, int id);
-  std::vector<int> LinkLayer(const Graph& graph, const Node& node, Channels& out);
+  std::vector<int> LinkLayer(const Node& node, Channels& out);
   std::vector<int> LinkConcat(const Node& node, Channels& out);
   std::vector<int> LinkBinary(const Node& node, Channels& out);
 
@@ -45,6 +46,7 @@ class ChannelLinks {
   void Fix(const Channels& channels);
   int Root(int group);
 
+  FloatLayers layers_;
   EdgeMap<Channels> channels_;
   std::vector<int> parents_{kFixed};
 };

@@ -13,13 +13,13 @@ namespace requant {
 namespace {
 
 /// What adding `constant` adds to each channel of the layer's result, if that is all it does.
-std::optional<std::vector<float>> ShiftsOf(const Graph& graph, const Node& layer,
+std::optional<std::vector<float>> ShiftsOf(const FloatLayers& layers, const Node& layer,
                                            const Tensor& constant) {
   if (!constant.has_data() || constant.dtype() != DType::kFloat32) return std::nullopt;
   const float* values = constant.data<float>();
   if (!std::all_of(values, values + constant.size(), [](float x) { return std::isfinite(x); }))
     return std::nullopt;
-  const std::optional<FloatLayerView> view = FloatLayerView::Of(graph, layer);
+  const std::optional<FloatLayerView> view = layers.ViewOf(layer);
   if (!view) return std::nullopt;
   const std::optional<int> rank = (*AttrOf<FWeights>(layer))(layer).result_rank;
   const Shape& shape = constant.shape();
@@ -41,13 +41,14 @@ void Rename(std::map<std::string, Value>& map, const std::string& from, const st
 Graph FoldBiasAdds(const Graph& graph, const std::function<bool(int id)>& stays_apart,
                    Statistics& statistics) {
   const Readers readers(graph);
+  const FloatLayers layers(graph);
   const std::vector<bool> may_be_mask = FindMaskedLogits(graph);
   return FoldBatchNorm(Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& add = graph.nodes[id];
     for (int side = 0; HasFlag<FIsAdd>(add) && !may_be_mask[id] && side < 2; ++side) {
       const Edge sums = add.inputs[side];
       const auto shifts =
-          ShiftsOf(graph, graph.producer(sums), graph.producer(add.inputs[1 - side]).value);
+          ShiftsOf(layers, graph.producer(sums), graph.producer(add.inputs[1 - side]).value);
       if (!shifts || readers.Sole(sums) != id || stays_apart(id) || stays_apart(sums.node))
         continue;
       Rename(statistics.tensors, graph.TensorName({id, 0}), graph.TensorName(sums));

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "requant/data.h"
+#include "calibration/sample_store.h"
 
 namespace requant {
 
@@ -15,26 +15,21 @@ class CheckSamples {
   /// Returns whether calibration may have the batch.
   bool Offer(const Batch& batch);
 
-  bool are_held_out() const { return !held_out_.batches.empty(); }
-  const std::vector<Batch>& batches() const { return (are_held_out() ? held_out_ : seen_).batches; }
+  bool are_held_out() const { return !held_out_.batches().empty(); }
+  const std::vector<Batch>& batches() const {
+    return (are_held_out() ? held_out_ : seen_).batches();
+  }
 
   /// The first of those that calibration had.
-  const std::vector<Batch>& calibrated() const { return seen_.batches; }
+  const std::vector<Batch>& calibrated() const { return seen_.batches(); }
 
  private:
-  struct Store {
-    /// Returns false if it is full.
-    bool Keep(const Batch& batch);
-
-    std::vector<Batch> batches;
-    int64_t samples = 0;
-    size_t bytes = 0;
-  };
+  static constexpr int64_t kMostSamples = 16;
 
   bool holds_out_;
   int64_t offered_ = 0;
-  Store seen_;
-  Store held_out_;
+  SampleStore seen_{kMostSamples};
+  SampleStore held_out_{kMostSamples};
 };
 
 }  // namespace requant

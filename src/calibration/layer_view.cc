@@ -1,27 +1,28 @@
 #include "calibration/layer_view.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "operator/nn/layer.h"
 
 namespace requant {
 
-std::optional<FloatLayerView> FloatLayerView::Of(const Graph& graph, const Node& node) {
+FloatLayers::FloatLayers(const Graph& graph) : graph_(graph) {
+  for (const Node& node : graph.nodes) {
+    if (AttrOf<FLayer>(node) != nullptr) ++sharers_[{node.op, node.inputs[1]}];
+  }
+}
+
+std::optional<FloatLayerView> FloatLayers::ViewOf(const Node& node) const {
   if (AttrOf<FLayer>(node) == nullptr || AttrOf<FFusedOp>(node) == nullptr || IsQuantized(node)) {
     return std::nullopt;
   }
   for (size_t input = 1; input < node.inputs.size(); ++input) {
-    if (!graph.producer(node.inputs[input]).is_constant()) return std::nullopt;
+    if (!graph_.producer(node.inputs[input]).is_constant()) return std::nullopt;
   }
-  const auto has_this_weight = [&](const Node& other) {
-    return other.op == node.op && other.inputs[1] == node.inputs[1];
-  };
-  if (std::count_if(graph.nodes.begin(), graph.nodes.end(), has_this_weight) > 1)
-    return std::nullopt;
+  if (sharers_.at({node.op, node.inputs[1]}) > 1) return std::nullopt;
   const WeightInfo info = LayerOf(node).info(node);
-  return FloatLayerView(node, graph.producer(node.inputs[1]),
-                        info.has_bias ? &graph.producer(node.inputs[2]) : nullptr, info);
+  return FloatLayerView(node, graph_.producer(node.inputs[1]),
+                        info.has_bias ? &graph_.producer(node.inputs[2]) : nullptr, info);
 }
 
 template <class Visit>

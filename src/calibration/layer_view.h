@@ -2,7 +2,9 @@
 
 // What rescaling needs of a layer: how much each input channel matters, and other weights.
 
+#include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "operator/nn/weight_matrix.h"
@@ -22,9 +24,6 @@ struct ChannelScaling {
 /// A float layer whose weight and bias are known.
 class FloatLayerView {
  public:
-  /// Nothing for any other node, nor for a layer that shares its weight: rescaling would copy it.
-  static std::optional<FloatLayerView> Of(const Graph& graph, const Node& node);
-
   const WeightMatrix& matrix() const { return matrix_; }
   int64_t input_channels() const { return matrix_.groups() * matrix_.group_inputs(); }
 
@@ -37,6 +36,8 @@ class FloatLayerView {
                  const std::vector<float>& out_gains) const;
 
  private:
+  friend class FloatLayers;
+
   FloatLayerView(const Node& node, const Node& weight, const Node* bias, const WeightInfo& info)
       : node_(node), weight_(weight), bias_(bias), matrix_(weight.value.shape(), info) {}
 
@@ -48,6 +49,20 @@ class FloatLayerView {
   const Node& weight_;
   const Node* bias_;
   WeightMatrix matrix_;
+};
+
+/// Gives the views of one graph's layers. The graph must outlive it.
+class FloatLayers {
+ public:
+  explicit FloatLayers(const Graph& graph);
+
+  /// Nothing for any other node, nor for a layer that shares its weight: rescaling would copy it.
+  std::optional<FloatLayerView> ViewOf(const Node& node) const;
+
+ private:
+  const Graph& graph_;
+  /// How many layers of each operator read a weight.
+  std::map<std::pair<const Op*, Edge>, int> sharers_;
 };
 
 }  // namespace requant

@@ -44,6 +44,7 @@ class Lifts {
       : graph_(graph),
         recipe_(recipe),
         statistics_(statistics),
+        float_layers_(graph),
         links_(graph, statistics),
         room_(links_.group_count(), INFINITY),
         wishes_(links_.group_count(), INFINITY),
@@ -105,7 +106,7 @@ class Lifts {
   /// weights. In a large image it gets some more: there the weights are rounded for many windows,
   /// and data has longer tails.
   void ShareWithWeights(const Node& node) {
-    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph_, node);
+    const std::optional<FloatLayerView> layer = float_layers_.ViewOf(node);
     if (!layer || layer->matrix().group_inputs() == 1) return;
     const std::vector<int>& groups = links_.groups(node.inputs[0]);
     const auto channels = static_cast<int64_t>(groups.size());
@@ -133,6 +134,7 @@ class Lifts {
   const Graph& graph_;
   const Recipe& recipe_;
   const Statistics& statistics_;
+  FloatLayers float_layers_;
   ChannelLinks links_;
   // By group.
   std::vector<float> room_;
@@ -168,17 +170,17 @@ Edge AddScaledNorm(const Graph& graph, Rewriter& rewriter, const Node& norm,
 
 Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics) {
   const Lifts lifts(graph, recipe, statistics);
+  const FloatLayers float_layers(graph);
   Rescaled result;
   result.graph = Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
     if (node.inputs.empty()) return std::nullopt;
     const std::vector<float> in = lifts.Of(node.inputs[0]);
     const std::vector<float> out = lifts.Of({id, 0});
-
     if (in.empty() && out.empty()) return std::nullopt;
     if (node.Is("BatchNorm"))
       return std::vector{AddScaledNorm(graph, rewriter, node, {in, {}}, {out, {}})};
-    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph, node);
+    const std::optional<FloatLayerView> layer = float_layers.ViewOf(node);
     if (!layer) return std::nullopt;
     const ChannelScaling data{ForEachInput(in, layer->input_channels()), {}};
     if (!in.empty()) result.layers[node.name] = data;
@@ -189,6 +191,7 @@ Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics
 
 void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics) {
   constexpr float kLeastLift = 8;
+  const FloatLayers float_layers(rescaled.graph);
   std::set<int> layers;
   std::map<std::string, TensorRecipe> by_layer;
   for (int id = 0; id < rescaled.graph.size(); ++id) {
@@ -196,7 +199,7 @@ void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics
     const auto seen = statistics.input_channels.find(node.name);
     if (seen == statistics.input_channels.end() || recipe.int8_nodes.count(node.name) == 0)
       continue;
-    const std::optional<FloatLayerView> layer = FloatLayerView::Of(rescaled.graph, node);
+    const std::optional<FloatLayerView> layer = float_layers.ViewOf(node);
     const TensorRecipe data = recipe.Of(rescaled.graph.TensorName(node.inputs[0]));
     if (!layer || !data.range || layer->input_channels() != seen->second.size()) continue;
     std::vector<float> gains(seen->second.size());

@@ -10,8 +10,7 @@
 namespace requant {
 namespace {
 
-// The work that measuring may take, in float multiply-adds: some seconds, or with a goal a minute.
-constexpr double kCheapWork = 3e11;
+// The float multiply-adds that measuring may take with a goal: about a minute.
 constexpr double kGoalWork = 2e12;
 constexpr size_t kMostNarrowingTrials = 48;
 
@@ -137,7 +136,7 @@ std::vector<Edge> Repairer::Rank(const Repairs& repairs, size_t most) const {
   return tensors;
 }
 
-Repairs Repairer::Cheap() {
+Repairs Repairer::Cheap(double work) {
   constexpr double kMostSlowdown = 1.05;
   constexpr double kLeastGainDb = 0.2;
   constexpr double kGoodEnoughDb = 40;
@@ -150,7 +149,7 @@ Repairs Repairer::Cheap() {
   for (auto entry = roundings.begin(); entry != roundings.end();) {
     entry = entry->second.by_rows ? roundings.erase(entry) : std::next(entry);
   }
-  if (roundings.empty() || !Probe().LimitWork(roundings.size() + kMostNarrowingTrials, kCheapWork))
+  if (roundings.empty() || !Probe().LimitWork(roundings.size() + kMostNarrowingTrials, work))
     return {};
   Measure(roundings);
   Repairs repairs;

@@ -16,8 +16,9 @@ class Repairer {
   /// `samples` must not be empty, and must outlive it.
   Repairer(const Builder& builder, const std::vector<Batch>& samples, int threads);
 
-  /// What is worth its time with no goal to meet.
-  Repairs Cheap();
+  /// What is worth its time with no goal to meet. Measuring may take `work` float multiply-adds,
+  /// which by default is some seconds.
+  Repairs Cheap(double work = 3e11);
 
   /// Ever more of them, from `start` on, those that gain the most for their time first. Even the
   /// last leaves a layer in int8.

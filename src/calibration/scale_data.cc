@@ -9,6 +9,7 @@ namespace requant {
 void ScaleDataOf(const std::set<int>& layers, int axis, Rescaled& rescaled) {
   if (layers.empty()) return;
   const Graph& graph = rescaled.graph;
+  const FloatLayers float_layers(graph);
   std::set<std::string> names;
   for (const Node& node : graph.nodes) names.insert(node.name);
   // Layers in different branches have seen different samples of one tensor.
@@ -28,8 +29,7 @@ void ScaleDataOf(const std::set<int>& layers, int axis, Rescaled& rescaled) {
         shifts[c] = -scaling.centre(c) * scaling.gain(c);
       entry->second = AddAffine(rewriter, name, rewriter.Map(data), axis, scaling.gains, shifts);
     }
-    return std::vector{
-        FloatLayerView::Of(graph, node)->AddScaled(rewriter, entry->second, scaling, {})};
+    return std::vector{float_layers.ViewOf(node)->AddScaled(rewriter, entry->second, scaling, {})};
   });
 }
 

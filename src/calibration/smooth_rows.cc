@@ -5,15 +5,18 @@
 
 namespace requant {
 namespace {
+
 /// The layers that round a tensor by rows along its last axis.
-std::map<Edge, std::vector<int>> FindRowReaders(const Rescaled& rescaled, const Recipe& recipe,
+std::map<Edge, std::vector<int>> FindRowReaders(const Rescaled& rescaled,
+                                                const FloatLayers& float_layers,
+                                                const Recipe& recipe,
                                                 const Statistics& statistics) {
   const Graph& graph = rescaled.graph;
   std::map<Edge, std::vector<int>> readers;
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (recipe.row_nodes.count(node.name) == 0 || rescaled.layers.count(node.name) > 0) continue;
-    const std::optional<FloatLayerView> layer = FloatLayerView::Of(graph, node);
+    const std::optional<FloatLayerView> layer = float_layers.ViewOf(node);
     if (!layer) continue;
     const auto seen = statistics.channels.find(graph.TensorName(node.inputs[0]));
     if (seen != statistics.channels.end() && seen->second.size() == layer->input_channels() &&
@@ -74,12 +77,13 @@ std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
 
 void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& statistics) {
   const Graph& graph = rescaled.graph;
+  const FloatLayers float_layers(graph);
   std::set<int> layers;
-  for (const auto& [tensor, readers] : FindRowReaders(rescaled, recipe, statistics)) {
+  for (const auto& [tensor, readers] : FindRowReaders(rescaled, float_layers, recipe, statistics)) {
     const ChannelExtremes& extremes = statistics.channels.at(graph.TensorName(tensor));
     std::vector<float> weights(extremes.size());
     for (const int id : readers) {
-      const std::vector<float> own = FloatLayerView::Of(graph, graph.nodes[id])->InputWeights();
+      const std::vector<float> own = float_layers.ViewOf(graph.nodes[id])->InputWeights();
       std::transform(own.begin(), own.end(), weights.begin(), weights.begin(),
                      [](float a, float b) { return std::hypot(a, b); });
     }

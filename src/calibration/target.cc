@@ -14,7 +14,14 @@ WeightGrid ExactOnAvx2(const Node& /*layer*/, const WeightMatrix& matrix, DType 
   return {!kernel::IsDepthwise(matrix.groups(), matrix.group_inputs(), matrix.rows())};
 }
 
-constexpr TargetTraits kRequant{Always, Always, INT_MAX, true, ExactOnAvx2, true};
+constexpr TargetTraits kRequant{Always,
+                                Always,
+                                INT_MAX,
+                                true,
+                                ExactOnAvx2,
+                                /*has_row_ranges=*/true,
+                                /*has_functions=*/true,
+                                /*has_known_costs=*/true};
 constexpr TargetTraits kMxnet{
     mxnet::HasInt8Kernel,     mxnet::GivesFloat,      1, false, mxnet::GridOf,
     /*has_row_ranges=*/false, /*has_functions=*/false};

@@ -22,6 +22,8 @@ struct TargetTraits {
   bool has_row_ranges = false;
   /// Whether it can run elementwise nodes that were merged into one function.
   bool has_functions = true;
+  /// Whether EstimateTime describes its kernels.
+  bool has_known_costs = false;
 };
 
 const TargetTraits& TraitsOf(Target target);

@@ -9,10 +9,9 @@ namespace requant {
 namespace {
 
 std::optional<kernel::Function> FunctionOfTable(const Node& node) {
-  if (node.Is("_requant_function")) return FunctionOf(node);
   const std::optional<kernel::Unary> unary = UnaryOf(node);
-  if (!unary || !UnaryTwin(node, *unary).Is("_requant_quantized_table")) return std::nullopt;
-  return kernel::Function(*unary);
+  if (unary && !UnaryTwin(node, *unary).Is("_requant_quantized_table")) return std::nullopt;
+  return FunctionIfAny(node);
 }
 
 bool HandsPositivesOn(const Node& node) {

@@ -9,12 +9,6 @@
 namespace requant {
 namespace {
 
-std::optional<kernel::Function> FunctionIfAny(const Node& node) {
-  if (node.Is("_requant_function")) return FunctionOf(node);
-  const std::optional<kernel::Unary> unary = UnaryOf(node);
-  return unary ? std::optional(kernel::Function(*unary)) : std::nullopt;
-}
-
 /// Files spell GELU in many ways, so its values decide. Pieces without corners cannot agree with it
 /// at all these points and differ elsewhere.
 bool IsGelu(const kernel::Function& function) {

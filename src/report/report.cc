@@ -7,12 +7,14 @@
 #include <map>
 #include <set>
 
-#include "calibration/batches.h"
+#include "calibration/sample_store.h"
 #include "core/threads.h"
 #include "graph/inference.h"
+#include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "io/output_file.h"
 #include "report/findings.h"
+#include "requant/plugin/format.h"
 #include "requant/session.h"
 
 namespace requant {
@@ -24,26 +26,19 @@ class FirstSamples final : public DataSource {
   explicit FirstSamples(DataSource& source) : source_(source) {}
 
   std::optional<Batch> Next() override {
-    constexpr int64_t kMostSamples = 8;
-    constexpr size_t kMostBytes = size_t{64} << 20;
     std::optional<Batch> batch = source_.Next();
-    if (!batch || count >= kMostSamples || bytes_ >= kMostBytes) return batch;
-    count += std::max<int64_t>(SampleCount(*batch), 1);
-    batches.push_back({{}, {}, batch->origin});
-    for (const auto& [name, tensor] : batch->feed) {
-      batches.back().feed[name] = tensor.Clone();
-      bytes_ += tensor.bytes();
-    }
+    if (batch) kept_.Keep(*batch);
     return batch;
   }
   std::optional<int64_t> size() const override { return source_.size(); }
 
-  std::vector<Batch> batches;
-  int64_t count = 0;
+  const SampleStore& kept() const { return kept_; }
 
  private:
+  static constexpr int64_t kMostSamples = 8;
+
   DataSource& source_;
-  size_t bytes_ = 0;
+  SampleStore kept_{kMostSamples};
 };
 
 /// The least time of each step in a few runs.
@@ -109,7 +104,8 @@ std::vector<FloatNode> FloatNodes(const Graph& graph, std::vector<FloatNode> nod
       }
     }
     if (node.op != nullptr && reads_data[id] && types[{id, 0}] == DType::kFloat32 &&
-        !IsQuantized(node) && !node.Is("_contrib_dequantize") && explained.count(node.name) == 0) {
+        !ComputesInIntegers(node) && !node.Is("_contrib_dequantize") &&
+        explained.count(node.name) == 0) {
       nodes.push_back({node.name, node.op->name, ReasonFromGraph(node)});
     }
   }
@@ -138,9 +134,11 @@ Comparison WriteReport(const Model& reference, const Model& model, DataSource& d
   findings.reference = Inspect(reference);
   findings.model = Inspect(model);
   findings.threads = ResolveThreadCount(options.threads);
-  findings.layer_samples = first.count;
-  findings.layers = MeasureLayers(reference.graph(), model.graph(), first.batches, compare);
-  findings.times = TimeSteps(reference, model, first.batches.front().feed, options.threads);
+  findings.layer_samples = first.kept().samples();
+  findings.layers =
+      MeasureLayers(reference.graph(), model.graph(), first.kept().batches(), compare);
+  findings.times =
+      TimeSteps(reference, model, first.kept().batches().front().feed, options.threads);
   findings.float_nodes = FloatNodes(Simplify(model.graph()), options.left_in_float);
 
   OutputFile file(path);

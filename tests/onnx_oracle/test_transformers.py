@@ -1,4 +1,4 @@
-"""Masks, padding and changing shapes. The names B17 to B38 are rows of the list of known faults."""
+"""Masks, padding and changing shapes."""
 
 import os
 from pathlib import Path
@@ -26,7 +26,7 @@ def sqnr(expected, actual):
 
 @pytest.mark.parametrize("mode", ["smart", "full"])
 @pytest.mark.parametrize("hidden", [-np.inf, -3.4e38, -10000])
-def test_b17_a_mask_enters_no_range(hidden, mode):
+def test_a_mask_enters_no_range(hidden, mode):
     feed = {"x": np.float32([[1, 2, 3, 4]]), "mask": np.float32([[0, 0, 0, hidden]])}
     nodes = [node("MatMul", "x w", "a"), node("Add", "a mask", "b"), node("Softmax", "b")]
     model = load(make_model(nodes, feed, {"w": np.eye(4, dtype=np.float32)}))
@@ -135,7 +135,7 @@ def test_a_large_embedding_has_a_range_for_each_row():
 
 
 @pytest.mark.parametrize("method", ["naive", "none"])
-def test_b31_each_shape_gives_the_bits_of_a_fresh_session(method):
+def test_each_shape_gives_the_bits_of_a_fresh_session(method):
     x = floats(200, 256)
     int8 = requant.quantize(dense(floats(256, 256)), [x], method=method)
     expected = {rows: run(int8, {"x": x[:rows]})["y"] for rows in range(1, 201)}
@@ -149,7 +149,7 @@ def resident_bytes():
 
 
 @pytest.mark.parametrize("quantized", [False, True])
-def test_b32_memory_is_flat_over_many_shapes(quantized):
+def test_memory_is_flat_over_many_shapes(quantized):
     x = floats(1, 8, 32, 2032)
     conv = node("Conv", "x w", pads=[1, 1, 1, 1])
     shapes = {"x": (1, 8, 32, "width")}
@@ -166,7 +166,7 @@ def test_b32_memory_is_flat_over_many_shapes(quantized):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_b38_a_sample_ignores_its_batch(method):
+def test_a_sample_ignores_its_batch(method):
     both = np.float32([[0.1, 1], [100, 100]])
     int8 = requant.quantize(dense(np.eye(2, dtype=np.float32)), [both], method=method)
     assert len(int8.summary().int8_layers) == 1

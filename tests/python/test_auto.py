@@ -1,4 +1,4 @@
-"""What the default method mends by itself. B20 to B46 are rows of the list of known faults."""
+"""What the default method mends by itself."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,7 @@ def sqnr(model, int8, x):
     return 10 * np.log10(np.sum(expected**2) / np.sum((expected - run(int8, x)) ** 2))
 
 
-def test_b39_depthwise_channels_of_unlike_sizes():
+def test_depthwise_channels_of_unlike_sizes():
     depthwise = conv(sym.var("data"), "dw", 2, num_group=2)
     weight, x = np.reshape([10, 0.01], (2, 1, 1, 1)), pixels(1, 1)
     alone = all_int8(build(depthwise, dw_weight=weight), [x])
@@ -50,14 +50,14 @@ def test_b39_depthwise_channels_of_unlike_sizes():
     assert run(all_int8(both, [x]), x).item() == pytest.approx(2, abs=0.05)
 
 
-def test_b40_an_outlier_after_silu():
+def test_an_outlier_after_silu():
     data = sym.var("data")
     model = build(dense(sym.elemwise_mul(data, sym.sigmoid(data)), "fc", 1), fc_weight=[[1]])
     calib = np.float32([*np.linspace(-4, 4, 100000), 200])[:, None]
     assert run(all_int8(model, [calib]), [[-1]]).item() == pytest.approx(-0.269, abs=0.03)
 
 
-def test_b41_a_batch_norm_that_cannot_be_folded():
+def test_a_batch_norm_that_cannot_be_folded():
     first = conv(sym.var("data"), "first", 2)
     norm = sym.BatchNorm(first, eps=1e-9, name="bn")
     model = build(
@@ -73,7 +73,7 @@ def test_b41_a_batch_norm_that_cannot_be_folded():
     assert run(all_int8(model, [calib]), pixels(100, 0.1)).item() == pytest.approx(2, abs=0.05)
 
 
-def test_b42_one_channel_far_from_the_others(rng):
+def test_one_channel_far_from_the_others(rng):
     model = build(dense(sym.var("data"), "fc", 1), fc_weight=[[0, 1, -1, 1]])
     calib = np.float32(rng.uniform(-0.5, 0.5, (256, 4)) + np.array([120, 0, 0, 0]))
     assert run(all_int8(model, [calib]), [[120, 0.3, -0.4, 0.2]]).item() == pytest.approx(
@@ -81,7 +81,7 @@ def test_b42_one_channel_far_from_the_others(rng):
     )
 
 
-def test_b42_data_that_needs_no_smoothing_gets_none(rng):
+def test_data_that_needs_no_smoothing_gets_none(rng):
     model = build(dense(sym.var("data"), "fc", 8), fc_weight=rng.normal(size=(8, 64)))
     int8 = all_int8(model, [np.float32(rng.uniform(-1, 1, (256, 64)))])
     assert "BatchNorm" not in int8.summary().operators
@@ -125,7 +125,7 @@ def test_small_channels_are_lifted(rng, between):
 
 @pytest.mark.parametrize("method", ["auto", "naive", "entropy", "percentile", "mse"])
 @pytest.mark.parametrize("order", [1, -1])
-def test_b20_batches_of_unequal_shapes(method, order):
+def test_batches_of_unequal_shapes(method, order):
     model = build(conv(sym.var("data"), "only", 1), only_weight=[[[[1]]]])
     batches = [np.float32(row).reshape(1, 1, 1, -1) for row in ([-7, 0, 1], [0, 1, 2, 3, 4])]
     int8 = all_int8(model, batches[::order], method=method)
@@ -247,7 +247,7 @@ def test_a_goal_is_met_with_few_repairs(layers):
     assert len(repaired.summary().int8_layers) >= 2
 
 
-def test_b46_a_missed_goal_gives_the_best_model_and_its_loss(layers):
+def test_a_missed_goal_gives_the_best_model_and_its_loss(layers):
     model, calib = layers
     scores = []
 

@@ -124,6 +124,19 @@ def test_quantize_says_why_a_layer_is_in_float(model, calib, page, saved_bytes):
     assert saved_bytes(int8) == saved_bytes(requant.quantize(model, calib, exclude="conv1"))
 
 
+def test_an_int8_recurrent_layer_is_not_listed_as_float(rng, page):
+    states = sym.RNN(
+        sym.var("data"), sym.var("w"), sym.var("h"), mode="rnn_tanh", state_size=4, num_layers=1
+    )
+    params = {"w": rng.normal(size=4 * (4 + 4 + 2)), "h": np.zeros((1, 2, 4))}
+    model = Model.from_symbols(sym.exp(states), params)
+    int8 = requant.quantize(model, [np.float32(rng.normal(size=(5, 2, 4)))], report=page)
+    assert len(int8.summary().int8_layers) == 1
+    operators = [row[0] for row in table(page, "float")]
+    assert "exp" in operators
+    assert not [name for name in operators if "recurrent" in name or name == "RNN"]
+
+
 def test_a_report_needs_samples_and_a_page(model, calib, page):
     with pytest.raises(requant.Error, match="needs samples"):
         requant.quantize(model, method="none", report=page)

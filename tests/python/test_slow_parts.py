@@ -1,4 +1,4 @@
-"""Row B30 of the known faults: `smart` keeps out of int8 where it would be slower."""
+"""`smart` keeps out of int8 where it would be slower."""
 
 import numpy as np
 import pytest

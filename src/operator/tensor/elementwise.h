@@ -101,4 +101,11 @@ inline kernel::Function FunctionOf(const Node& node) {
   return kernel::Function::Parse(node.param<FunctionParam>().function);
 }
 
+/// What a node does to each element of its one input, be that one step or several merged ones.
+inline std::optional<kernel::Function> FunctionIfAny(const Node& node) {
+  if (node.Is("_requant_function")) return FunctionOf(node);
+  const std::optional<kernel::Unary> unary = UnaryOf(node);
+  return unary ? std::optional(kernel::Function(*unary)) : std::nullopt;
+}
+
 }  // namespace requant

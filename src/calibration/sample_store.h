@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "requant/data.h"
+
+namespace requant {
+
+/// Copies of some batches of a stream, within a bound on memory.
+class SampleStore {
+ public:
+  explicit SampleStore(int64_t most_samples) : most_samples_(most_samples) {}
+
+  /// Returns false if it is full.
+  bool Keep(const Batch& batch);
+
+  const std::vector<Batch>& batches() const { return batches_; }
+  int64_t samples() const { return samples_; }
+
+ private:
+  int64_t most_samples_;
+  std::vector<Batch> batches_;
+  int64_t samples_ = 0;
+  size_t bytes_ = 0;
+};
+
+}  // namespace requant
