@@ -1,6 +1,5 @@
 """Statistics of a float model, to be saved, merged and used again."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,10 +18,10 @@ class Calibration:
 
     @classmethod
     def load(cls, path: FilePath) -> "Calibration":
-        return cls(_core.load_calibration(os.fspath(path)))
+        return cls(_core.load_calibration(path))
 
     def save(self, path: FilePath) -> None:
-        self._native.save(os.fspath(path))
+        self._native.save(path)
 
     @property
     def samples(self) -> int:
@@ -39,7 +38,7 @@ class Calibration:
     def __setstate__(self, state: bytes) -> None:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "statistics.npz")).write_bytes(state)
-            self._native = _core.load_calibration(str(path))
+            self._native = _core.load_calibration(path)
 
 
 def calibrate(

@@ -1,6 +1,5 @@
 """Measuring one model against another."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -79,7 +78,7 @@ def compare(
     )
     source = open_data(data, reference, batch_size, limit, pictures, labels)
     samples, rows, reference_accuracy, accuracy, damage, speed = _core.compare(
-        native_of(reference), native_of(model), source, threads, os.fspath(report or "")
+        native_of(reference), native_of(model), source, threads, report or None
     )
     outputs = [OutputError(*row) for row in rows]
     return Comparison(samples, outputs, reference_accuracy, accuracy, damage, Speed(*speed))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,10 +80,7 @@ class Model:
 
         Returns the files' paths.
         """
-        files = self._native.save(path)
-        for message in self._native.save_warnings(path):
-            warnings.warn(message, stacklevel=2)
-        return files
+        return self._native.save(path)
 
     def __reduce__(self) -> tuple[Callable[[bytes], Model], tuple[bytes]]:
         return model_from_bytes, (self._native.to_bytes(),)

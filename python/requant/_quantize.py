@@ -1,7 +1,6 @@
 """Making an int8 model from a float one."""
 
 import logging
-import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -84,23 +83,21 @@ def quantize(
         method, mode, target, _names(exclude), _names(exclude_ops), threads
     )
     if save_ranges is not None:
-        _core.check_calibration_path(os.fspath(save_ranges))
+        _core.check_calibration_path(save_ranges)
     if statistics is not None:
         options.statistics = statistics._native
     if ranges is not None:
-        options.ranges = (
-            dict(ranges) if isinstance(ranges, Mapping) else _core.load_ranges(os.fspath(ranges))
-        )
+        options.ranges = dict(ranges) if isinstance(ranges, Mapping) else _core.load_ranges(ranges)
     if (metric is None) != (max_drop is None):
         raise _core.Error("metric and max_drop go together. Give both, or neither")
     if metric is not None or min_sqnr is not None:
         drop = None if metric is None else _drop_from(metric(model), metric)
         options.set_goal(min_sqnr, drop, max_drop or 0, max_seconds, max_trials)
     quantized, messages, slowness, chosen, missed = _core.quantize_model(
-        native_of(model), data, options, os.fspath(report or "")
+        native_of(model), data, options, report or None
     )
     if save_ranges is not None:
-        _core.save_ranges(chosen, os.fspath(save_ranges))
+        _core.save_ranges(chosen, save_ranges)
     for message in messages:
         warnings.warn(message, stacklevel=2)
     if slowness:

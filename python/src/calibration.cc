@@ -1,5 +1,6 @@
 // Quantizing and comparing: the long calls, which Ctrl-C stops.
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -11,6 +12,8 @@
 #include <utility>
 
 #include "bindings.h"
+#include "messages.h"
+#include "requant/checked_data.h"
 #include "requant/error.h"
 #include "requant/quantize.h"
 #include "requant/report.h"
@@ -19,6 +22,7 @@
 namespace requant::python {
 namespace {
 
+using Path = std::filesystem::path;
 using Names = std::vector<std::string>;
 
 /// Runs Python's signal handlers between batches, and throws what they raise.
@@ -60,13 +64,25 @@ void SetGoal(QuantizeOptions& options, std::optional<double> min_sqnr_db,
   options.goal = {min_sqnr_db, drop, max_drop, max_seconds, max_trials};
 }
 
+Calibration Gather(const Model& model, DataSource& data, int threads) {
+  CheckedData checked(data, {model});
+  Calibration calibration =
+      Released([&] { return Calibration::Gather(model, checked, threads, SignalCheck()); });
+  Warn(checked.warnings());
+  return calibration;
+}
+
 nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOptions& options,
-                        const std::string& report) {
-  if (!report.empty()) CheckReportPath(report);
-  const int threads = options.threads;
-  QuantizeResult result = Released([&] { return Quantize(model, data, options); });
+                        const std::optional<Path>& report) {
+  if (report) CheckReportPath(*report);
+  std::optional<CheckedData> checked;
+  if (data != nullptr) checked.emplace(*data, std::vector{model});
+  QuantizeResult result =
+      Released([&] { return Quantize(model, checked ? &*checked : nullptr, options); });
+  if (checked) Warn(checked->warnings());
+  const ReportOptions review{options.threads, SignalCheck(), "", {}};
   const Comparison check = Released([&] {
-                             return Review(model, result, report, {threads, SignalCheck(), "", {}});
+                             return Review(model, result, report.value_or(""), review);
                            }).value_or(Comparison{});
   for (const std::string& sign : check.damage)
     result.warnings.push_back("the int8 model is damaged: " + sign);
@@ -92,13 +108,16 @@ nb::tuple Describe(const Comparison& result) {
 }
 
 nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
-                        const std::string& report) {
-  const CompareOptions options{threads, SignalCheck(), /*measure_speed=*/true};
-  return Describe(Released([&] {
-    return report.empty()
-               ? Compare(reference, model, data, options)
-               : WriteReport(reference, model, data, report, {threads, SignalCheck(), "", {}});
-  }));
+                        const std::optional<Path>& report) {
+  CheckedData checked(data, {reference, model});
+  const Comparison comparison = Released([&] {
+    return report
+               ? WriteReport(reference, model, checked, *report, {threads, SignalCheck(), "", {}})
+               : Compare(reference, model, checked,
+                         {threads, SignalCheck(), /*measure_speed=*/true});
+  });
+  Warn(checked.warnings());
+  return Describe(comparison);
 }
 
 using Shard = std::pair<Names, std::vector<double>>;
@@ -120,25 +139,27 @@ nb::tuple MergeShards(const std::vector<Shard>& pairs) {
 void BindCalibration(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Calibration>(module, "Calibration")
-
-      .def("save", &Calibration::Save, WithoutGil())
+      .def(
+          "save", [](const Calibration& self, const Path& path) { self.Save(path); }, WithoutGil())
       .def("merged_with", &Calibration::MergedWith, WithoutGil())
       .def("samples", &Calibration::samples);
-  module.def("load_calibration", &Calibration::Load, WithoutGil());
-  module.def("gather", [](const Model& model, DataSource& data, int threads) {
-    return Released([&] { return Calibration::Gather(model, data, threads, SignalCheck()); });
-  });
+  module.def(
+      "load_calibration", [](const Path& path) { return Calibration::Load(path); }, WithoutGil());
+  module.def("gather", Gather);
   nb::class_<QuantizeOptions>(module, "QuantizeOptions")
       .def_rw("statistics", &QuantizeOptions::statistics)
       .def_rw("ranges", &QuantizeOptions::ranges)
       .def("set_goal", SetGoal, "min_sqnr_db"_a.none(), "drop"_a.none(), "max_drop"_a,
            "max_seconds"_a, "max_trials"_a);
   module.def("quantize_options", OptionsOf);
-  module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "options"_a, "report"_a);
-  module.def("load_ranges", LoadRanges);
-  module.def("save_ranges", SaveRanges);
-  module.def("check_calibration_path", CheckCalibrationPath);
-  module.def("compare", CompareModels);
+  module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "options"_a,
+             "report"_a.none());
+  module.def("load_ranges", [](const Path& path) { return LoadRanges(path); });
+  module.def("save_ranges",
+             [](const Ranges& ranges, const Path& path) { SaveRanges(ranges, path); });
+  module.def("check_calibration_path", [](const Path& path) { CheckCalibrationPath(path); });
+  module.def("compare", CompareModels, "reference"_a, "model"_a, "data"_a, "threads"_a,
+             "report"_a.none());
   module.def("compare_shard", CompareOnShard);
   module.def("merge_comparisons", MergeShards);
 }

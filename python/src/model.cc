@@ -12,6 +12,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "messages.h"
 #include "requant/convert.h"
 #include "requant/inspect.h"
 #include "requant/session.h"
@@ -34,7 +35,8 @@ Model LoadModel(const Path& path, const std::optional<Path>& params,
 }
 
 std::vector<Path> SaveModel(const Model& model, const Path& path) {
-  const std::vector<std::string> files = Save(model, path);
+  const std::vector<std::string> files = Released([&] { return Save(model, path); });
+  Warn(Released([&] { return SaveWarnings(model, path); }));
   return {files.begin(), files.end()};
 }
 
@@ -94,11 +96,7 @@ void BindModel(nb::module_& module) {
            [](const Model& model) { return Describe(Released([&] { return model.outputs(); })); })
       .def("summary", Summarize)
       .def("to_bytes", ModelBytes)
-      .def(
-          "save_warnings",
-          [](const Model& model, const Path& path) { return SaveWarnings(model, path); },
-          WithoutGil())
-      .def("save", SaveModel, WithoutGil());
+      .def("save", SaveModel);
 
   nb::class_<Session>(module, "Session", nb::is_final())
       .def_prop_ro("threads", &Session::threads)

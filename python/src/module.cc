@@ -1,7 +1,6 @@
-#include <cstring>
-
 #include "arrays.h"
 #include "bindings.h"
+#include "messages.h"
 #include "requant/error.h"
 
 namespace requant::python {
@@ -11,9 +10,7 @@ void RaiseError(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    // A message may quote a file's name or contents, which need not be UTF-8.
-    const nb::object message = nb::steal(
-        PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
+    const nb::object message = MessageForPython(error.what());
     if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(error_type), message.ptr());
   }
 }

@@ -8,6 +8,7 @@
 
 #include "commands.h"
 #include "flag_values.h"
+#include "model_files.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
 
@@ -20,8 +21,7 @@ using Words = std::vector<std::string>;
 enum class ListFlags { kTakeAllWords, kTakeOneWord };
 
 Target TargetByEnding(const std::string& path) {
-  const std::string ending = std::filesystem::path(path).extension();
-  return CLI::detail::to_lower(ending) == ".onnx" ? Target::kOnnx : Target::kRequant;
+  return IsOnnxPath(path) ? Target::kOnnx : Target::kRequant;
 }
 
 bool NamesOutputFile(const std::string& word) {
@@ -167,7 +167,7 @@ class Parser {
   }
 
   void AddModel() {
-    Add("MODEL", "", args_.model.path, "x-symbol.json, or the prefix x")->required();
+    Add("MODEL", "", args_.model.path, "x-symbol.json, the prefix x, or x.onnx")->required();
     Add("--params", "FILE", args_.model.params, "The parameter file, if it is not beside MODEL");
     AddShapesAndOutputs();
   }

@@ -1,7 +1,9 @@
 #include "commands.h"
+#include "describe.h"
 #include "model_files.h"
 #include "progress.h"
 #include "requant/calibration.h"
+#include "requant/checked_data.h"
 #include "text.h"
 
 namespace requant::cli {
@@ -24,12 +26,17 @@ Report CalibrateCommand(const Arguments& args) {
   const Model model = LoadModel(args.model, args.shapes);
   std::optional<Calibration> all = LoadStatistics(args.statistics_paths);
   if (all) all->RequireOf(model);
+  std::vector<std::string> warnings;
   if (!args.data_path.empty()) {
+    const auto data = OpenData(args.data_path, model, args.data);
+    CheckedData checked(*data, {model});
     Progress progress("calibrating");
-    const Calibration own = Calibration::Gather(model, *OpenData(args.data_path, model, args.data),
-                                                args.session.threads, progress.callback());
+    const Calibration own =
+        Calibration::Gather(model, checked, args.session.threads, progress.callback());
     all = all ? all->MergedWith(own) : own;
+    warnings = checked.warnings();
   }
+  PrintWarnings(warnings);
   all->Save(args.output);
   return {Table({{"wrote", args.output}, {"from", Counted(all->samples(), "sample")}}, "<<"),
           Json::Object({{"files", std::vector{args.output}}, {"samples", all->samples()}})};

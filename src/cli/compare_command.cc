@@ -4,24 +4,33 @@
 #include "describe.h"
 #include "model_files.h"
 #include "progress.h"
+#include "requant/checked_data.h"
 #include "requant/report.h"
 
 namespace requant::cli {
+namespace {
+
+Comparison CompareWithProgress(const Model& reference, const Model& model, DataSource& data,
+                               const Arguments& args) {
+  Progress progress("comparing");
+  const int threads = args.session.threads;
+  if (args.report.empty())
+    return Compare(reference, model, data, {threads, progress.callback(), /*measure_speed=*/true});
+  const std::string title = ReportTitle(args.int8_model.path, args.model.path);
+  return WriteReport(reference, model, data, args.report,
+                     {threads, progress.callback(), title, {}});
+}
+
+}  // namespace
 
 Report CompareCommand(const Arguments& args) {
+  if (!args.report.empty()) CheckReportPath(args.report);
   const Model reference = LoadModel(args.model, args.shapes);
   const Model model = LoadModel(args.int8_model, args.shapes);
   const auto data = OpenData(args.data_path, reference, args.data);
-  Progress progress("comparing");
-  const int threads = args.session.threads;
-  const Comparison comparison =
-      args.report.empty()
-          ? Compare(reference, model, *data, {threads, progress.callback(), /*measure_speed=*/true})
-          : WriteReport(reference, model, *data, args.report,
-                        {threads,
-                         progress.callback(),
-                         ReportTitle(args.int8_model.path, args.model.path),
-                         {}});
+  CheckedData checked(*data, {reference, model});
+  const Comparison comparison = CompareWithProgress(reference, model, checked, args);
+  PrintWarnings(checked.warnings());
 
   Rows rows = {{"samples", std::to_string(comparison.samples)}};
   for (const std::string& line : OutputErrorLines(comparison)) rows.push_back({"output", line});

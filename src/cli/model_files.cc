@@ -24,16 +24,27 @@ std::string CheckpointPrefix(const std::string& path) {
 }
 
 /// The files that a model may be read from or written to.
-std::vector<std::string> CheckpointFiles(const ModelFiles& files) {
-  if (strcasecmp(std::filesystem::path(files.path).extension().c_str(), ".onnx") == 0) {
-    return {files.path};
-  }
+std::vector<std::string> FilesOf(const ModelFiles& files) {
+  if (files.path.empty()) return {};
+  if (IsOnnxPath(files.path)) return {files.path, files.path + ".data"};
   const std::string prefix = CheckpointPrefix(files.path);
   return {files.path == prefix ? prefix + "-symbol.json" : files.path,
           files.params.empty() ? prefix + "-0000.params" : files.params};
 }
 
+/// Also for files that are yet to be written.
+bool IsSamePlace(const std::string& a, const std::string& b) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path first = fs::weakly_canonical(fs::absolute(a, error), error);
+  return !first.empty() && first == fs::weakly_canonical(fs::absolute(b, error), error);
+}
+
 }  // namespace
+
+bool IsOnnxPath(const std::string& path) {
+  return strcasecmp(std::filesystem::path(path).extension().c_str(), ".onnx") == 0;
+}
 
 Model LoadModel(const ModelFiles& files, const ShapesByName& shapes, Parameters parameters) {
   LoadOptions options;
@@ -61,8 +72,8 @@ std::string OnlyInput(const Model& model, const std::string& flag) {
 }
 
 void CheckModelOutput(const std::string& output, const ModelFiles& input) {
-  for (const std::string& written : CheckpointFiles({output, ""})) {
-    for (const std::string& read : CheckpointFiles(input)) {
+  for (const std::string& written : FilesOf({output, ""})) {
+    for (const std::string& read : FilesOf(input)) {
       if (!IsSameFile(written, read)) continue;
       throw UsageError(
           fmt::format("-o {} would overwrite the input '{}'. Choose another name", output, read));
@@ -72,9 +83,19 @@ void CheckModelOutput(const std::string& output, const ModelFiles& input) {
 }
 
 void RequireNoInput(const std::string& output, const Arguments& args) {
-  for (const std::string& input :
-       {args.model.path, args.model.params, args.data_path, args.check_path, args.data.labels}) {
+  std::vector<std::string> inputs = FilesOf(args.model);
+  inputs.insert(inputs.end(), {args.model.path, args.data_path, args.check_path, args.data.labels});
+  for (const std::string& input : inputs) {
     if (IsSameFile(output, input)) throw UsageError(output + " is an input. Write to another file");
+  }
+}
+
+void RequireNoOtherOutput(const std::string& output, const Arguments& args) {
+  std::vector<std::string> others = FilesOf({args.output, ""});
+  if (!args.report.empty()) others.push_back(args.report);
+  for (const std::string& other : others) {
+    if (IsSamePlace(output, other))
+      throw UsageError(output + " would be written twice. Give each output a name of its own");
   }
 }
 

@@ -9,6 +9,8 @@ namespace requant::cli {
 
 enum class Parameters { kRequired, kOptional };
 
+bool IsOnnxPath(const std::string& path);
+
 Model LoadModel(const ModelFiles& files, const ShapesByName& shapes,
                 Parameters parameters = Parameters::kRequired);
 
@@ -21,6 +23,9 @@ void CheckModelOutput(const std::string& output, const ModelFiles& input);
 
 /// Throws if a further file that a command writes would replace its model or its data.
 void RequireNoInput(const std::string& output, const Arguments& args);
+
+/// Throws if a further file would replace the model or the report that the command writes.
+void RequireNoOtherOutput(const std::string& output, const Arguments& args);
 
 /// Whether both paths lead to one existing file.
 bool IsSameFile(const std::string& a, const std::string& b);

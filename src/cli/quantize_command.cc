@@ -7,6 +7,7 @@
 #include "describe.h"
 #include "model_files.h"
 #include "progress.h"
+#include "requant/checked_data.h"
 #include "requant/convert.h"
 #include "requant/error.h"
 #include "requant/quantize.h"
@@ -44,7 +45,11 @@ QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
     options.goal->max_drop = *args.max_drop;
     options.goal->drop = [&](const Model& quantized) { return DropOf(model, quantized, args); };
   }
-  return Quantize(model, data.get(), options);
+  if (data == nullptr) return Quantize(model, nullptr, options);
+  CheckedData checked(*data, {model});
+  QuantizeResult result = Quantize(model, &checked, options);
+  for (const std::string& warning : checked.warnings()) result.warnings.push_back(warning);
+  return result;
 }
 
 Json GoalJson(const std::optional<GoalOutcome>& goal) {
@@ -76,8 +81,11 @@ Report QuantizeCommand(const Arguments& args) {
     throw UsageError("--report needs samples: give --calib DATA");
   }
   CheckModelOutput(args.output, args.model);
-  RequireNoInput(args.saved_ranges_path, args);
-  if (!args.saved_ranges_path.empty()) CheckCalibrationPath(args.saved_ranges_path);
+  if (!args.saved_ranges_path.empty()) {
+    RequireNoInput(args.saved_ranges_path, args);
+    RequireNoOtherOutput(args.saved_ranges_path, args);
+    CheckCalibrationPath(args.saved_ranges_path);
+  }
   if (!args.report.empty()) CheckReportPath(args.report);
 
   const Model model = LoadModel(args.model, args.shapes);

@@ -6,6 +6,8 @@
 #include "commands.h"
 #include "describe.h"
 #include "model_files.h"
+#include "requant/calibration.h"
+#include "requant/checked_data.h"
 #include "requant/error.h"
 #include "requant/session.h"
 
@@ -70,17 +72,28 @@ ShapesByName WithShapesOf(const Feed& feed, ShapesByName shapes) {
   return shapes;
 }
 
+std::vector<std::string> WarningsFor(const Model& model, const Feed& feed) {
+  const auto data = OpenData({{feed, {}, ""}});
+  CheckedData checked(*data, {model});
+  checked.Next();
+  return checked.warnings();
+}
+
 }  // namespace
 
 Report RunCommand(const Arguments& args) {
   if (std::filesystem::path(args.output).extension() != ".npz") {
     throw UsageError(fmt::format("run writes an .npz, but -o names '{}'", args.output));
   }
+  RequireNoInput(args.output, args);
+  CheckCalibrationPath(args.output);  // Statistics are an .npz too.
   Feed feed = ReadInputs(args);
   Model model = LoadModel(args.model, WithShapesOf(feed, args.shapes));
   if (feed.count("") != 0) feed = {{OnlyInput(model, "--input"), feed.at("")}};
 
+  const std::vector<std::string> warnings = WarningsFor(model, feed);
   const std::vector<NamedTensor> outputs = Session(std::move(model), args.session).Run(feed);
+  PrintWarnings(warnings);
   SaveArrays(outputs, args.output);
 
   std::vector<TensorInfo> infos;

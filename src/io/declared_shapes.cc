@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/inference.h"
+#include "graph/layout_hint.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -75,7 +76,8 @@ void SettleInputShapes(Graph& graph, const ShapesByName& requested) {
   for (const auto& [name, shape] : TrialShapes(graph)) {
     inputs += Format("{} {}={}", inputs.empty() ? ", for" : "", name, shape);
   }
-  Fail("the shapes do not fit{}: {}", inputs, *error);
+  Fail("the shapes do not fit{}: {}{}", inputs, *error,
+       requested.empty() ? "" : LayoutHint(graph, TrialShapes(graph)));
 }
 
 }  // namespace requant

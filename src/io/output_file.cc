@@ -1,6 +1,5 @@
 #include "io/output_file.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,6 +7,7 @@
 #include <random>
 #include <utility>
 
+#include "io/joint_rename.h"
 #include "io/text.h"
 #include "requant/plugin/format.h"
 
@@ -24,15 +24,6 @@ namespace fs = std::filesystem;
   Fail("{}: cannot write it: {}. {}", path, SystemMessage(code), remedy);
 }
 
-/// Returns 0, or the value of errno.
-int SyncToDisk(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return errno;
-  const int code = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
-  close(descriptor);
-  return code;
-}
-
 }  // namespace
 
 void CheckWritable(const std::string& path) { const OutputFile trial(path); }
@@ -41,11 +32,12 @@ OutputFile::OutputFile(const std::string& path) : path_(path) {
   if (path.empty()) Fail("the output's path is empty. Name a file");
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
+  if (error == std::errc::filename_too_long) FailToWrite(path, error.value());
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     Fail("{}: cannot write it: this is {}. Name a file", path,
          fs::is_directory(status) ? "a folder" : "a pipe or a device");
   }
-  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
+  const fs::path target = FileToReplace(path, error);
   if (error) FailToWrite(path, error.value());
   // A rename would replace even a write-protected file.
   if (fs::exists(status) && access(path.c_str(), W_OK) != 0) {
@@ -77,13 +69,17 @@ void OutputFile::Flush() {
 }
 
 void OutputFile::Commit(std::initializer_list<OutputFile*> files) {
-  for (OutputFile* file : files) file->Flush();
+  std::vector<Rename> renames;
   for (OutputFile* file : files) {
-    if (std::rename(file->temporary_.c_str(), file->target_.c_str()) != 0) {
-      FailToWrite(file->path_, errno);
-    }
-    file->temporary_.clear();
+    file->Flush();
+    renames.push_back({file->temporary_, file->target_});
   }
+  try {
+    RenameJointly(renames);
+  } catch (const fs::filesystem_error& error) {
+    FailToWrite((*std::prev(files.end()))->path_, error.code().value());
+  }
+  for (OutputFile* file : files) file->temporary_.clear();
   // The files are whole by now, so a folder that cannot be synced is no failure.
   for (const OutputFile* file : files) SyncToDisk(fs::path(file->target_).parent_path());
 }

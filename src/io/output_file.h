@@ -23,7 +23,8 @@ class OutputFile {
   /// For a library that must be given a path, in place of Write.
   const std::string& temporary_path() const { return temporary_; }
 
-  /// Puts all the files on disk, and only then gives them their names, in this order.
+  /// Puts all the files on disk, and only then gives them their names, all at once. The last is the
+  /// one by which a reader finds the others.
   static void Commit(std::initializer_list<OutputFile*> files);
 
  private:

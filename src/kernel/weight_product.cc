@@ -20,6 +20,23 @@ Window WindowOver(int64_t rows) {
 
 }  // namespace
 
+RowProduct::RowProduct(Filter filter, std::vector<float> scales, std::vector<float> bias)
+    : scales_(std::move(scales)),
+      bias_(std::move(bias)),
+      weight_sums_(RowSums(filter)),
+      zeros_(bias_.size()),
+      conv_(PackConv(std::move(filter), {}, ActiveIsa())) {}
+
+void RowProduct::Run(const Window& window, const void* codes, DType dtype,
+                     const Encoding* encodings, float* out, std::byte* scratch) const {
+  const RowScaling scaling{encodings, weight_sums_.data(), scales_.data(), bias_.data()};
+  Epilogue epilogue;
+  epilogue.bias = zeros_.data();
+  epilogue.by_rows = &scaling;
+  epilogue.out = {out, DType::kFloat32, static_cast<int64_t>(bias_.size()), {}};
+  conv_->Run(window, {codes, dtype, 0}, epilogue, scratch);
+}
+
 WeightProduct::WeightProduct(const WeightRows& weights, int64_t first, int64_t outputs,
                              const float* bias)
     : inputs_(weights.values.shape().back()), outputs_(outputs), first_(first), bias_(outputs) {
@@ -33,21 +50,19 @@ WeightProduct::WeightProduct(const WeightRows& weights, int64_t first, int64_t o
   if (SumBound(filter) > INT32_MAX) {
     Fail("a sum of {} products could overflow int32. Exclude this node", inputs_);
   }
-  scales_.assign(weights.scales.begin() + first, weights.scales.begin() + first + outputs);
-  weight_sums_ = RowSums(filter);
-  zeros_.resize(outputs);
-  conv_ = PackConv(std::move(filter), {}, ActiveIsa());
+  const auto scales = weights.scales.begin() + first;
+  integers_.emplace(std::move(filter), std::vector<float>(scales, scales + outputs), bias_);
 }
 
 size_t WeightProduct::ScratchBytes(int64_t rows) const {
-  if (!conv_) return 0;
+  if (!integers_) return 0;
   return Aligned(rows * sizeof(Encoding)) + Aligned(rows * inputs_) +
-         conv_->ScratchBytes(WindowOver(rows));
+         integers_->ScratchBytes(WindowOver(rows));
 }
 
 void WeightProduct::Run(const float* in, int64_t rows, float* out, std::byte* scratch) const {
   if (rows == 0) return;
-  if (!conv_) {
+  if (!integers_) {
     for (int64_t row = 0; row < rows; ++row)
       std::copy(bias_.begin(), bias_.end(), out + row * outputs_);
     const FloatMatrix weights{floats_.data<float>() + first_ * inputs_, true};
@@ -62,12 +77,7 @@ void WeightProduct::Run(const float* in, int64_t rows, float* out, std::byte* sc
       encodings[row] = EncodingOf(range, DType::kUint8);
     }
   });
-  const RowScaling scaling{encodings, weight_sums_.data(), scales_.data(), bias_.data()};
-  Epilogue epilogue;
-  epilogue.bias = zeros_.data();
-  epilogue.by_rows = &scaling;
-  epilogue.out = {out, DType::kFloat32, outputs_, {}};
-  conv_->Run(WindowOver(rows), {codes, DType::kUint8, 0}, epilogue, scratch);
+  integers_->Run(WindowOver(rows), codes, DType::kUint8, encodings, out, scratch);
 }
 
 }  // namespace requant::kernel

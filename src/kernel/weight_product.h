@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,6 +26,25 @@ struct WeightRows {
   std::vector<float> scales = {};
 };
 
+/// Multiplies rows of codes, each in an encoding of its own, by int8 weights. The result is float.
+class RowProduct {
+ public:
+  /// There is a scale and a bias for each output channel.
+  RowProduct(Filter filter, std::vector<float> scales, std::vector<float> bias);
+
+  std::string name(const Window& window) const { return conv_->name(window); }
+  size_t ScratchBytes(const Window& window) const { return conv_->ScratchBytes(window); }
+  void Run(const Window& window, const void* codes, DType dtype, const Encoding* encodings,
+           float* out, std::byte* scratch) const;
+
+ private:
+  std::vector<float> scales_;
+  std::vector<float> bias_;
+  std::vector<int32_t> weight_sums_;
+  std::vector<int32_t> zeros_;
+  std::unique_ptr<IntegerConv> conv_;
+};
+
 /// Multiplies float rows by the transpose of a matrix. For int8 weights each row of data is first
 /// rounded to uint8 in its own range, so that no calibration is needed and no row affects another.
 class WeightProduct {
@@ -34,7 +54,7 @@ class WeightProduct {
   WeightProduct(const WeightRows& weights, int64_t first, int64_t outputs, const float* bias);
 
   int64_t outputs() const { return outputs_; }
-  std::string name() const { return conv_ ? conv_->name({}) : "onednn"; }
+  std::string name() const { return integers_ ? integers_->name({}) : "onednn"; }
 
   size_t ScratchBytes(int64_t rows) const;
   void Run(const float* in, int64_t rows, float* out, std::byte* scratch) const;
@@ -45,10 +65,7 @@ class WeightProduct {
   Tensor floats_;
   int64_t first_;
   std::vector<float> bias_;
-  std::unique_ptr<IntegerConv> conv_;
-  std::vector<float> scales_;
-  std::vector<int32_t> weight_sums_;
-  std::vector<int32_t> zeros_;
+  std::optional<RowProduct> integers_;
 };
 
 }  // namespace requant::kernel

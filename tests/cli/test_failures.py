@@ -107,6 +107,40 @@ def test_a_bad_output_path_is_found_before_the_data_is_read(fails, out, output):
     assert list(out.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "quantize ABSENT --calib unread.npy -o q.onnx --save-ranges nowhere/x.json",
+        "quantize ABSENT --calib unread.npy -o q.onnx --report nowhere/x.html",
+        "calibrate ABSENT --calib unread.npy -o nowhere/x.npz",
+        "compare ABSENT ABSENT --data unread.npy --report nowhere/x.html",
+        "convert ABSENT -o nowhere/x.onnx",
+        "run ABSENT --input unread.npy -o nowhere/x.npz",
+    ],
+)
+def test_each_output_is_tried_before_anything_is_read(requant, out, command):
+    result = requant(*command.split(), check=False, cwd=out)
+    assert result.returncode == 1
+    assert command.split()[-1] + ": cannot write it" in result.stderr
+    assert list(out.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("q-symbol.json", "written twice"),
+        ("q-0000.params", "written twice"),
+        ("fashion-symbol.json", "is an input"),
+        ("fashion-0000.params", "is an input"),
+    ],
+)
+def test_ranges_never_replace_a_model(fails, data, out, name, cause):
+    files = {path: path.read_bytes() for path in copy_demo_model(out)}
+    flags = ["--calib", data.calibration, "-o", out / "q-symbol.json", "--save-ranges", out / name]
+    assert cause in fails("quantize", out / "fashion", *flags, status=2)
+    assert {path: path.read_bytes() for path in out.iterdir()} == files
+
+
 def limit_file_size():
     """Makes a write fail midway, as a full disk does. A symbol fits; parameters do not."""
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -45,6 +45,8 @@ CASES = [
     Case("grey_png", stored_as="L", read_as="L"),
     Case("grey_jpeg_as_colour", file="picture.jpg", stored_as="L"),
     Case("palette_png", stored_as="P"),
+    Case("cmyk_jpeg", file="picture.JPG", stored_as="CMYK", tolerance=1),
+    Case("png_with_alpha", stored_as="LA"),
     Case("colour_as_grey", read_as="F", tolerance=0.501),  # We round the luma to a level.
     Case("crop", "--crop 20,30", lambda p: centre(p, 20, 30)),
     Case("shrink", "--resize 17,40", lambda p: scaled(p, 17, 40), tolerance=1),

@@ -123,8 +123,14 @@ std::vector<int64_t> LabelsOfFiles(const std::string& path, const std::vector<st
   for (const std::string& file : files) {
     const LabelRow* row = index.Find(file);
     if (row == nullptr) {
-      Fail("{}: no line labels '{}' of {}; line {}, for one, names '{}'. Add a line for it", path,
-           file, data, rows[0].line, rows[0].file);
+      // The same accent has other bytes in a Windows code page, and again in a name from macOS.
+      const bool is_ascii =
+          std::all_of(file.begin(), file.end(), [](unsigned char byte) { return byte < 0x80; });
+      Fail("{}: no line labels '{}' of {}; line {}, for one, names '{}'. Add a line for it{}", path,
+           file, data, rows[0].line, rows[0].file,
+           is_ascii ? ""
+                    : ". If there is one, its accents are encoded in another way: save the table "
+                      "as UTF-8, with the names as the folder lists them");
     }
     if (const auto [other, is_new] = taken.emplace(row, file); !is_new) {
       Fail("{}, line {}: '{}' could be '{}' or '{}'. Give each a line, with its path inside {}",

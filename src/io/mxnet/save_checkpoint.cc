@@ -40,13 +40,7 @@ std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& s
   RequireReadable(text, symbol_path);
   OutputFile symbol_file(symbol_path);
   symbol_file.Write(text);
-  // A stamped symbol goes first: if the process dies in between, its checksum exposes the old
-  // parameters. An unstamped one goes last, so that an old stamp can expose the new ones.
-  if (stamp) {
-    OutputFile::Commit({&symbol_file, &params_file});
-  } else {
-    OutputFile::Commit({&params_file, &symbol_file});
-  }
+  OutputFile::Commit({&params_file, &symbol_file});
   return {symbol_path, params_path};
 }
 

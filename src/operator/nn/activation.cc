@@ -122,8 +122,7 @@ REQUANT_REGISTER_OP(Activation)
 REQUANT_REGISTER_OP(LeakyReLU)
     .describe(
         "Applies leaky, elu, selu, gelu, gelu_tanh, rrelu or prelu to each element. prelu takes "
-        "its slopes as "
-        "`gamma`.")
+        "its slopes as `gamma`.")
     .params<LeakyReluParam>()
     .inputs({"data", "gamma"},
             [](const Node& node) {

@@ -110,8 +110,7 @@ REQUANT_REGISTER_OP(_contrib_quantize)
 REQUANT_REGISTER_OP(_contrib_quantize_v2)
     .describe(
         "Rounds float data to 8 bits, in the calibrated range or else in the data's own. 8-bit "
-        "data "
-        "is copied.")
+        "data is copied.")
     .outputs(NumberedNames("output", 3))
     .params<Int8OutputParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) { return WithRange(in[0]); })

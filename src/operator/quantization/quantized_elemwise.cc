@@ -101,8 +101,7 @@ void Adds(Op& op) {
 REQUANT_REGISTER_OP(_contrib_quantized_elemwise_add)
     .describe(
         "Adds int8, uint8 or int32 codes, with broadcasting. The sum is 8-bit in a calibrated "
-        "range, "
-        "and else int32.")
+        "range, and else int32.")
     .alias({"_contrib_quantized_npi_add"})
     .family(Adds)
     .set_attr<FCompute>(Add<false>)

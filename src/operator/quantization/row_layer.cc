@@ -1,6 +1,6 @@
 // The forward of a fully connected layer whose data has a range for each row.
 
-#include "kernel/integer_conv.h"
+#include "kernel/weight_product.h"
 #include "operator/nn/layer.h"
 #include "operator/quantization/by_rows.h"
 #include "operator/quantization/layer_inputs.h"
@@ -20,28 +20,29 @@ Shapes InferShape(const Node& node, InputShapes& in) {
   return {result};
 }
 
+kernel::RowProduct ProductOf(const OpCall& call) {
+  kernel::Filter filter = FilterOf(call.node, call.in[1]);
+  const Quantized weight = Quantized::In(call, 1, LayerPorts(call.node).weight_range());
+  std::vector<float> scales;
+  std::vector<float> bias;
+  for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
+    scales.push_back(StepOf(ChannelEncoding(weight, channel)));
+    bias.push_back(static_cast<float>(RealBias(call, channel)));
+  }
+  return {std::move(filter), std::move(scales), std::move(bias)};
+}
+
 class PreparedRowLayer final : public PreparedOp {
  public:
-  explicit PreparedRowLayer(const OpCall& call) {
-    kernel::Filter filter = FilterOf(call.node, call.in[1]);
-    const LayerPorts ports(call.node);
-    const Quantized weight = Quantized::In(call, 1, ports.weight_range());
-    for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
-      weight_scales_.push_back(StepOf(ChannelEncoding(weight, channel)));
-      bias_.push_back(static_cast<float>(RealBias(call, channel)));
-    }
-    weight_sums_ = kernel::RowSums(filter);
-    zeros_.resize(filter.out_channels);
-    conv_ = kernel::PackConv(std::move(filter), {}, kernel::ActiveIsa());
-  }
+  explicit PreparedRowLayer(const OpCall& call) : product_(ProductOf(call)) {}
 
   bool Absorbs(int input) const override { return input == 1; }
 
   Step Bind(const OpCall& call) const override {
     const kernel::Window window = LayerOf(call.node).window(call.node, call.in[0].shape());
     return {[this, window](const OpCall& now) { Run(now, window); },
-            ScratchPieces::BytesFor<Encoding>(window.out_pixels()) + conv_->ScratchBytes(window),
-            conv_->name(window) + " by rows", MultiplyAdds(call, window)};
+            ScratchPieces::BytesFor<Encoding>(window.out_pixels()) + product_.ScratchBytes(window),
+            product_.name(window) + " by rows", MultiplyAdds(call, window)};
   }
 
  private:
@@ -50,20 +51,11 @@ class PreparedRowLayer final : public PreparedOp {
     ScratchPieces scratch(call.scratch);
     auto* encodings = scratch.Take<Encoding>(window.out_pixels());
     for (int64_t row = 0; row < window.out_pixels(); ++row) encodings[row] = data.encoding(row);
-    const kernel::RowScaling scaling{encodings, weight_sums_.data(), weight_scales_.data(),
-                                     bias_.data()};
-    kernel::Epilogue epilogue;
-    epilogue.bias = zeros_.data();
-    epilogue.by_rows = &scaling;
-    epilogue.out = {call.out[0].raw(), DType::kFloat32, static_cast<int64_t>(bias_.size()), {}};
-    conv_->Run(window, {data.data.raw(), data.data.dtype(), 0}, epilogue, scratch.rest());
+    product_.Run(window, data.data.raw(), data.data.dtype(), encodings, call.out[0].data<float>(),
+                 scratch.rest());
   }
 
-  std::unique_ptr<kernel::IntegerConv> conv_;
-  std::vector<int32_t> weight_sums_;
-  std::vector<int32_t> zeros_;
-  std::vector<float> weight_scales_;
-  std::vector<float> bias_;
+  kernel::RowProduct product_;
 };
 
 std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {

@@ -231,8 +231,7 @@ REQUANT_REGISTER_OP(_requant_recurrent)
 REQUANT_REGISTER_OP(_requant_quantized_recurrent)
     .describe(
         "_requant_recurrent with int8 matrices, each with a range for each row. Data and states "
-        "are "
-        "float, and are rounded row by row for each product.")
+        "are float, and are rounded row by row for each product.")
     .family(DescribeRecurrent)
     .set_attr<FRecurrentWeights>(DType::kInt8);
 

@@ -67,6 +67,14 @@ TEST_F(Labels, NamesTheLineAtFault) {
   }
 }
 
+TEST_F(Labels, AccentsMatchInUtf8AndElseTheErrorNamesThem) {
+  files = {"caf\u00e9.jpg"};
+  EXPECT_THAT(Read("caf\u00e9.jpg,3"), ElementsAre(3));
+  for (const char* text : {"caf\xE9.jpg,3", "cafe\u0301.jpg,3"}) {
+    EXPECT_THAT(ErrorFor(text), Mentions("accents", "UTF-8"));
+  }
+}
+
 TEST_F(Labels, OneLineNeverLabelsTwoFiles) {
   files = {"cat/1.jpg", "dog/1.jpg"};
   EXPECT_THAT(ErrorFor("1.jpg\t3\n"), Mentions("line 1", "cat/1.jpg", "dog/1.jpg"));
