@@ -6,6 +6,7 @@
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "kernel/isa.h"
+#include "operator/tensor/split.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -31,6 +32,8 @@ int64_t FingerprintOf(const Graph& graph) {
     add(node.name.data(), node.name.size());
     if (node.op != nullptr) add(node.op->name.data(), node.op->name.size());
     for (const auto& [key, value] : node.attrs) {
+      // It changes no result, and statistics that were stored without it must still fit.
+      if (key == kSplitExtentNote) continue;
       add(key.data(), key.size());
       add(value.data(), value.size());
     }

@@ -48,14 +48,27 @@ void CountInBins(const float* values, int64_t count, float per_width, int64_t* c
   }
 }
 
+/// Low enough that sums of counts cannot overflow.
+bool IsCount(int64_t count) { return count >= 0 && count < int64_t{1} << 56; }
+
 }  // namespace
 
 double Histogram::bin_width() const { return std::ldexp(1.0, exponent_); }
 
 bool Histogram::IsSound() const {
   const bool needs_bins = with_bins_ && finite_count_ > 0;
+  const int least_exponent = Histogram().exponent_;
+  int64_t in_no_bin = finite_count_;
+  for (const int64_t count : counts_) {
+    if (count < 0 || count > in_no_bin) return false;
+    in_no_bin -= count;
+  }
+  // Merging relies on bins that are no wider than they must be.
+  const bool is_narrowest =
+      exponent_ == least_exponent || 2.0 * extremes_.magnitude() >= kBins * bin_width();
   return static_cast<int64_t>(counts_.size()) == (needs_bins ? 2 * kBins : 0) &&
-         std::abs(exponent_) < 128 && extremes_.min <= extremes_.max &&
+         IsCount(finite_count_) && IsCount(other_count_) && exponent_ >= least_exponent &&
+         is_narrowest && extremes_.min <= extremes_.max &&
          extremes_.magnitude() < kBins * bin_width();
 }
 

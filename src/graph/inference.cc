@@ -29,10 +29,14 @@ auto Infer(const Node& node, Inputs& inputs) {
 
 Shapes InferNodeShapes(const Node& node, std::vector<std::optional<Shape>>& known,
                        const std::vector<Tensor>& values) {
+  // size() throws for a shape that is negative or too large, so an operator need not expect one.
+  AtNode(node, [&] {
+    for (const std::optional<Shape>& shape : known) shape.value_or(Shape()).size();
+  });
   InputShapes inputs(node, known, &values);
   Shapes outputs = Infer<FInferShape>(node, inputs);
   AtNode(node, [&] {
-    for (const Shape& shape : outputs) shape.size();  // Throws if it is negative or too large.
+    for (const Shape& shape : outputs) shape.size();
   });
   return outputs;
 }

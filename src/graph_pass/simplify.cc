@@ -1,5 +1,7 @@
 #include "graph/branches.h"
+#include "graph/folding_budget.h"
 #include "graph/forward.h"
+#include "graph/inference.h"
 #include "graph/rewrite.h"
 #include "graph/spelled_out.h"
 #include "graph_pass/passes.h"
@@ -27,6 +29,10 @@ Graph SpellOut(const Graph& graph) {
 
 Graph FoldConstants(const Graph& graph) {
   const Branches branches(graph);
+  FoldingBudget budget;
+  for (const Node& node : graph.nodes) {
+    if (node.is_constant()) budget.CountParameter(node.value);
+  }
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
     if (node.op == nullptr) return std::nullopt;
@@ -43,6 +49,7 @@ Graph FoldConstants(const Graph& graph) {
     }
     std::vector<Edge> constants;
     try {
+      if (!budget.Take(InferOutputs(node, inputs))) return std::nullopt;  // A run will compute it.
       for (const Tensor& value : Evaluate(node, inputs)) {
         const Edge old_edge{id, static_cast<int>(constants.size())};
         constants.push_back(rewriter.Parameter(graph.TensorName(old_edge), value));

@@ -5,12 +5,11 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "io/limits.h"
 #include "io/text.h"
 
 namespace requant {
 namespace {
-
-constexpr uint64_t kMaxTextBytes = uint64_t{256} << 20;
 
 uint64_t SizeOfPlainFile(const std::string& path) {
   struct stat status {};
@@ -84,8 +83,8 @@ std::string ReadStart(const std::string& path, uint64_t bytes) {
 
 std::string ReadText(const std::string& path) {
   InputFile file(path);
-  if (file.remaining() > kMaxTextBytes) {
-    file.Refuse("a text file may have at most {} MiB. Check the path", kMaxTextBytes >> 20);
+  if (file.remaining() > kMostTextBytes) {
+    file.Refuse("a text file may have at most {} MiB. Check the path", kMostTextBytes >> 20);
   }
   std::string text = file.ReadString(file.remaining());
   if (text.find('\0') != std::string::npos) {

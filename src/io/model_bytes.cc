@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/dtype.h"
+#include "io/json_limits.h"
+#include "io/limits.h"
 #include "io/mxnet/params.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
@@ -61,7 +63,7 @@ Node NodeFrom(const Json& json, std::string_view& elements) {
   json.at("axis_names").get_to(node.axis_names);
   node.is_parameter = json.at("is_parameter");
   if (json.at("has_value")) {
-    if (!node.dtype || !node.shape) FailAsDamaged();
+    if (!node.is_parameter || !node.dtype || !node.shape) FailAsDamaged();
     const size_t bytes = Tensor::View(nullptr, *node.dtype, *node.shape).bytes();
     if (bytes > elements.size()) FailAsDamaged();
     node.value = Tensor(*node.dtype, *node.shape);
@@ -69,6 +71,18 @@ Node NodeFrom(const Json& json, std::string_view& elements) {
   }
   return node;
 }
+
+/// The parser of MessagePack recurses, so a first pass stops it before the stack runs out. No float
+/// is ever written, and one could not be converted to an index.
+struct SoundnessCheck : nlohmann::detail::json_sax_acceptor<Json> {
+  bool start_object(size_t /*size*/) { return ++depth <= kDeepestJson; }
+  bool start_array(size_t /*size*/) { return ++depth <= kDeepestJson; }
+  bool end_object() { return depth-- > 0; }
+  bool end_array() { return depth-- > 0; }
+  static bool number_float(double /*value*/, const std::string& /*text*/) { return false; }
+
+  int depth = 0;
+};
 
 /// Takes a value from the start of `bytes`.
 template <class T>
@@ -118,11 +132,17 @@ Model ModelFromBytes(std::string_view bytes) try {
   if (header.crc32_of_rest != mxnet::Crc32(bytes)) FailAsDamaged();
   const auto length = Take<uint64_t>(bytes);
   if (length > bytes.size()) FailAsDamaged();
-  const Json json = Json::from_msgpack(bytes.substr(0, length));
+  const std::string_view description = bytes.substr(0, length);
+  SoundnessCheck check;
+  if (!Json::sax_parse(description, &check, Json::input_format_t::msgpack)) FailAsDamaged();
+  const Json json = Json::from_msgpack(description);
   bytes.remove_prefix(length);
 
   GraphBuilder builder;
-  for (const Json& node : json.at("nodes")) builder.Add(NodeFrom(node, bytes));
+  TensorCount tensor_count;
+  for (const Json& node : json.at("nodes")) {
+    tensor_count.Add(builder.producer(builder.Add(NodeFrom(node, bytes))).num_outputs);
+  }
   std::vector<Output> outputs;
   for (const Json& output : json.at("outputs")) {
     outputs.push_back(

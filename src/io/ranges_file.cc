@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/input_file.h"
+#include "io/json_limits.h"
 #include "io/output_file.h"
 #include "requant/calibration.h"
 #include "requant/plugin/format.h"
@@ -50,7 +51,7 @@ Ranges Parse(const std::string& text) {
 }  // namespace
 
 Ranges LoadRanges(const std::string& path) {
-  const std::string text = ReadText(path);
+  const std::string text = ReadJsonText(path);
   return InFile(path, [&] { return Parse(text); });
 }
 

@@ -39,15 +39,39 @@ def test_external_data_past_4_gb(tmp_path, monkeypatch):
         requant.load(path)
 
 
-@pytest.mark.parametrize("way", ["relative", "absolute", "link"])
-def test_external_data_stays_in_the_models_folder(tmp_path, way):
-    outside = tmp_path / "model.bin"
-    outside.write_bytes(EYE.tobytes())
-    location = {"relative": "../model.bin", "absolute": outside, "link": "link.bin"}[way]
-    path = save_with_external_weight(tmp_path / "model", location)
-    (path.parent / "link.bin").symlink_to(outside)
-    with pytest.raises(requant.Error, match="not in the model's folder"):
+@pytest.mark.parametrize(
+    "location",
+    [
+        "../model2/w.bin",
+        "inner/../../model2/w.bin",
+        "{outside}/w.bin",
+        "link.bin",
+        "link_to_link.bin",
+        "linked_folder/w.bin",
+        "linked_folder/../model2/w.bin",
+        "link.bin\0/../inner",
+        "",
+    ],
+)
+def test_external_data_stays_in_the_models_folder(tmp_path, location):
+    outside = tmp_path / "model2"  # Its name begins as that of the model's folder.
+    outside.mkdir()
+    (outside / "w.bin").write_bytes(EYE.tobytes())
+    path = save_with_external_weight(tmp_path / "model", location.format(outside=outside))
+    (path.parent / "inner").mkdir()
+    (path.parent / "link.bin").symlink_to(outside / "w.bin")
+    (path.parent / "link_to_link.bin").symlink_to("link.bin")
+    (path.parent / "linked_folder").symlink_to(outside)
+    with pytest.raises(requant.Error, match=r"not in the model's folder|zero byte"):
         requant.load(path)
+
+
+def test_external_data_may_lie_below_a_folder_that_is_a_link(tmp_path):
+    path = save_with_external_weight(tmp_path / "model", "inner/w.bin")
+    (path.parent / "inner").mkdir()
+    (path.parent / "inner/w.bin").write_bytes(EYE.tobytes())
+    (tmp_path / "latest").symlink_to(path.parent)
+    assert_same(run(requant.load(tmp_path / "latest/m.onnx"), X)["y"], X["x"])
 
 
 def test_model_and_data_may_be_links_into_one_folder(tmp_path):
@@ -155,6 +179,51 @@ def test_a_rank_that_one_branch_declares_does_not_hold_in_the_other(declaring):
     check(node("If", "c", **branches), feed, opset=11, shapes={"x": None})
 
 
+@pytest.mark.parametrize(
+    ("last", "constants"),
+    [
+        (node("Softmax", "t"), {}),
+        (node("Slice", "t one two last"), {"one": [1], "two": [2], "last": [-1]}),
+    ],
+)
+def test_a_stale_rank_does_not_change_the_result(last, constants):
+    feed = {"x": floats(2, 3, 4)}
+    proto = make_model(
+        [node("Relu", "x", "t"), last], feed, constants, opset=11, shapes={"x": None}
+    )
+    expected = run_onnxruntime(proto, feed)["y"]
+    proto.graph.value_info.append(helper.make_tensor_value_info("t", TensorProto.FLOAT, [2, 12]))
+    assert_same(run(load(proto), feed)["y"], expected)
+
+
+@pytest.mark.parametrize("is_listed_as_input", [False, True])
+def test_text_is_an_error_only_where_it_is_needed(is_listed_as_input):
+    words = helper.make_tensor("words", TensorProto.STRING, [1], [b"cat"])
+    nodes = [node("Relu", "x", "r"), node("Constant", "", "more", value=words)]
+    proto = make_model([*nodes, node("Identity", "words")], X, outputs=["r", "y"])
+    proto.graph.initializer.append(words)
+    if is_listed_as_input:
+        proto.graph.input.append(helper.make_tensor_value_info("words", TensorProto.STRING, [1]))
+    with pytest.raises(requant.Error, match=r"'words'.*element type, number 8"):
+        load(proto)
+    del proto.graph.output[1]
+    assert_same(run(load(proto), X)["r"], X["x"])
+
+
+def test_the_sizes_of_a_split_must_add_up():
+    split = node("Split", "x sizes", "a b", axis=1)
+    model = load(make_model(split, X, {"sizes": [1, 2]}, shapes={"x": [1, "n"]}))
+    assert_same(run(model, {"x": X["x"][:, :3]})["b"], X["x"][:, 1:3])
+    with pytest.raises(requant.Error, match="add up to 3, not to the extent 4"):
+        run(model, X)
+
+
+def test_a_constant_past_the_budget_is_left_to_the_run():
+    nodes = [node("Expand", "one side", "large"), node("Add", "x large", "sum")]
+    nodes.append(node("ReduceMax", "sum", keepdims=0))
+    check(nodes, X, {"one": np.float32(1), "side": [2**22 + 2**12, 4]})
+
+
 def test_each_branch_rescales_an_input_for_its_own_samples():
     sizes = {True: np.float32([1, 0.01]), False: np.float32([0.01, 1])}
     weights = {f"w{c}": np.diag(1 / size).reshape(2, 2, 1, 1) for c, size in sizes.items()}
@@ -221,6 +290,24 @@ def test_functions_are_inlined():
     check(nodes, {"x": floats(3, 4)}, functions=functions, outputs=["u", "y"])
 
 
+def test_calls_share_a_functions_tensor_and_may_hand_on_a_graph():
+    choose = node("If", "c", "b", else_branch=branch(node("Add", "a k", "sum")))
+    choose.attribute.append(helper.make_attribute_ref("then_branch", onnx.AttributeProto.GRAPH))
+    choose.attribute[-1].ref_attr_name = "then_branch"
+    constant = node("Constant", "", "k", value=onnx.numpy_helper.from_array(X["x"]))
+    condition = node("Cast", "a", "c", to=TensorProto.BOOL)
+    functions = [function("F", constant, condition, choose, attributes=["then_branch"])]
+    calls = [
+        node("F", source, result, domain="local", then_branch=branch(node("Neg", "x", "n")))
+        for source, result in [("off", "first"), ("on", "second"), ("off", "third")]
+    ]
+    feed = {"x": floats(4), "on": np.float32([1]), "off": np.float32([0])}
+    outputs = ["first", "second", "third"]
+    results = run(load(make_model(calls, feed, functions=functions, outputs=outputs)), feed)
+    for name, expected in zip(outputs, [X["x"], -feed["x"], X["x"]], strict=True):
+        assert_same(results[name], expected)
+
+
 def test_nodes_may_be_out_of_order():
     proto = make_model([node("Neg", "r"), node("Relu", "x", "r")], X, outputs=["y"])
     assert_same(run(load(proto), X)["y"], run_onnxruntime(proto, X)["y"])
@@ -255,6 +342,8 @@ RECURSIVE = [function("F", node("F", "a", "b", domain="local"))]
         (make_model(node("Relu", "z"), X), "no tensor 'z'"),
         (make_model(node("MatMul", "x"), X), "input 1 is missing"),
         (make_model([node("Neg", "y", "t"), node("Neg", "t")], X), "cycle"),
+        (make_model([node("Neg", "t", "t"), node("Neg", "x")], X), "cycle"),
+        (make_model(choice("x", "y", node("Neg", "y", "t"), node("Neg", "x", "t")), X), "cycle"),
         (make_model([node("Neg", "x"), node("Relu", "x")], X), "two nodes write"),
         (make_model(node("F", "x", domain="local"), X, functions=RECURSIVE), "calls itself"),
         (damaged(lambda w: w.dims.append(2**40)), "tensor 'w'"),

@@ -57,7 +57,10 @@ class JpegDecoder {
     }
     const bool is_grey = info_.out_color_space == JCS_GRAYSCALE;
     if (!is_grey && info_.out_color_space != JCS_CMYK) info_.out_color_space = JCS_RGB;
-    picture_ = Picture(info_.image_height, info_.image_width, is_grey ? 1 : 3);
+    // A Huffman code spends at least one bit on each block of 64 pixels.
+    const int64_t most_pixels =
+        info_.arith_code != 0 ? Picture::kMaxPixels : static_cast<int64_t>(bytes.size()) * 8 * 64;
+    picture_ = Picture(info_.image_height, info_.image_width, is_grey ? 1 : 3, most_pixels);
   }
 
   void ReadRows() {

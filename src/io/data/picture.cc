@@ -6,13 +6,17 @@
 
 namespace requant {
 
-Picture::Picture(int64_t height, int64_t width, int channels)
+Picture::Picture(int64_t height, int64_t width, int channels, int64_t pixels_in_file)
     : size_{static_cast<int>(height), static_cast<int>(width)}, channels_(channels) {
   if (height > kMaxSide || width > kMaxSide || height * width > kMaxPixels) {
     Fail(
         "a picture {} high and {} wide is past the limit of {} pixels, or {} a side. Use a "
         "smaller one",
         height, width, kMaxPixels, kMaxSide);
+  }
+  if (height * width > pixels_in_file) {
+    Fail("it is cut off or damaged: it is too short for {} by {} pixels. Replace or remove it",
+         height, width);
   }
   values_ = AllocateAligned(height * width * channels);
 }

@@ -17,8 +17,8 @@ class Picture {
   static constexpr int64_t kMaxPixels = int64_t{1} << 27;
 
   Picture() = default;
-  /// Leaves the values unset. Throws past the limits.
-  Picture(int64_t height, int64_t width, int channels);
+  /// Leaves the values unset. Throws past the limits, or past the pixels that its file can hold.
+  Picture(int64_t height, int64_t width, int channels, int64_t pixels_in_file = kMaxPixels);
 
   int height() const { return size_.height; }
   int width() const { return size_.width; }

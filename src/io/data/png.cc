@@ -42,13 +42,18 @@ class PngDecoder {
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
                                 reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(png_, info_);
+    // Deflate cannot shrink anything further than this.
+    constexpr int64_t kMostCompression = 1032;
+    const int64_t bits = png_get_bit_depth(png_, info_) * png_get_channels(png_, info_);
+    const int64_t most_pixels = static_cast<int64_t>(unread_.size()) * 8 * kMostCompression / bits;
     png_set_expand(png_);
     png_set_scale_16(png_);
     png_set_strip_alpha(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
     const png_uint_32 height = png_get_image_height(png_, info_);
-    picture_ = Picture(height, png_get_image_width(png_, info_), png_get_channels(png_, info_));
+    picture_ = Picture(height, png_get_image_width(png_, info_), png_get_channels(png_, info_),
+                       most_pixels);
     for (int pass = 0; pass < passes; ++pass) {
       for (png_uint_32 row = 0; row < height; ++row) png_read_row(png_, picture_.at(row), nullptr);
     }

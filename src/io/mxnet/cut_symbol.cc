@@ -142,13 +142,20 @@ std::vector<Edge> FindPredictions(const Symbol& symbol) {
   std::vector<Edge> heads;
   std::copy_if(symbol.heads.begin(), symbol.heads.end(), std::back_inserter(heads),
                [&](Edge head) { return !training[head.node]; });
+  // Any layer among the nodes that were seen is shown by a head.
+  Marks seen = NeededBy(symbol, heads);
   const auto shows_new_layer = [&](Edge tensor) {
-    const Marks shown = NeededBy(symbol, heads);
-    const Marks sources = NeededBy(symbol, {tensor});
-    for (size_t id = 0; id < sources.size(); ++id) {
-      if (sources[id] && !shown[id] && HasWeights(symbol.nodes[id])) return true;
+    bool is_new = false;
+    for (std::vector<Edge> open{tensor}; !open.empty();) {
+      const int id = open.back().node;
+      open.pop_back();
+      if (seen[id]) continue;
+      seen[id] = true;
+      const SymbolNode& node = symbol.nodes[id];
+      is_new = is_new || HasWeights(node);
+      open.insert(open.end(), node.inputs.begin(), node.inputs.end());
     }
-    return false;
+    return is_new;
   };
   std::set<Edge> compared;
   for (size_t id = 0; id < training.size(); ++id) {

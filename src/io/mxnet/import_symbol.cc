@@ -1,9 +1,11 @@
+#include <algorithm>
 #include <set>
 #include <unordered_map>
 #include <utility>
 
 #include "core/dtype.h"
 #include "graph/node_error.h"
+#include "io/limits.h"
 #include "io/mxnet/cut_symbol.h"
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
@@ -15,6 +17,8 @@ namespace {
 
 /// From this version on, a node lists its auxiliary states among its inputs.
 constexpr int64_t kListsAllInputs = 900;
+/// More than any operator has weights and states.
+constexpr size_t kMostImpliedInputs = 8;
 
 /// The node without its inputs.
 Node ImportCall(const SymbolNode& source, int64_t version) {
@@ -132,10 +136,12 @@ class Importer {
 
   int AddCall(const SymbolNode& source) {
     Node node = ImportCall(source, symbol_.mxnet_version);
+    tensor_count_.Add(node.num_outputs);
     for (const Edge input : source.inputs) node.inputs.push_back(Renumbered(input));
     if (symbol_.mxnet_version < kListsAllInputs && !node.inputs.empty()) {
       const Names names = AtNode(node, [&] { return node.op->InputNames(node); });
-      for (size_t input = node.inputs.size(); input < names.size(); ++input) {
+      const size_t end = std::min(names.size(), node.inputs.size() + kMostImpliedInputs);
+      for (size_t input = node.inputs.size(); input < end; ++input) {
         node.inputs.push_back({VariableNamed(node.name + "_" + names[input]), 0});
       }
     }
@@ -146,6 +152,7 @@ class Importer {
   const Symbol& symbol_;
   std::vector<int> new_id_;
   std::unordered_map<std::string, int> variables_;
+  TensorCount tensor_count_;
   ImportedSymbol result_;
 };
 

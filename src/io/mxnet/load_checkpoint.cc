@@ -7,6 +7,7 @@
 #include "graph/node_error.h"
 #include "io/declared_shapes.h"
 #include "io/input_file.h"
+#include "io/json_limits.h"
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
 #include "io/mxnet/loops.h"
@@ -117,8 +118,10 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
   bool numpy_shapes = false;
   ImportedSymbol imported;
   {
-    const std::string text = bytes != nullptr ? std::string(bytes->symbol) : ReadText(symbol_path);
+    const std::string text =
+        bytes != nullptr ? std::string(bytes->symbol) : ReadJsonText(symbol_path);
     InFile(symbol_path, [&] {
+      if (bytes != nullptr) CheckJsonLimits(text);
       Symbol symbol = ParseSymbol(text);
       stamp = symbol.stamp;
       numpy_shapes = symbol.numpy_shapes;

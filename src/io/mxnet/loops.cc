@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/inference.h"
+#include "io/limits.h"
 #include "io/mxnet/recurrent.h"
 #include "io/mxnet/symbol_graph.h"
 #include "requant/plugin/format.h"
@@ -14,9 +15,25 @@ namespace {
 
 using Edges = std::vector<Edge>;
 
-constexpr size_t kMostNodes = 1000000;
+/// As many as a split has parts.
+constexpr int64_t kMostSteps = 65536;
 
 bool IsLoop(const SymbolNode& node) { return node.op == "_foreach" || node.op == "_npx_foreach"; }
+
+/// What a copy of the symbol costs, in nodes. One with long attributes or lists counts as several.
+int64_t CostOf(const Symbol& symbol) {
+  constexpr size_t kBytesOfNode = 1024;
+  size_t cost = 1 + symbol.heads.size() * sizeof(Edge) / kBytesOfNode;
+  for (const SymbolNode& node : symbol.nodes) {
+    size_t bytes = node.op.size() + node.name.size() + node.inputs.size() * sizeof(Edge);
+    for (const auto& entry : node.attrs) {
+      bytes += sizeof entry + entry.first.size() + entry.second.size();
+    }
+    cost += 1 + bytes / kBytesOfNode;
+    for (const Symbol& subgraph : node.subgraphs) cost += CostOf(subgraph);
+  }
+  return static_cast<int64_t>(cost);
+}
 
 /// The first extent of a tensor, unless it depends on one that is open.
 std::optional<int64_t> LengthOf(Symbol symbol, Edge tensor, const LoadOptions& options) {
@@ -86,7 +103,9 @@ class Unroller {
     const auto mapped = [&](Edges edges) {
       for (Edge& edge : edges) {
         const auto list = listed.find(edge.node);
-        if (list == listed.end()) {
+        if (symbol.nodes[edge.node].is_variable() && edge.index > 0) {
+          Fail("output {} of a variable is read, which has only one", edge.index);
+        } else if (list == listed.end()) {
           edge = {firsts[edge.node].node, firsts[edge.node].index + edge.index};
         } else if (static_cast<size_t>(edge.index) < list->second.size()) {
           edge = list->second[edge.index];
@@ -98,17 +117,18 @@ class Unroller {
     };
     int64_t variables = 0;
     firsts.reserve(symbol.nodes.size());
-    for (SymbolNode node : symbol.nodes) {
-      node.inputs = mapped(node.inputs);
-      node.name += suffix;
+    for (const SymbolNode& source : symbol.nodes) {
+      SymbolNode node{source.op, source.name + suffix, source.attrs, mapped(source.inputs)};
       if (bound != nullptr && node.is_variable()) {
         const auto edge = bound->find(variables++);
         if (edge == bound->end()) Fail("its body reads '{}', which it is not given", node.name);
         firsts.push_back(edge->second);
-      } else if (std::optional<Edges> outputs = IsLoop(node) ? AddLoop(node) : std::nullopt) {
+      } else if (std::optional<Edges> outputs =
+                     IsLoop(node) ? AddLoop(source, node) : std::nullopt) {
         listed[static_cast<int>(firsts.size())] = *std::move(outputs);
         firsts.emplace_back();
       } else {
+        node.subgraphs = source.subgraphs;
         firsts.push_back(result_.Add(std::move(node)));
       }
     }
@@ -121,11 +141,18 @@ class Unroller {
   }
 
  private:
-  std::optional<Edges> AddLoop(const SymbolNode& node) {
+  /// `node` is `source` with its name and inputs in the result.
+  std::optional<Edges> AddLoop(const SymbolNode& source, const SymbolNode& node) {
     try {
-      const Loop loop(node);
-      if (const auto length = LengthOf(result_, node.inputs[0], options_)) {
-        return AddSteps(node, loop, *length);
+      const Loop loop(source);
+      const auto [known, is_new] = lengths_.emplace(&source, std::nullopt);
+      if (is_new) known->second = LengthOf(result_, node.inputs[0], options_);
+      if (const std::optional<int64_t> length = known->second) {
+        if (is_new) CountSteps(source.subgraphs[0], *length);
+        repeats_ *= *length;
+        Edges outputs = AddSteps(node, source.subgraphs[0], loop, *length);
+        repeats_ /= *length;
+        return outputs;
       }
       // The graph may yet be cut before the loop.
       if (!options_.outputs.empty()) return std::nullopt;
@@ -136,8 +163,18 @@ class Unroller {
     }
   }
 
-  Edges AddSteps(const SymbolNode& node, const Loop& loop, int64_t length) {
-    const Symbol& body = node.subgraphs[0];
+  /// For all steps of the loops around, so that too large a graph is refused before it is made.
+  void CountSteps(const Symbol& body, int64_t length) {
+    if (length > kMostSteps) Fail("it has {} steps, and the limit is {}", length, kMostSteps);
+    const int64_t cost = CostOf(body);
+    if (repeats_ * length > (kMostNodes - cost_) / cost) {
+      Fail("its {} steps make a graph of more than {} nodes, which is the limit", length,
+           kMostNodes);
+    }
+    cost_ += repeats_ * length * cost;
+  }
+
+  Edges AddSteps(const SymbolNode& node, const Symbol& body, const Loop& loop, int64_t length) {
     const std::string count = std::to_string(length);
     Edges inputs = node.inputs;
     for (size_t i = 0; i < loop.data_count; ++i) {
@@ -146,7 +183,6 @@ class Unroller {
     }
     std::vector<Edges> results(body.heads.size() - loop.state_count);
     for (int64_t step = 0; step < length; ++step) {
-      if (result_.nodes.size() > kMostNodes) Fail("its {} steps make too large a graph", length);
       std::map<int64_t, Edge> bound;
       for (size_t i = 0; i < inputs.size(); ++i) bound[loop.variables[i]] = inputs[i];
       const Edges heads = AddNodes(body, &bound, Format("_step{}", step));
@@ -167,6 +203,10 @@ class Unroller {
 
   const LoadOptions& options_;
   Symbol result_;
+  /// A loop within another has the same length in each step of that.
+  std::map<const SymbolNode*, std::optional<int64_t>> lengths_;
+  int64_t repeats_ = 1;
+  int64_t cost_ = 0;
 };
 
 }  // namespace

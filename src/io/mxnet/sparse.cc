@@ -1,5 +1,7 @@
 #include "io/mxnet/sparse.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -19,14 +21,17 @@ bool AllBelow(const std::vector<int64_t>& indices, int64_t end) {
   return std::all_of(indices.begin(), indices.end(), [&](int64_t i) { return i >= 0 && i < end; });
 }
 
+/// Fresh pages take no memory until they are written, so a small file stays cheap to read.
 Tensor Zeros(DType dtype, const Shape& shape) {
-  if (shape.size() * SizeOf(dtype) > kMaxDenseBytes) {
+  const size_t bytes = std::max<size_t>(shape.size() * SizeOf(dtype), 1);
+  if (bytes > kMaxDenseBytes) {
     Fail("a sparse array of shape {} would take more than {} GiB when dense. Save it dense", shape,
          kMaxDenseBytes >> 30);
   }
-  Tensor zeros(dtype, shape);
-  std::memset(zeros.raw(), 0, zeros.bytes());
-  return zeros;
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) Fail("there is no memory for a sparse array of shape {}", shape);
+  const std::shared_ptr<void> owner(pages, [bytes](void* start) { munmap(start, bytes); });
+  return Tensor::View(pages, dtype, shape, Layout::kRowMajor, owner);
 }
 
 void CopyElements(const Tensor& from, int64_t first, const Tensor& to, int64_t at, int64_t count) {

@@ -10,32 +10,11 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMaxNesting = 64;
-
-/// The parser does not recurse, but it would spend a hundred bytes on each of a million brackets.
-void CheckNesting(const std::string& text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char letter = text[i];
-    if (letter == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (letter == '\\') ++i;
-    } else if (letter == ']' || letter == '}') {
-      --depth;
-    } else if ((letter == '[' || letter == '{') && ++depth > kMaxNesting) {
-      Fail("it nests more than {} levels deep, so it is not an MXNet symbol file", kMaxNesting);
-    }
-  }
-}
-
 Json ParseJson(const std::string& text) {
   if (Trimmed(text).empty()) Fail("the file is empty. Copy or export it again");
   if (StartsWith(text, "version https://git-lfs")) {
     Fail("this is only a Git LFS pointer. Fetch the file with `git lfs pull`");
   }
-  CheckNesting(text);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
@@ -81,7 +60,7 @@ std::vector<Edge> ParseEntries(const Json& entries, size_t nodes_before, const s
   for (const Json& entry : entries) {
     const bool fits = entry.is_array() && (entry.size() == 2 || entry.size() == 3);
     const auto node = AsCount(fits ? &entry[0] : nullptr);
-    const auto index = AsCount(fits ? &entry[1] : nullptr);
+    const auto index = AsCount(fits ? &entry[1] : nullptr, UINT16_MAX);
     if (!node || !index) Malformed(owner + " has an entry that is not [node, output, version]");
     if (static_cast<size_t>(*node) >= nodes_before) {
       Malformed(Format("{} reads node {}, which is missing, comes later or closes a cycle", owner,

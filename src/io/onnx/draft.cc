@@ -46,6 +46,7 @@ std::vector<Tensor> InferWithGuesses(const Node& node, std::vector<Tensor> input
 std::vector<Edge> Draft::Add(Node node) {
   Entry entry{std::move(node)};
   const Node& added = entry.node;
+  tensor_count.Add(added.num_outputs);
   if (added.op == nullptr) {
     entry.types = {added.dtype.value_or(DType::kFloat32)};
     entry.is_constant = added.is_parameter;
@@ -85,6 +86,12 @@ Tensor Draft::Compute(Edge edge) {
   for (const int id : missing) {
     std::vector<Tensor> in;
     for (const Edge input : node(id).inputs) in.push_back(values[input.node][input.index]);
+    if (!budget.Take(InferOutputs(node(id), in))) {
+      throw TooLargeToFold(
+          Format("the constant '{}' is too large to compute while loading. Store "
+                 "it as an initializer",
+                 node(id).name));
+    }
     values[id] = Evaluate(node(id), in);
     if (AreSmall(values[id])) entries_[id].values = values[id];
   }
@@ -175,9 +182,13 @@ std::optional<Shape> Ranks::FixedShape(Edge edge) {
 std::optional<int> Ranks::Of(Edge edge) {
   std::set<int> found;
   for (const Shape& shape : TrialShapes(edge)) found.insert(shape.rank());
-  if (found.size() == 1) return *found.begin();
+  if (found.size() != 1) return std::nullopt;
+  return *found.begin();
+}
+
+std::optional<int> Ranks::OfOrDeclared(Edge edge) {
   const auto declared = declared_.find(edge);
-  if (!found.empty() || declared == declared_.end()) return std::nullopt;
+  if (declared == declared_.end() || !TrialShapes(edge).empty()) return Of(edge);
   return declared->second;
 }
 

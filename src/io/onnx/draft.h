@@ -5,9 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "graph/folding_budget.h"
+#include "io/limits.h"
+#include "requant/error.h"
 #include "requant/plugin/graph.h"
 
 namespace requant::onnx {
+
+/// What Draft::Compute throws once its budget is spent.
+class TooLargeToFold : public Error {
+ public:
+  using Error::Error;
+};
 
 /// A graph in the making, which knows the type of each tensor and can compute the constant ones.
 class Draft {
@@ -33,6 +42,9 @@ class Draft {
 
   Graph Finish(std::vector<Output> outputs) &&;
 
+  FoldingBudget budget;
+  TensorCount tensor_count;
+
  private:
   struct Entry {
     Node node;
@@ -50,10 +62,13 @@ class Ranks {
  public:
   explicit Ranks(const Draft& draft);
 
+  /// The rank, if all trials that tell agree on it.
   std::optional<int> Of(Edge edge);
+  /// Else what the file says, if no trial tells. Files keep such notes from earlier versions of the
+  /// graph, so this is only for translations that have no form for all ranks.
+  std::optional<int> OfOrDeclared(Edge edge);
   /// The shape, if all trials that tell agree on it.
   std::optional<Shape> FixedShape(Edge edge);
-  /// What the file says, for where the trials do not tell.
   void Declare(Edge edge, int rank) { declared_[edge] = rank; }
 
  private:

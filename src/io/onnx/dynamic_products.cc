@@ -6,11 +6,20 @@
 namespace requant::onnx {
 namespace {
 
-using ShapesByName = std::unordered_map<std::string, Shape>;
+/// The shapes of a graph's initializers, and of those around it.
+struct Initializers {
+  const Shape* Find(const std::string& name) const {
+    if (const auto found = own.find(name); found != own.end()) return &found->second;
+    return outer != nullptr ? outer->Find(name) : nullptr;
+  }
+
+  const Initializers* outer;
+  std::unordered_map<std::string, Shape> own = {};
+};
 
 class Matcher {
  public:
-  Matcher(const GraphProto& graph, const ShapesByName& initializers) : initializers_(initializers) {
+  Matcher(const GraphProto& graph, const Initializers& initializers) : initializers_(initializers) {
     for (const NodeProto& node : graph.nodes) {
       for (const std::string& name : node.outputs) writers_[name] = &node;
     }
@@ -30,10 +39,10 @@ class Matcher {
     const size_t own = IsRunTimeScale(factors->inputs[0], in[0]) ? 0 : 1;
     const std::string& data_scale = factors->inputs[own];
     const std::string& weight_scale = factors->inputs[1 - own];
-    const auto stored = initializers_.find(weight_scale);
+    const Shape* stored = initializers_.Find(weight_scale);
     // A list of scales broadcasts along the last axis, which only in a matrix counts the outputs.
-    const bool is_stored = stored != initializers_.end() && stored->second.rank() <= 1 &&
-                           (conv == nullptr || stored->second.size() == 1);
+    const bool is_stored =
+        stored != nullptr && stored->rank() <= 1 && (conv == nullptr || stored->size() == 1);
     if (!IsRunTimeScale(data_scale, in[0]) || !(is_stored || IsRunTimeScale(weight_scale, in[1])))
       return {};
     const std::string data = result + "/data";
@@ -65,12 +74,13 @@ class Matcher {
     return quantizer != nullptr && quantizer->outputs.size() > 1 && quantizer->outputs[1] == scale;
   }
 
-  const ShapesByName& initializers_;
+  const Initializers& initializers_;
   std::unordered_map<std::string, const NodeProto*> writers_;
 };
 
-void Respell(GraphProto& graph, ShapesByName initializers) {
-  for (const auto& [name, tensor] : graph.initializers) initializers[name] = tensor.shape();
+void Respell(GraphProto& graph, const Initializers* outer) {
+  Initializers initializers{outer};
+  for (const auto& [name, tensor] : graph.initializers) initializers.own[name] = tensor.shape();
   const Matcher matcher(graph, initializers);
   std::vector<NodeProto> nodes;
   for (NodeProto node : graph.nodes) {
@@ -78,7 +88,7 @@ void Respell(GraphProto& graph, ShapesByName initializers) {
       auto* branch = std::get_if<std::shared_ptr<const GraphProto>>(&value);
       if (branch == nullptr || *branch == nullptr) continue;
       const auto copy = std::make_shared<GraphProto>(**branch);
-      Respell(*copy, initializers);
+      Respell(*copy, &initializers);
       *branch = copy;
     }
     std::vector<NodeProto> others;
@@ -94,6 +104,6 @@ void Respell(GraphProto& graph, ShapesByName initializers) {
 
 }  // namespace
 
-void RespellDynamicProducts(GraphProto& graph) { Respell(graph, {}); }
+void RespellDynamicProducts(GraphProto& graph) { Respell(graph, nullptr); }
 
 }  // namespace requant::onnx

@@ -26,6 +26,10 @@ bool IsBelow(const fs::path& file, const fs::path& folder) {
 /// A model must not be able to read the user's other files. Where the model is itself a link, as in
 /// a download cache, its data may be a link into the same folder.
 std::string DataPath(const fs::path& model, const fs::path& location) {
+  // The system would read such a path only up to there, and so not the one that is checked.
+  if (location.native().find('\0') != std::string::npos) {
+    Fail("the path of its data holds a zero byte. Save the model again");
+  }
   const fs::path file = model.parent_path() / location;
   const fs::path target = Resolved(file);
   if (location.empty() || location.is_absolute() ||

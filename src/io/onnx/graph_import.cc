@@ -73,7 +73,11 @@ int64_t GraphImport::opset(const std::string& domain) const {
 }
 
 void GraphImport::Survey(const GraphProto& graph, std::set<std::string>& missing) {
-  for (const NodeProto* node : NeededNodes(graph, graph.outputs)) {
+  for (const auto& [name, tensor] : graph.initializers) draft.budget.CountParameter(tensor);
+  for (const NodeProto* node : NeededNodes(graph)) {
+    for (const auto& [name, value] : node->attributes) {
+      if (const auto* tensor = std::get_if<Tensor>(&value)) draft.budget.CountParameter(*tensor);
+    }
     if (Translations().count(QualifiedName(*node)) == 0) missing.insert(QualifiedName(*node));
     for (const std::string& name : node->inputs) {
       if (!name.empty()) ++reads_[name];
@@ -88,7 +92,7 @@ Edges GraphImport::AddNodes(const GraphProto& graph) {
     // Some exporters write an empty shape for one that they do not know.
     if (info.shape && info.shape->rank() > 0) declared_ranks_[info.name] = info.shape->rank();
   }
-  for (const NodeProto* node : NeededNodes(graph, graph.outputs)) {
+  for (const NodeProto* node : NeededNodes(graph)) {
     InFile(Format("node '{}' ({})", NodeName(*node), node->op_type), [&] { AddNode(*node); });
   }
   Edges outputs;
@@ -176,6 +180,7 @@ void GraphImport::NameNodes(const NodeProto& proto, int first, const NodeImport&
 }
 
 void GraphImport::Bind(const std::string& name, const Value& value) {
+  if (const auto* sequence = std::get_if<Edges>(&value)) draft.tensor_count.Add(sequence->size());
   scopes_.back().insert_or_assign(name, value);
   const auto reads = reads_.find(name);
   ExpectReads(value, reads != reads_.end() ? reads->second : 0);

@@ -32,7 +32,8 @@ class GraphImport {
   std::map<Edge, Edge> transposes;
 
  private:
-  /// Counts the reads of each name, and collects the operators without a translation.
+  /// Counts the reads of each name and the weights, and collects the operators without a
+  /// translation.
   void Survey(const GraphProto& graph, std::set<std::string>& missing);
   Edges AddNodes(const GraphProto& graph);
   void AddNode(const NodeProto& proto);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "io/onnx/proto.h"
@@ -11,7 +10,7 @@ namespace requant::onnx {
 std::vector<const GraphProto*> Subgraphs(const NodeProto& node);
 
 /// The nodes that the outputs depend on, each after those that it reads, else in the file's order.
-std::vector<const NodeProto*> NeededNodes(const GraphProto& graph,
-                                          const std::vector<ValueInfo>& outputs);
+/// Throws for a cycle, also among the others.
+std::vector<const NodeProto*> NeededNodes(const GraphProto& graph);
 
 }  // namespace requant::onnx

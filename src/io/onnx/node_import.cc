@@ -66,7 +66,7 @@ DType NodeImport::dtype(Edge edge) const { return graph_.draft.dtype(edge); }
 std::optional<int> NodeImport::rank(Edge edge) const { return graph_.ranks.Of(edge); }
 
 int NodeImport::RequireRank(Edge edge) const {
-  const std::optional<int> known = rank(edge);
+  const std::optional<int> known = graph_.ranks.OfOrDeclared(edge);
   if (!known) {
     Fail("the rank of '{}' must be known at load. Give the shapes of the inputs with --shape",
          producer(edge).name);
@@ -84,6 +84,8 @@ std::optional<Tensor> NodeImport::constant(Edge edge) const {
   if (!is_constant(edge)) return std::nullopt;
   try {
     return graph_.draft.Compute(edge);
+  } catch (const TooLargeToFold&) {
+    return std::nullopt;  // A run will compute it.
   } catch (const Error&) {
     if (!graph_.in_branch()) throw;
     return std::nullopt;  // A branch need only make sense when it is taken.

@@ -1,5 +1,6 @@
 // GroupNorm, as an InstanceNorm whose channels are the groups.
 
+#include "graph/node_error.h"
 #include "graph/spelled_out.h"
 #include "operator/common.h"
 
@@ -31,6 +32,10 @@ Shapes InferShape(const Node& node, InputShapes& in) {
 Edge SpellOut(GraphBuilder& graph, const Node& node, const std::vector<Edge>& inputs) {
   const auto& param = node.param<GroupNormParam>();
   const auto filled = [&](const Shape& shape, double value) {
+    constexpr int64_t kMostChannels = 1 << 20;
+    if (shape.size() > kMostChannels) {
+      throw NodeError(node, Format("it has more than {} groups or channels", kMostChannels));
+    }
     const Tensor tensor(DType::kFloat32, shape);
     Fill(tensor, value);
     return graph.Parameter(node.name + "_constant", tensor);

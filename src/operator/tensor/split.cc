@@ -1,5 +1,7 @@
 // Operators that cut an axis into several outputs.
 
+#include "operator/tensor/split.h"
+
 #include "operator/tensor/moves.h"
 
 namespace requant {
@@ -79,6 +81,14 @@ int AxisOf(const Node& node, const Shape& data) {
       is_horizontal ? std::min(data.rank() - 1, 1) : node.param<SplitAxisParam>().axis, data);
 }
 
+void CheckNotedExtent(const Node& node, const Shape& data) {
+  const auto note = node.attrs.find(kSplitExtentNote);
+  const int64_t extent = data[AxisOf(node, data)];
+  if (note != node.attrs.end() && note->second != std::to_string(extent)) {
+    Fail("the sizes add up to {}, not to the extent {}", note->second, extent);
+  }
+}
+
 View PartOf(const Node& node, const Operands& in, Border border, int part) {
   const Shape& data = in.shape(0);
   const int cut = AxisOf(node, data);
@@ -105,6 +115,7 @@ std::function<void(Op&)> SplitsAt(Border border) {
         .outputs({"output0", "output1"},
                  [](const Node& node) { return NumberedNames("output", PartCount(node)); })
         .set_attr<FInferShape>([border](const Node& node, InputShapes& in) {
+          CheckNotedExtent(node, in[0]);
           Shapes parts(PartCount(node));
           for (int part = 0; part < PartCount(node); ++part) {
             parts[part] = PartOf(node, Operands(in), border, part).shape();

@@ -39,6 +39,10 @@ Edge Activated(NodeImport& node, const std::string& name, const std::vector<floa
   if (name == "Clip" && params.size() == 2) {
     return node.Emit("clip", {data}, {{"a_min", params[0]}, {"a_max", params[1]}});
   }
+  static const std::set<std::string> kActivations = {
+      "Relu",        "LeakyRelu", "Elu",  "Selu",     "ThresholdedRelu", "Sigmoid",
+      "HardSigmoid", "HardSwish", "Tanh", "Softplus", "Softsign",        "Gelu"};
+  if (kActivations.count(name) == 0) Fail("the activation '{}' is not supported", name);
   std::map<std::string, Attribute> attributes;
   for (const float value : params) attributes.emplace(attributes.empty() ? "alpha" : "beta", value);
   return node.EmitOnnx(name, {data}, attributes);

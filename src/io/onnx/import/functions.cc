@@ -40,29 +40,18 @@ void HardSigmoid(NodeImport& node) {
               {{"alpha", node.attr("alpha", 0.2F)}, {"beta", node.attr("beta", 0.5F)}});
 }
 
-Edge Gelu(NodeImport& node, Edge x, bool by_tanh) {
-  return node.Emit("LeakyReLU", {x}, {{"act_type", by_tanh ? "gelu_tanh" : "gelu"}});
-}
-
-void ChosenGelu(NodeImport& node) {
+void Gelu(NodeImport& node) {
   const auto approximate = node.attr<std::string>("approximate", "none");
   if (approximate != "none" && approximate != "tanh") {
     Fail("approximate is '{}', but must be none or tanh", approximate);
   }
-  node.SetOutput(0, Gelu(node, node.input(0), approximate == "tanh"));
+  node.Return("LeakyReLU", {node.input(0)},
+              {{"act_type", approximate == "tanh" ? "gelu_tanh" : "gelu"}});
 }
 
-/// ONNX Runtime's, which may add a bias first.
-Translation GeluWithBias(bool by_tanh) {
-  return [=](NodeImport& node) {
-    const Edge x = node.has_input(1) ? node.EmitOnnx("Add", node.inputs()) : node.input(0);
-    node.SetOutput(0, Gelu(node, x, by_tanh));
-  };
-}
-
-Edge Swish(NodeImport& node, float usual_alpha) {
+Edge Swish(NodeImport& node) {
   const Edge x = node.input(0);
-  const Edge gate = node.Emit("sigmoid", {Times(node, x, node.attr("alpha", usual_alpha))});
+  const Edge gate = node.Emit("sigmoid", {Times(node, x, node.attr("alpha", 1.0F))});
   return node.Emit("elemwise_mul", {x, gate});
 }
 
@@ -123,18 +112,14 @@ const ImportTable kImports{
     {"Celu", Celu},
     {"HardSigmoid", HardSigmoid},
     {"HardSwish", Direct("_requant_function", {{"function", "hard_swish #0"}})},
-    {"Swish", [](NodeImport& node) { node.SetOutput(0, Swish(node, 1)); }},
+    {"Swish", [](NodeImport& node) { node.SetOutput(0, Swish(node)); }},
     {"SwiGLU",
      [](NodeImport& node) {
-       node.Return("elemwise_mul", {Swish(node, 1), node.input(1)});
+       node.Return("elemwise_mul", {Swish(node), node.input(1)});
      }},
-    {"Gelu", ChosenGelu},
+    {"Gelu", Gelu},
     {"ThresholdedRelu", ThresholdedRelu},
     {"Shrink", Shrink},
-    {"com.microsoft.Gelu", GeluWithBias(false)},
-    {"com.microsoft.BiasGelu", GeluWithBias(false)},
-    {"com.microsoft.FastGelu", GeluWithBias(true)},
-    {"com.microsoft.QuickGelu", [](NodeImport& node) { node.SetOutput(0, Swish(node, 1.702F)); }},
 };
 
 }  // namespace

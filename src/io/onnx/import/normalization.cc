@@ -149,7 +149,7 @@ Translation Softmax(const std::string& op) {
     const Edge data = node.input(0);
     const bool flattens = node.opset() < 13;
     const int64_t axis = node.attr<int64_t>("axis", flattens ? 1 : -1);
-    if (!flattens || axis == -1 || node.rank(data) == axis + 1) {
+    if (!flattens || axis == -1 || (axis < Shape::kMaxRank && node.rank(data) == axis + 1)) {
       return node.Return(op, {data}, {{"axis", axis}});
     }
     const Edge rows = node.Emit(op, {node.EmitOnnx("Flatten", {data}, {{"axis", axis}})});

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "io/onnx/import/lists.h"
+#include "operator/tensor/split.h"
 
 namespace requant::onnx {
 namespace {
@@ -25,6 +26,7 @@ void Split(NodeImport& node) {
     Ints starts(count);
     std::exclusive_scan(sizes->begin(), sizes->end(), starts.begin(), int64_t{0});
     attrs.emplace("indices", starts);
+    attrs.emplace(kSplitExtentNote, starts.back() + sizes->back());
     return node.Return("_split_v2", {node.input(0)}, attrs);
   }
   attrs.emplace("num_outputs", count);

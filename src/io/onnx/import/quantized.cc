@@ -156,7 +156,8 @@ void QLinearSoftmax(NodeImport& node) {
   Edge data = Operand(node, 0);
   const int64_t axis = node.attr<int64_t>("axis", -1);
   Edge result;
-  if (node.attr<int64_t>("opset", 13) >= 13 || axis == -1 || node.rank(data) == axis + 1) {
+  if (node.attr<int64_t>("opset", 13) >= 13 || axis == -1 ||
+      (axis < Shape::kMaxRank && node.rank(data) == axis + 1)) {
     result = node.Emit("softmax", {data}, {{"axis", axis}});
   } else {
     const Edge rows = node.Emit("softmax", {node.EmitOnnx("Flatten", {data}, {{"axis", axis}})});

@@ -88,7 +88,7 @@ std::array<Edge, 3> Int8Matrix(NodeImport& node, int input, int scale) {
     const int64_t range = row * count / rows;
     tops[row] = SymmetricRange(scales[range], DType::kInt8).max;
     for (int64_t col = 0; col < cols; ++col) {
-      const int32_t code = codes[(row / shape[2] * cols + col) * shape[2] + row % shape[2]];
+      const int64_t code = codes[(row / shape[2] * cols + col) * shape[2] + row % shape[2]];
       steps[row * cols + col] = static_cast<float>(code - zeros[range]);
       real[row * cols + col] = steps[row * cols + col] * scales[range];
     }

@@ -29,7 +29,7 @@ int64_t Position(const NodeImport& node, int input, size_t length, size_t count)
   const double given =
       node.has_input(input) ? node.RequireScalar(input) : static_cast<double>(count) - 1;
   const double place = given < 0 ? given + static_cast<double>(length) : given;
-  if (place < 0 || place >= static_cast<double>(count)) {
+  if (!(place >= 0 && place < static_cast<double>(count))) {
     Fail("a sequence of {} tensors has no position {}", length, given);
   }
   return static_cast<int64_t>(place);
@@ -64,7 +64,7 @@ void SequenceAt(NodeImport& node) {
     return node.Return("take", {whole.inputs[0], index}, {{"axis", axis}, {"mode", "raise"}});
   }
   const double start = node.RequireScalar(1) * static_cast<double>(size);
-  if (start < 0 || start > INT32_MAX) Fail("only a position from the start is supported here");
+  if (!(start >= 0 && start <= INT32_MAX)) Fail("only a position from the start is supported here");
   const auto begin = static_cast<int64_t>(start);
   node.Return("slice_axis", {whole.inputs[0]},
               {{"axis", axis}, {"begin", begin}, {"end", begin + size}});

@@ -1,6 +1,7 @@
 // Constants, copies and branches.
 
 #include "io/onnx/node_import.h"
+#include "io/onnx/reader.h"
 
 namespace requant::onnx {
 namespace {
@@ -16,6 +17,7 @@ std::optional<Tensor> Numbers(NodeImport& node, const std::string& name) {
 }
 
 void Constant(NodeImport& node) {
+  if (const auto cause = node.attr<std::string>(kUnreadableNote)) Fail("{}", *cause);
   std::optional<Tensor> value = node.attr<Tensor>("value");
   if (!value) value = Numbers<float>(node, "value_float");
   if (!value) value = Numbers<int64_t>(node, "value_int");
