@@ -18,6 +18,7 @@ import onnx
 import onnxruntime
 from onnxruntime import quantization
 
+from accuracy.onnx_peers import Reader
 from harness import datasets
 from harness.array import Array
 from harness.locations import UnavailableError
@@ -28,16 +29,6 @@ from harness.program import Program, ProgramError
 
 CALIBRATION_PICTURES = 16
 PEER = "ONNX Runtime int8"
-
-
-class Reader:
-    """Calibration data as ONNX Runtime's quantizer reads it."""
-
-    def __init__(self, samples: Array) -> None:
-        self.feeds = iter({"data": sample[None]} for sample in samples)
-
-    def get_next(self) -> dict[str, Array] | None:
-        return next(self.feeds, None)
 
 
 def write_models(symbol_file: Path, folder: Path) -> dict[str, Path]:
@@ -55,7 +46,8 @@ def write_models(symbol_file: Path, folder: Path) -> dict[str, Path]:
         "activation_type": quantization.QuantType.QUInt8,
         "weight_type": quantization.QuantType.QInt8,
     }
-    quantization.quantize_static(folded, theirs, Reader(samples), per_channel=True, **types)
+    reader = Reader([{"data": sample[None]} for sample in samples])
+    quantization.quantize_static(folded, theirs, reader, per_channel=True, **types)
     return {"float": exact, PEER: theirs, "requant int8": ours}
 
 

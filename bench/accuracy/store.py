@@ -1,7 +1,6 @@
 """Keeps what the peers have computed, so that a second run costs only requant's share."""
 
 import hashlib
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from accuracy.samples import Feed
 from harness.array import Array
-from harness.locations import model_cache
+from harness.locations import made_once, model_cache
 
 
 def digest(parts: Iterable[bytes]) -> str:
@@ -26,13 +25,7 @@ def digest_of_feeds(feeds: list[Feed]) -> str:
 def stored(name: str, key: Sequence[str], make: Callable[[Path], object]) -> Path:
     """The file that `make` writes, or wrote in an earlier run with the same name and key."""
     path = model_cache().parent / "accuracy" / f"{digest([repr(key).encode()])}-{name}"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Renamed into place, so that an interrupted run leaves nothing half-written.
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            make(Path(scratch) / name)
-            (Path(scratch) / name).replace(path)
-    return path
+    return made_once(path, make)
 
 
 def joined(runs: Iterable[Sequence[Array]]) -> list[Array]:

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import mxnet as mx
 import numpy as np
 
-from harness.array import Array as Array
+from harness.array import Array
 
 
 def params_beside(symbol_file: Path) -> Path:

@@ -1,12 +1,11 @@
 """ONNX files of public models from Hugging Face, made once and kept in the user's cache."""
 
-import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness.locations import UnavailableError, model_cache
+from harness.locations import UnavailableError, made_once, model_cache
 
 RESNET18 = "timm/resnet18.a1_in1k"
 RESNET50 = "timm/resnet50.a1_in1k"
@@ -63,14 +62,9 @@ def onnx_file(repository: str) -> Path:
 
         return Path(downloaded(repository, lambda: hf_hub_download(repository, "onnx/model.onnx")))
     target = model_cache() / f"{repository.split('/')[1]}.onnx"
-    if not target.exists():
-        # Renamed into place, so that an interrupted run leaves no half-written model.
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            path = Path(scratch) / target.name
-            downloaded(repository, lambda: export_classifier(repository, path))
-            path.replace(target)
-    return target
+    return made_once(
+        target, lambda path: downloaded(repository, lambda: export_classifier(repository, path))
+    )
 
 
 def tokenizer(repository: str) -> Any:

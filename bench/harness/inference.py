@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.checkpoint import Array
+from harness.array import Array
 from harness.program import Program
 
 MAX_BATCH_BYTES = 10_000_000

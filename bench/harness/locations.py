@@ -1,6 +1,8 @@
 """Where the checkout, the outside data and the cache are."""
 
 import os
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -22,3 +24,14 @@ def model_cache() -> Path:
     """The folder for models that are made once from downloaded weights."""
     base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(base) / "requant" / "models"
+
+
+def made_once(target: Path, make: Callable[[Path], object]) -> Path:
+    """The file or folder that `make` writes, or wrote in an earlier run."""
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Renamed into place, so that an interrupted run leaves nothing half-written.
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            make(path := Path(scratch, target.name))
+            path.replace(target)
+    return target

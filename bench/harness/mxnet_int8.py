@@ -8,7 +8,8 @@ from unittest.mock import patch
 import mxnet as mx
 from mxnet.contrib.quantization import quantize_model_mkldnn
 
-from harness.checkpoint import Array, Checkpoint
+from harness.array import Array
+from harness.checkpoint import Checkpoint
 
 # Its best quantized_dtype on all seven models. "uint8" aborts on negative data, and "int8" is never
 # better with naive ranges, and aborts on most with entropy ranges.

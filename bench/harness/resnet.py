@@ -1,6 +1,5 @@
 """Makes MXNet files of ResNet-18 and ResNet-50 from the weights that timm publishes."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,8 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 from harness.checkpoint import Checkpoint, params_beside
-from harness.locations import UnavailableError, model_cache
+from harness.hub import downloaded
+from harness.locations import made_once, model_cache
 
 
 def conv_bn(data: Any, conv: str, norm: str, filters: int, kernel: int, stride: int = 1) -> Any:
@@ -72,29 +72,17 @@ def timm_name(variable: str) -> str:
     return name.replace("gamma", "weight").replace("beta", "bias")
 
 
-def download_weights(depth: int) -> str:
-    repository = f"timm/resnet{depth}.a1_in1k"
-    try:
-        return str(hf_hub_download(repository, "model.safetensors"))
-    except OSError as error:
-        raise UnavailableError(f"needs {repository} from huggingface.co: {error}") from error
-
-
 def resnet_file(depth: int) -> Path:
     """The symbol file in the user's cache, made on first use."""
     target = model_cache() / f"resnet{depth}-symbol.json"
-    if target.exists() and params_beside(target).exists():
-        return target
+    repository = f"timm/resnet{depth}.a1_in1k"
 
-    weights = load_file(download_weights(depth))
-    symbol = resnet_symbol(depth)
-    variables = [name for name in symbol.list_inputs() if name != "data"]
-    params = {name: mx.nd.array(weights[timm_name(name)]) for name in variables}
+    def write_params(path: Path) -> None:
+        file = downloaded(repository, lambda: hf_hub_download(repository, "model.safetensors"))
+        weights, symbol = load_file(file), resnet_symbol(depth)
+        variables = [name for name in symbol.list_inputs() if name != "data"]
+        params = {name: mx.nd.array(weights[timm_name(name)]) for name in variables}
+        Checkpoint(symbol, params).save_params(path)
 
-    # Renamed into place, so that an interrupted run leaves no half-written model.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        saved = Checkpoint(symbol, params).save(Path(scratch) / target.name)
-        params_beside(saved).replace(params_beside(target))
-        saved.replace(target)
-    return target
+    made_once(params_beside(target), write_params)
+    return made_once(target, lambda path: resnet_symbol(depth).save(str(path)))

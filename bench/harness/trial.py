@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.checkpoint import Array, Checkpoint
+from harness.array import Array
+from harness.checkpoint import Checkpoint
 from harness.inference import predict
 from harness.models import TrainedModel
 from harness.mxnet_int8 import quantize_with_mxnet, quantize_without_sum_fusion

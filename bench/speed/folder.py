@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from harness.array import Array
-from harness.locations import model_cache
+from harness.locations import made_once, model_cache
 
 Feed: TypeAlias = dict[str, Array]
 Run: TypeAlias = Callable[[], Array]  # runs a loaded model, and gives its first output
@@ -72,15 +71,12 @@ class Folder:
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         """The folder that `make` fills, or filled in an earlier run."""
-        target = self.path / name
-        if not target.exists():
-            self.path.mkdir(parents=True, exist_ok=True)
-            # Renamed into place, so that an interrupted run leaves nothing half-written.
-            with tempfile.TemporaryDirectory(dir=self.path) as scratch:
-                (Path(scratch) / name).mkdir()
-                make(Path(scratch) / name)
-                (Path(scratch) / name).replace(target)
-        return target
+
+        def fill(folder: Path) -> None:
+            folder.mkdir()
+            make(folder)
+
+        return made_once(self.path / name, fill)
 
     def forget(self, prefix: str) -> None:
         for path in self.path.glob(f"{prefix}*"):

@@ -1,7 +1,6 @@
 """The models: those of the accuracy benchmark, and a few that only speed is measured on."""
 
 import json
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from accuracy.cases import Case
 from accuracy.samples import Samples, Source, named, photographs
 from harness import datasets, hub
 from harness.datasets import Split
-from harness.locations import model_cache
+from harness.locations import made_once, model_cache
 from speed.folder import SAMPLES, SOURCE_ONNX, Feed, Traits
 
 NAMED_SIX = ("resnet50", "mobilenet_v2", "minilm", "resnet18", "distilbert", "vit")
@@ -21,29 +20,26 @@ TOKENS = 128
 ONE_SAMPLE_A_RUN = ("mnist_lstm", "captcha", "silero_vad")
 
 
-def mobilenet_v2() -> list[Path]:
+def export_mobilenet_v2(path: Path) -> None:
     """torchvision's, with random weights, and batch norms that have seen real pictures."""
-    target = model_cache() / "mobilenet_v2_random.onnx"
-    if not target.exists():
-        import torch
-        import torchvision
+    import torch
+    import torchvision
 
-        torch.manual_seed(0)
-        module = torchvision.models.mobilenet_v2()
-        for layer in module.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = 1
-                # Without biases, a random network amplifies any noise from layer to layer.
-                torch.nn.init.uniform_(layer.bias, 0.5, 1.5)
-        pictures = torch.from_numpy(datasets.imagenet("calibration", 16).data)
-        with torch.no_grad():
-            module.train()(pictures)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            path = Path(scratch) / target.name
-            hub.export(module, {"pixel_values": pictures[:2]}, {0: "batch"}, path)
-            path.replace(target)
-    return [target]
+    torch.manual_seed(0)
+    module = torchvision.models.mobilenet_v2()
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+            # Without biases, a random network amplifies any noise from layer to layer.
+            torch.nn.init.uniform_(layer.bias, 0.5, 1.5)
+    pictures = torch.from_numpy(datasets.imagenet("calibration", 16).data)
+    with torch.no_grad():
+        module.train()(pictures)
+    hub.export(module, {"pixel_values": pictures[:2]}, {0: "batch"}, path)
+
+
+def mobilenet_v2() -> list[Path]:
+    return [made_once(model_cache() / "mobilenet_v2_random.onnx", export_mobilenet_v2)]
 
 
 def tones(name: str, shape: tuple[int, ...], **others: object) -> Source:

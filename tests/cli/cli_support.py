@@ -48,24 +48,27 @@ def write_params(path, arrays):
     path.write_bytes(content)
 
 
-def write_model(folder, variables, calls, outputs=None):
-    """Writes a model without parameters. A call is (operator, name, names of its inputs)."""
-    names = [*variables, *(name for _, name, _ in calls)]
+def write_model(folder, inputs, calls, outputs=None, *, name="small", attrs=None, params=None):
+    """A call is (operator, name, names of its inputs). `attrs` and `params` go by nodes' names."""
+    variables = [*inputs, *(params or {})]
+    calls = [*(("null", variable, []) for variable in variables), *calls]
+    names = [node for _, node, _ in calls]
 
     def edges(wanted):
-        return [[names.index(name), 0, 0] for name in wanted]
+        return [[names.index(node), 0, 0] for node in wanted]
 
-    nodes = [{"op": "null", "name": name, "inputs": []} for name in variables]
-    nodes += [{"op": op, "name": name, "inputs": edges(inputs)} for op, name, inputs in calls]
     symbol = {
-        "nodes": nodes,
+        "nodes": [
+            {"op": op, "name": node, "attrs": (attrs or {}).get(node, {}), "inputs": edges(sources)}
+            for op, node, sources in calls
+        ],
         "arg_nodes": list(range(len(variables))),
         "heads": edges(outputs or names[-1:]),
         "attrs": {"mxnet_version": ["int", 10901]},
     }
-    (folder / "small-symbol.json").write_text(json.dumps(symbol))
-    write_params(folder / "small-0000.params", {})
-    return folder / "small-symbol.json"
+    (folder / f"{name}-symbol.json").write_text(json.dumps(symbol))
+    write_params(folder / f"{name}-0000.params", params or {})
+    return folder / f"{name}-symbol.json"
 
 
 def saved(path, array):

@@ -6,7 +6,7 @@ import pytest
 
 from cli_support import DEMO_MODEL
 
-COMMANDS = ["quantize", "run", "compare", "convert", "inspect", "bench", "ops"]
+COMMANDS = ["quantize", "calibrate", "run", "compare", "convert", "inspect", "bench", "ops"]
 
 
 def test_version(requant):

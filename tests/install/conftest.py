@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from install_support import BUILD, CHECKOUT, built, new_environment, run
+from demo_model import copy_demo_model
+from install_support import BUILD, built, new_environment, run
 
 
 @pytest.fixture
 def job(tmp_path):
     """A folder with a model and its data."""
-    for file in (CHECKOUT / "examples/fashion_mnist").glob("fashion-*"):
-        (tmp_path / file.name).write_bytes(file.read_bytes())
+    copy_demo_model(tmp_path)
     np.save(tmp_path / "x.npy", np.random.default_rng(0).random((16, 1, 28, 28), np.float32))
     return tmp_path
 

@@ -35,18 +35,13 @@ def new_environment(folder):
     return folder / "bin"
 
 
+def build_project(source, prefix):
+    """Builds a CMake project against an installed requant. Returns the build folder."""
+    build = source / "build"
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build)
+    return build
+
+
 def build_example(name, prefix, folder):
-    """Builds a copy of an example against an installed requant. Returns the build folder."""
-    source = shutil.copytree(CHECKOUT / "examples" / name, folder / name)
-    run(
-        "cmake",
-        "-S",
-        source,
-        "-B",
-        folder / "build",
-        "-G",
-        "Ninja",
-        f"-DCMAKE_PREFIX_PATH={prefix}",
-    )
-    run("cmake", "--build", folder / "build")
-    return folder / "build"
+    return build_project(shutil.copytree(CHECKOUT / "examples" / name, folder / name), prefix)

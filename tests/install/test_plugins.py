@@ -11,6 +11,7 @@ from install_support import CHECKOUT, build_example, run
 MAKE_MODEL = """
 import numpy as np, requant
 from requant import sym
+from harness.metrics import sqnr_db
 conv = lambda x, name: sym.Convolution(x, kernel=(1, 1), num_filter=8, no_bias=True, name=name)
 x = conv(sym.var("data", shape=(None, 8, 5, 5)), "a")
 y = conv(sym.sign(x) * sym.sqrt(sym.abs(x)), "b")
@@ -41,10 +42,6 @@ def expected(from_wheel, tmp_path):
     run(from_wheel / "python", "-c", MAKE_MODEL + "model.save('float-symbol.json')", cwd=tmp_path)
     x = np.einsum("oi,nihw->nohw", a, data)
     return np.einsum("oi,nihw->nohw", b, np.sign(x) * np.sqrt(np.abs(x)))
-
-
-def sqnr_db(expected, actual):
-    return 10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))
 
 
 def test_it_needs_no_header_of_the_system_but_the_compilers(plugin):

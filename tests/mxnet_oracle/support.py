@@ -3,6 +3,8 @@
 import mxnet as mx
 import numpy as np
 
+from harness.checkpoint import Checkpoint
+
 # As a share of the largest output. Float32 has 7 digits; sums in another order lose one or two in
 # an operator, and up to another through a whole network.
 OPERATOR_ROUNDING = 1e-5
@@ -33,6 +35,10 @@ def random_params(rng, symbol, feed):
         for name, shape in zip(names, arguments + states, strict=True)
         if name not in feed and not name.endswith("label")
     }
+
+
+def seeded(symbol, feed):
+    return Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
 
 
 def ends(*values):

@@ -8,10 +8,9 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from harness.checkpoint import Checkpoint
 from harness.inference import run
 from indexing_cases import CLASSIC, FEED, NUMPY_MODE
-from support import random_params
+from support import seeded
 
 ARRAYS = {name: np.asarray(value, np.float32) for name, value in FEED.items()}
 
@@ -166,7 +165,7 @@ def check_between_layers(requant, folder, text, *flags):
     first = mx.sym.Convolution(mx.sym.var("x"), kernel=(1, 1), num_filter=8)
     moved = eval(text, {"F": mx.sym, "x": first})
     symbol = mx.sym.Convolution(moved, kernel=(1, 1), num_filter=8)
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, {"x": X}))
+    model = seeded(symbol, {"x": X})
     path = model.save(folder / "float-symbol.json")
     operators, actual = quantize_and_run(requant, path, "x", *flags)
     assert operators.count("_contrib_quantize_v2") == 1

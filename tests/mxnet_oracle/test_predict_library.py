@@ -12,7 +12,7 @@ import pytest
 from harness.checkpoint import Checkpoint, params_beside
 from harness.inference import run
 from harness.locations import CHECKOUT
-from support import NETWORK_ROUNDING, assert_close, random_params
+from support import NETWORK_ROUNDING, assert_close, seeded
 
 MXNET = Path(mx.__file__).parent
 PIXELS = (np.arange(4096) ** 2 % 251).astype(np.float32)  # Those of predict.c.
@@ -53,8 +53,9 @@ def model(tmp_path_factory):
     x = mx.sym.relu(mx.sym.BatchNorm(x, fix_gamma=False, name="norm"))
     x = mx.sym.FullyConnected(x, num_hidden=12, name="features")
     x = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(x, num_hidden=4, name="scores"), name="softmax")
-    params = random_params(np.random.default_rng(0), x, {"data": pictures(0, 2)})
-    return Checkpoint(x, params).save(tmp_path_factory.mktemp("model") / "net-symbol.json")
+    return seeded(x, {"data": pictures(0, 2)}).save(
+        tmp_path_factory.mktemp("model") / "net-symbol.json"
+    )
 
 
 def report(program, symbol_file, *args):
@@ -102,7 +103,7 @@ def test_states_that_are_not_given_have_inferred_shapes_and_are_zeros(library, t
     symbol = mx.sym.RNN(mx.sym.var("data"), state_size=5, num_layers=1, mode="lstm", name="r")
     zeros = np.zeros((1, 2, 5), np.float32)
     feed = {"data": PIXELS[:24].reshape(3, 2, 4) / 251, "r_state": zeros, "r_state_cell": zeros}
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    model = seeded(symbol, feed)
     params = params_beside(model.save(tmp_path / "r-symbol.json")).read_bytes()
     c = ctypes.CDLL(str(library))
     handle, output = ctypes.c_void_p(), np.empty((3, 2, 5), np.float32)

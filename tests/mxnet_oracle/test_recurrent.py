@@ -12,7 +12,7 @@ from mxnet.gluon.contrib.rnn.rnn_cell import dynamic_unroll
 from harness.checkpoint import Checkpoint, params_beside
 from harness.inference import run
 from harness.metrics import sqnr_db
-from support import NETWORK_ROUNDING, assert_close, random_params
+from support import NETWORK_ROUNDING, assert_close, seeded
 
 MODES = ["lstm", "gru", "rnn_tanh", "rnn_relu"]
 STEPS, BATCH, INPUTS, UNITS = 6, 3, 10, 12
@@ -155,7 +155,7 @@ WITH_UNKNOWN_BATCH = {
 def test_first_states_take_the_batch_of_the_data(requant, tmp_path, kind):
     symbol = WITH_UNKNOWN_BATCH[kind]()
     feed = {"data": normal(BATCH, STEPS, INPUTS)}
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    model = seeded(symbol, feed)
     symbol_file = model.save(tmp_path / "r-symbol.json")
     (expected,) = model.run(feed)
 
@@ -171,7 +171,7 @@ def test_first_states_take_the_batch_of_the_data(requant, tmp_path, kind):
 
 def test_steps_of_an_unrolled_cell_share_their_int8_weights(requant, tmp_path):
     symbol, feed = unrolled(mx.rnn.GRUCell(UNITS)), {"data": normal(BATCH, STEPS, INPUTS)}
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    model = seeded(symbol, feed)
 
     int8 = quantize(requant, model.save(tmp_path / "r-symbol.json"), feed)
 
@@ -195,7 +195,7 @@ def test_lstm_that_mxnet_quantized_is_closer_to_float_here(
 ):
     symbol = gluon_layer(rnn.LSTM(UNITS, 2, "NTC", input_size=INPUTS))
     feed = {"data": normal(BATCH, STEPS, INPUTS)}
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    model = seeded(symbol, feed)
     batches = mx.io.NDArrayIter(feed["data"], batch_size=BATCH)
     symbol, params, _ = quantizer(
         symbol, model.params, {}, label_names=(), calib_mode=calib_mode, calib_data=batches
@@ -260,7 +260,7 @@ def loop_in_a_loop():
 @pytest.mark.parametrize("build", [cell_in_a_loop, loop_in_a_loop])
 def test_foreach_runs_at_the_length_that_the_shapes_give(requant, tmp_path, build):
     symbol, feed = build(), {"data": normal(BATCH, STEPS, INPUTS)}
-    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    model = seeded(symbol, feed)
     symbol_file = model.save(tmp_path / "loop-symbol.json")
     shape = "--shape", f"data={BATCH},{STEPS},{INPUTS}"
 

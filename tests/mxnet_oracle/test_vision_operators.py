@@ -10,14 +10,10 @@ from float_cases import find_operator
 from harness.checkpoint import Checkpoint
 from harness.inference import run
 from harness.metrics import sqnr_db
-from support import OPERATOR_ROUNDING, assert_close, random_params
+from support import OPERATOR_ROUNDING, assert_close, seeded
 from vision_cases import CASES, PICTURES, REGIONS, case
 
 FEED = {"data": PICTURES.astype(np.float32)}
-
-
-def seeded(symbol, feed):
-    return Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
 
 
 def model_of(one):

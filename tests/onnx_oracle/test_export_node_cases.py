@@ -1,17 +1,14 @@
 """ONNX's node tests, read and written again: the new file must give the expected outputs too."""
 
-import pickle
 import re
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
 
 import requant
 from export_support import export
-from onnx_support import assert_same, load, run, run_onnxruntime
-from test_node_cases import CASES, COARSE, DISPUTED, case_id, refusal
+from onnx_support import load, run, run_onnxruntime
+from test_node_cases import CASES, assert_results, case_id, refusal, trials
 
 PAST_THE_OPSET = re.compile(
     "antialias|not_larger|not_smaller|half_pixel_symmetric|volumetric|grid_3d(?!.*expanded)|scatter.*_(max|min)"
@@ -26,15 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:the model was not quantized for 
     ids=case_id,
 )
 def test_round_trip(case, constants):
-    inputs, outputs = pickle.loads(case.data)[0]
-    proto = onnx.load_from_string(case.model)
-    feed = dict(zip((value.name for value in proto.graph.input), inputs, strict=True))
-    for name in list(feed)[1:] if constants else []:
-        proto.graph.initializer.append(numpy_helper.from_array(feed.pop(name), name))
-    feed = {k: x.astype(np.float32) if "float" in x.dtype.name else x for k, x in feed.items()}
-
-    if case.name in DISPUTED:
-        outputs = run_onnxruntime(proto, feed).values()
+    proto, feed, outputs = next(trials(case, constants=constants))
+    # In the written file, doubles are float32 too.
+    feed = {k: x.astype(np.float32) if x.dtype == np.float64 else x for k, x in feed.items()}
 
     model = load(proto)
     if PAST_THE_OPSET.search(case.name):
@@ -45,8 +36,4 @@ def test_round_trip(case, constants):
 
     assert [value.name for value in written.graph.input] == list(feed)
     for results in (run_onnxruntime(written, feed), run(load(written), feed)):
-        assert list(results) == [value.name for value in proto.graph.output]
-        for (name, actual), expected in zip(results.items(), outputs, strict=True):
-            coarse = COARSE.get(expected.dtype.name, 0)
-            rtol, atol = max(case.rtol, coarse), max(case.atol, coarse, 1e-5)
-            assert_same(actual, expected, rtol=rtol, atol=atol, name=name)
+        assert_results(case, results, outputs, 1e-5)

@@ -34,7 +34,8 @@ def refusal(case):
     return next((words for pattern, words in UNCLAIMED if pattern.fullmatch(case.name)), None)
 
 
-def check_case(case, *, constants):
+def trials(case, *, constants):
+    """The model, a feed and the expected outputs, for each set of data."""
     for inputs, outputs in pickle.loads(case.data):
         proto = onnx.load_from_string(case.model)
         feed = dict(zip((value.name for value in proto.graph.input), inputs, strict=True))
@@ -43,12 +44,20 @@ def check_case(case, *, constants):
         feed = {k: x.astype(np.float32) if x.dtype.name in COARSE else x for k, x in feed.items()}
         if case.name in DISPUTED:
             outputs = run_onnxruntime(proto, feed).values()
-        results = run(load(proto), feed)
-        assert list(results) == [value.name for value in proto.graph.output]
-        for (name, actual), expected in zip(results.items(), outputs, strict=True):
-            coarse = COARSE.get(expected.dtype.name, 0)
-            rtol, atol = max(case.rtol, coarse), max(case.atol, coarse, 1e-6)
-            assert_same(actual, expected, rtol=rtol, atol=atol, name=name)
+        yield proto, feed, dict(zip((x.name for x in proto.graph.output), outputs, strict=True))
+
+
+def assert_results(case, results, outputs, least_atol):
+    assert list(results) == list(outputs)
+    for name, expected in outputs.items():
+        coarse = COARSE.get(expected.dtype.name, 0)
+        rtol, atol = max(case.rtol, coarse), max(case.atol, coarse, least_atol)
+        assert_same(results[name], expected, rtol=rtol, atol=atol, name=name)
+
+
+def check_case(case, *, constants):
+    for proto, feed, outputs in trials(case, constants=constants):
+        assert_results(case, run(load(proto), feed), outputs, 1e-6)
 
 
 @pytest.mark.parametrize("case", CASES, ids=case_id)

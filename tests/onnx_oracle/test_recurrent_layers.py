@@ -7,6 +7,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import requant
 from export_support import check_export, export, model_of, operators_in
+from harness.metrics import sqnr_db
 from onnx_support import check, floats, load, make_model, node, run, run_onnxruntime
 from requant import sym
 
@@ -36,10 +37,6 @@ def layer(op_type, inputs="x w r b lengths h c p", **attributes):
         node(op_type, " ".join(names), outputs, hidden_size=UNITS, **attributes),
         *({k: x for k, x in given.items() if k in names} for given in (feed, constants)),
     )
-
-
-def sqnr_db(expected, actual):
-    return 10 * np.log10(np.square(expected).sum() / np.square(actual - expected).sum())
 
 
 CASES = [(op, {"direction": d}) for op in GATES for d in ("forward", "reverse", "bidirectional")]

@@ -1,5 +1,6 @@
 """The demo's model, arrays in various layouts, and models of a few symbols."""
 
+import subprocess
 import sys
 
 import numpy as np
@@ -43,3 +44,10 @@ def evaluate(symbol, params=None, **inputs):
     """The only output of a model of `symbol`."""
     [output] = requant.Session(requant.Model.from_symbols(symbol, params)).run(inputs).values()
     return output
+
+
+def run_program(*command, cwd="/", status=0):
+    """Returns all that it printed."""
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + result.stderr

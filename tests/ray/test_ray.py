@@ -10,7 +10,9 @@ import pytest
 import ray
 import requant
 import requant.ray
+from demo_model import DEMO_MODEL
 from harness.locations import CHECKOUT, UnavailableError
+from manual import Use, blocks
 from requant import sym
 
 COUNT = 96
@@ -20,7 +22,7 @@ LABELS = np.arange(COUNT) % 10
 
 @pytest.fixture(scope="module")
 def model():
-    return requant.load(CHECKOUT / "examples/fashion_mnist/fashion-symbol.json")
+    return requant.load(DEMO_MODEL)
 
 
 @pytest.fixture(scope="module")
@@ -102,3 +104,19 @@ def test_a_wrong_dataset_is_refused(model):
     rows = ray.data.from_items([{"data": PICTURES[0], output: 0}])
     with pytest.raises(Exception, match="would replace a column"):
         requant.ray.run(model, rows).take_all()
+
+
+@pytest.mark.parametrize("block", blocks(Use.RAY), ids=str)
+def test_the_manuals_example(model, block, tmp_path):
+    rows = [{"picture": x, "label": n} for n, x in enumerate(PICTURES[:8])]
+    ray.data.from_items(rows, override_num_blocks=1).write_parquet(str(tmp_path / "pictures"))
+    program = block.text
+    for folder in ("pictures", "scores"):  # The workers have another working folder.
+        program = program.replace(f'"{folder}/"', repr(str(tmp_path / folder)))
+
+    exec(program, made := {"model": model})
+
+    written = ray.data.read_parquet(str(tmp_path / "scores")).take_all()
+    scores = [row["scores_output"] for row in sorted(written, key=lambda row: row["label"])]
+    expected = requant.Session(made["int8"]).run(PICTURES[:8])["scores_output"]
+    np.testing.assert_array_equal(scores, expected)
