@@ -28,7 +28,7 @@ dev_lint() {
   local sources=("$@") failed=()
   (($#)) || mapfile -t sources < <(cpp_files | grep '\.cc$')
   cpp_files | xargs clang-format --dry-run --Werror || failed+=(clang-format)
-  shellcheck --external-sources --check-sourced dev .ci/run || failed+=(shellcheck)
+  shellcheck --external-sources --check-sourced dev .ci/run tests/fuzz/run || failed+=(shellcheck)
   "$venv/bin/ruff" check || failed+=("ruff check")
   "$venv/bin/ruff" format --check || failed+=("ruff format")
   "$venv/bin/mypy" || failed+=(mypy)

@@ -18,6 +18,5 @@ target_precompile_headers(requant_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> 
 include(GoogleTest)
 gtest_discover_tests(requant_tests)
 
-if(REQUANT_SANITIZE STREQUAL "address" AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/CMakeLists.txt)
-  add_subdirectory(fuzz)
-endif()
+# It links only with -DREQUANT_SANITIZE=address. Other builds list it for clang-tidy.
+add_subdirectory(fuzz EXCLUDE_FROM_ALL)

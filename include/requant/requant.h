@@ -3,6 +3,7 @@
 // The whole stable interface. The headers in plugin/ are tied to one version, and are not included.
 
 #include "requant/calibration.h"
+#include "requant/checked_data.h"
 #include "requant/compare.h"
 #include "requant/convert.h"
 #include "requant/data.h"

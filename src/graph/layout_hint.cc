@@ -67,8 +67,8 @@ constexpr std::array<Rearrangement, 7> kRearrangements{{
     {ChannelsFirst, kToChannelsFirst},
     {ChannelsLast, kToChannelsLast},
     {WithChannel,
-     "The data seems to lack an axis: x[:, None] adds one for channels, and x[None] "
-     "one for the batch"},
+     "The data seems to lack an axis: x[:, None] adds one for channels, and x[None] one for the "
+     "batch"},
     {WithBatch, "The data seems to lack a batch axis: use x[None]"},
     {WithBatchAndChannelsFirst,
      "The data seems to be one picture, without axes for the batch and "

@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "graph/inference.h"
+#include "graph/layout_hint.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -67,6 +68,14 @@ std::string DescribeInputs(const Program& program, const std::vector<Tensor>& in
     text += Format("{}{} {}", index > 0 ? ", " : "", names[index], inputs[index].shape());
   }
   return inputs.empty() ? "no input" : text;
+}
+
+std::string LayoutHint(const Program& program, const std::vector<Tensor>& inputs) {
+  const std::vector<std::string> names = InputNames(program);
+  std::map<std::string, Shape> shapes;
+  for (size_t index = 0; index < inputs.size(); ++index)
+    shapes[names[index]] = inputs[index].shape();
+  return LayoutHint(program.graph, shapes);
 }
 
 Tensor ConvertInput(const Node& input, const Tensor& given, DType dtype) {

@@ -18,6 +18,9 @@ std::vector<DType> InputTypes(const Program& program, const std::vector<Tensor>&
 /// As in "data [1,3,224,224]".
 std::string DescribeInputs(const Program& program, const std::vector<Tensor>& inputs);
 
+/// To end an error about these inputs: how they could be rearranged to fit, if at all.
+std::string LayoutHint(const Program& program, const std::vector<Tensor>& inputs);
+
 /// Throws if an integer type cannot hold the values.
 Tensor ConvertInput(const Node& input, const Tensor& given, DType dtype);
 

@@ -212,6 +212,9 @@ TEST(Surface, Data) {
   Function<P(const string&)>(P::Preset);
   Function<std::unique_ptr<DataSource>(Path, const Model&, const DataOptions&)>(OpenData);
   Function<std::unique_ptr<DataSource>(vector<Batch>)>(OpenData);
+  static_assert(std::is_convertible_v<CheckedData*, DataSource*>);
+  static_assert(std::is_constructible_v<CheckedData, DataSource&, vector<Model>>);
+  Method<Names() const>(&CheckedData::warnings);
   Function<vector<NamedTensor>(Path)>(LoadArrays);
   Function<void(const vector<NamedTensor>&, Path)>(SaveArrays);
 }

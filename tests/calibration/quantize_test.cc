@@ -1,5 +1,6 @@
 // Small models on which other quantizers have gone wrong.
 
+#include "kernel/isa.h"
 #include "support/errors.h"
 #include "support/heap.h"
 #include "support/network.h"
@@ -30,6 +31,13 @@ Model InInt8(const Model& model, const std::vector<Tensor>& batches,
   Model quantized = QuantizeOn(model, batches, options).model;
   EXPECT_THAT(Inspect(quantized).float_layers, ElementsAre());
   return quantized;
+}
+
+/// That of the last step. Only on AVX2 does it depend on the weights.
+std::optional<std::string> KernelOnAvx2(const Model& model, const Tensor& data) {
+  if (kernel::SupportedIsas().back() < kernel::Isa::kAvx2) return std::nullopt;
+  const kernel::IsaOverride avx2(kernel::Isa::kAvx2);
+  return Session(model).Profile({{"data", data}}).back().kernel;
 }
 
 TEST(Quantizing, KeepsAReluAndDoesNotMistakeASigmoidForOne) {
@@ -74,6 +82,9 @@ TEST(Quantizing, ABiasTooLargeForInt32WidensItsChannelsWeights) {
   Save(quantized, folder / "x-symbol.json");
   EXPECT_TRUE(
       SameBits(RunOn(Load(folder / "x-symbol.json"), Row({1})), RunOn(quantized, Row({1}))));
+  Save(quantized, folder / "x.onnx");
+  EXPECT_THAT(Values(RunOn(Load(folder / "x.onnx"), Row({1}))),
+              ElementsAre(DoubleNear(5, 1e-5), DoubleNear(-4.5, 1e-5)));
   const Graph& graph = quantized.graph();
   const Node& layer = graph.producer(graph.producer(graph.outputs[0].edge).inputs[0]);
   const double weight_scale = Values(graph.producer(layer.inputs[6]).value)[0] / 127;
@@ -91,8 +102,7 @@ TEST(Quantizing, WeightsHaveARangeForEachChannelAndTakeTheFastKernel) {
       InInt8(OneLayer(Floats({10, 10, 0.01, 0.01}, Shape{2, 2})), {Row({1, 1})});
   EXPECT_THAT(Values(RunOn(quantized, Row({1, 1}))),
               ElementsAre(DoubleNear(20, 0.2), DoubleNear(0.02, 2e-4)));
-  const std::string kernel = Session(quantized).Profile({{"data", Row({1, 1})}}).back().kernel;
-  EXPECT_EQ(kernel, InstructionSet() == "avx2" ? "avx2 pairs" : "scalar");
+  EXPECT_THAT(KernelOnAvx2(quantized, Row({1, 1})), testing::AnyOf(std::nullopt, "avx2 pairs"));
 }
 
 TEST(Quantizing, WeightsAreRoundedForTheDataAndKeepThePairBound) {
@@ -115,7 +125,7 @@ TEST(Quantizing, WeightsAreRoundedForTheDataAndKeepThePairBound) {
   const Model for_data = InInt8(model, {smooth_images(2)}, With(Method::kNaive));
   EXPECT_GT(Sqnr(RunOn(for_data, data), RunOn(model, data)),
             Sqnr(RunOn(nearest, data), RunOn(model, data)) + 6);
-  EXPECT_NE(Session(for_data).Profile({{"data", data}}).back().kernel, "avx2 widened");
+  EXPECT_NE(KernelOnAvx2(for_data, data), "avx2 widened");
 }
 
 TEST(Quantizing, LayersThatShareParametersOrNamesKeepTheirOwnRanges) {
@@ -125,12 +135,29 @@ TEST(Quantizing, LayersThatShareParametersOrNamesKeepTheirOwnRanges) {
   const auto dense = [&](Edge in) {
     return net.Op("FullyConnected", {in, weight, bias}, {{"num_hidden", "1"}}, "fc");
   };
-  const Model model =
-      net.Done({dense(net.data), dense(net.Op("_mul_scalar", {net.data}, {{"scalar", "100"}}))});
-  const std::vector<NamedTensor> outputs =
-      Session(InInt8(model, {Column({0, 1})})).Run({{"data", Row({1})}});
-  EXPECT_THAT(Values(outputs[0].tensor), ElementsAre(DoubleNear(1.5, 0.01)));
-  EXPECT_THAT(Values(outputs[1].tensor), ElementsAre(DoubleNear(100.5, 0.3)));  // Half a step.
+  const Edge larger = net.Op("_mul_scalar", {net.data}, {{"scalar", "100"}}, "b0");
+  const Model quantized = InInt8(net.Done({dense(net.data), dense(larger)}), {Column({0, 1})});
+  const TempFolder folder;
+  for (const char* name : {"x-symbol.json", "x.onnx"}) Save(quantized, folder / name);
+  for (const Model& model : {quantized, Load(folder / "x-symbol.json"), Load(folder / "x.onnx")}) {
+    const std::vector<NamedTensor> outputs = Session(model).Run({{"data", Row({1})}});
+    EXPECT_THAT(Values(outputs[0].tensor), ElementsAre(DoubleNear(1.5, 0.01)));
+    EXPECT_THAT(Values(outputs[1].tensor), ElementsAre(DoubleNear(100.5, 0.3)));  // Half a step.
+  }
+}
+
+TEST(Quantizing, AChainOfLayersOfOneNameOrNoneKeepsARangeForEach) {
+  for (const char* name : {"fc", ""}) {
+    Network net;
+    const auto dense = [&](Edge in, double weight) {
+      return net.Call("FullyConnected", name, {in, net.Constant(Row({weight}))},
+                      {{"num_hidden", "1"}, {"no_bias", "True"}});
+    };
+    const Model model = net.Done({dense(dense(dense(net.data, 1), 100), 1)});
+    const Model quantized = InInt8(model, {Column({0, 1})}, With(Method::kNaive));
+    EXPECT_THAT(Values(RunOn(quantized, Column({0.2, 1}))),
+                ElementsAre(DoubleNear(20, 0.4), DoubleNear(100, 0.4)));
+  }
 }
 
 TEST(Quantizing, NanIsLeftOutOfARangeWithAWarning) {

@@ -14,6 +14,7 @@
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
 #include "kernel/isa.h"
+#include "requant/plugin/format.h"
 #include "support/network.h"
 #include "support/random_graph.h"
 #include "support/temp_folder.h"
@@ -61,12 +62,8 @@ class RandomGraphs : public testing::Test {
 
   /// A property that no graph put to the test would hold for nothing.
   void TearDown() override {
-    for (const auto& [what, count] : counts_) {
-      if (chosen_seeds_ == nullptr) {
-        EXPECT_GE(count, 2) << "too few graphs had: " << what;
-      }
-      if (std::getenv("DBG")) std::cout << what << " " << count << "\n";
-    }
+    if (chosen_seeds_ != nullptr) return;
+    for (const auto& [what, count] : counts_) EXPECT_GE(count, 2) << "too few graphs had: " << what;
   }
 
   unsigned seed_ = 0;
@@ -91,9 +88,7 @@ Yardstick YardstickOf(const RandomGraph& graph) {
 }
 
 QuantizeResult Quantized(const RandomGraph& graph) {
-  QuantizeResult r = Quantize(graph.model, OpenData(graph.batches).get(), graph.options);
-  if (std::getenv("DBGQ")) std::cout << Listing(r.model.graph());
-  return r;
+  return Quantize(graph.model, OpenData(graph.batches).get(), graph.options);
 }
 
 Outputs OutputsOf(const Model& model, const Feed& feed, bool fuse = true) {
@@ -242,8 +237,6 @@ TEST_F(RandomGraphs, QuantizedOnesAreCloseToFloat) {
   });
   if (decibels.size() < 100) return;
   std::sort(decibels.begin(), decibels.end());
-  if (std::getenv("DBG"))
-    std::cout << decibels[decibels.size() / 10] << " " << decibels[decibels.size() / 2] << "\n";
   EXPECT_GT(decibels[decibels.size() / 10], 25);
 }
 
@@ -334,7 +327,6 @@ Model Reloaded(const Model& model, const std::string& name) {
   const TempFolder folder;
   Save(model, folder / name);
   Model loaded = Load(folder / name);
-  if (std::getenv("DBGQ")) std::cout << Listing(loaded.graph());
   EXPECT_EQ(NamesOf(loaded.inputs()), NamesOf(model.inputs()));
   return loaded;
 }

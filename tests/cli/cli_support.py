@@ -1,37 +1,9 @@
-"""The demo's model and data, and small models written by the tests."""
+"""Small models and arrays, written by the tests."""
 
 import json
-import shutil
 import struct
-import sys
 
 import numpy as np
-
-from harness.locations import CHECKOUT, UnavailableError
-
-DEMO = CHECKOUT / "examples/fashion_mnist"
-DEMO_MODEL = DEMO / "fashion-symbol.json"
-DEMO_PARAMS = DEMO / "fashion-0000.params"
-DEMO_LAYERS = ["conv1", "conv2", "conv3", "conv4", "scores"]
-
-sys.path.append(str(DEMO))
-import dataset  # noqa: E402
-
-
-def demo_samples(part, count):
-    """The first pictures of "train" or "t10k" as the model takes them, and their labels."""
-    if not dataset.FOLDER.exists():
-        raise UnavailableError("needs the Debian package dataset-fashion-mnist")
-    pixels = np.frombuffer(dataset.read_pixels(part), np.uint8).reshape(-1, 1, 28, 28)
-    labels = np.frombuffer(dataset.read_labels(part), np.uint8)
-    return pixels[:count].astype(np.float32) / 255, labels[:count].astype(np.int64)
-
-
-def copy_demo_model(folder):
-    """Returns the paths of the copied symbol and parameters."""
-    for file in (DEMO_MODEL, DEMO_PARAMS):
-        shutil.copy(file, folder)
-    return folder / DEMO_MODEL.name, folder / DEMO_PARAMS.name
 
 
 def write_params(path, arrays):

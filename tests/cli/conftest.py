@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cli_support import DEMO_MODEL, demo_samples
+from demo_model import DEMO_MODEL, demo_samples
 
 
 @dataclasses.dataclass

@@ -1,4 +1,5 @@
-from cli_support import DEMO_MODEL, write_model
+from cli_support import write_model
+from demo_model import DEMO_MODEL
 
 
 def test_the_report(requant, int8_model):

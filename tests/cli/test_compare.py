@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from cli_support import DEMO_MODEL, DEMO_PARAMS
+from demo_model import DEMO_MODEL, DEMO_PARAMS
 
 
 def untimed(result):

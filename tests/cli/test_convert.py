@@ -1,6 +1,7 @@
 import numpy as np
 
-from cli_support import DEMO_LAYERS, DEMO_MODEL, copy_demo_model, write_model
+from cli_support import write_model
+from demo_model import DEMO_LAYERS, DEMO_MODEL, copy_demo_model
 
 
 def test_a_converted_model_gives_the_same_outputs(requant, scores, int8_model, data, out):

@@ -5,7 +5,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from cli_support import DEMO_MODEL, saved, write_model
+from cli_support import saved, write_model
+from demo_model import DEMO_MODEL
 from harness.locations import UnavailableError
 
 

@@ -8,7 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from cli_support import DEMO_MODEL, copy_demo_model, saved, write_model, write_params
+from cli_support import saved, write_model, write_params
+from demo_model import DEMO_MODEL, copy_demo_model
 
 
 @pytest.fixture(params=["quantize", "run", "compare", "convert", "inspect", "bench"])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cli_support import DEMO_MODEL, saved
+from cli_support import saved
+from demo_model import DEMO_MODEL
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@ import os
 import shutil
 import subprocess
 
-from cli_support import DEMO_LAYERS, DEMO_MODEL, write_model
+from cli_support import write_model
+from demo_model import DEMO_LAYERS, DEMO_MODEL
 
 
 def test_a_float_model(requant):

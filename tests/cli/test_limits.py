@@ -10,7 +10,8 @@ import zlib
 import numpy as np
 import pytest
 
-from cli_support import DEMO_MODEL, saved
+from cli_support import saved
+from demo_model import DEMO_MODEL
 from model_texts import (
     call,
     field,

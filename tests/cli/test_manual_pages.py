@@ -63,7 +63,7 @@ def test_the_flags_are_those_of_the_program(requant):
     def flags(text):
         return set(re.findall(r"(?<![\w-])--[a-z][a-z\d-]*", text))
 
-    page = (DOCS / "command-line.md").read_text().partition("## The `./dev` script")[0]
+    page = (DOCS / "command-line.md").read_text()
     commands = re.findall(r"^\| \[`(\w+)", page, re.MULTILINE)
     overview = requant("--help").stdout
     assert commands == re.findall(r"^  (\w+) ", overview, re.MULTILINE)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cli_support import DEMO_MODEL, DEMO_PARAMS, saved
+from cli_support import saved
+from demo_model import DEMO_MODEL, DEMO_PARAMS
 
 ARRAY_FORMS = {
     "float64": lambda x: x.astype("f8"),

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cli_support import DEMO_MODEL, write_model
+from cli_support import write_model
+from demo_model import DEMO_MODEL
 
 RED, GREEN, BLUE = 200, 100, 50
 

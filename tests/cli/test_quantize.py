@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from cli_support import DEMO_LAYERS, DEMO_MODEL, copy_demo_model
+from demo_model import DEMO_LAYERS, DEMO_MODEL, copy_demo_model
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from cli_support import DEMO, DEMO_MODEL, DEMO_PARAMS, saved, write_model
+from cli_support import saved, write_model
+from demo_model import DEMO, DEMO_MODEL, DEMO_PARAMS
 
 A = np.array([[1, -2, 3]], np.float32)
 B = np.array([[10, 20, -30]], np.float32)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from cli_support import DEMO_MODEL
+from demo_model import DEMO_MODEL
 
 COMMANDS = ["quantize", "calibrate", "run", "compare", "convert", "inspect", "bench", "ops"]
 

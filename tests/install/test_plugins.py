@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 
+from harness.metrics import sqnr_db
 from install_support import CHECKOUT, build_example, run
 
 # Two layers, with the signed square root spelled out between them.
 MAKE_MODEL = """
 import numpy as np, requant
 from requant import sym
-from harness.metrics import sqnr_db
 conv = lambda x, name: sym.Convolution(x, kernel=(1, 1), num_filter=8, no_bias=True, name=name)
 x = conv(sym.var("data", shape=(None, 8, 5, 5)), "a")
 y = conv(sym.sign(x) * sym.sqrt(sym.abs(x)), "b")

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 import requant
+from demo_model import DEMO_MODEL
 from export_support import export
-from harness.locations import CHECKOUT
 from onnx_support import run, run_onnxruntime
 
 
 @pytest.mark.filterwarnings("ignore:.*target")
 def test_onnxruntime_gives_what_requant_gives(tmp_path):
     feed = {"data": np.random.default_rng(0).uniform(0, 1, (8, 1, 28, 28)).astype(np.float32)}
-    model = requant.load(CHECKOUT / "examples/fashion_mnist/fashion-symbol.json")
+    model = requant.load(DEMO_MODEL)
     int8 = requant.quantize(model, feed, target="mxnet")
     symbol_file, _ = int8.save(tmp_path / "stock-symbol.json")
     assert "_sg_mkldnn_conv" in symbol_file.read_text()

@@ -183,7 +183,8 @@ def test_the_file_holds_no_float_copy_of_the_weights(tmp_path, target):
     net = Network(1024, 1, 1)
     model, calib, _ = net.ending_in(net.conv(net.x, 1024, 1024, 1))
     int8 = requant.quantize(model, calib, target=target, method="naive")
-    assert int8.save(tmp_path / "x.onnx")[0].stat().st_size <= 1_100_000
+    for name in ("x.onnx", "x-symbol.json"):
+        assert sum(file.stat().st_size for file in int8.save(tmp_path / name)) <= 1_100_000
 
 
 def test_sums_in_a_range_of_the_run_are_refused_as_an_output(tmp_path):

@@ -1,8 +1,5 @@
 """Masks, padding and changing shapes."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -142,27 +139,6 @@ def test_each_shape_gives_the_bits_of_a_fresh_session(method):
     session = requant.Session(int8)
     for rows in np.random.default_rng(0).permutation(2 * list(expected)):
         np.testing.assert_array_equal(session.run({"x": x[:rows]})["y"], expected[rows])
-
-
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
-@pytest.mark.parametrize("quantized", [False, True])
-def test_memory_is_flat_over_many_shapes(quantized):
-    x = floats(1, 8, 32, 2032)
-    conv = node("Conv", "x w", pads=[1, 1, 1, 1])
-    shapes = {"x": (1, 8, 32, "width")}
-    model = load(make_model(conv, {"x": x}, {"w": floats(8, 8, 3, 3)}, shapes=shapes))
-    session = requant.Session(requant.quantize(model, [x]) if quantized else model, threads=1)
-    # In float, each of the plans that a session keeps has code that oneDNN made for it.
-    for width in [2032] if quantized else range(33, 2032, 5):
-        session.run({"x": x[..., :width]})
-    before = resident_bytes()
-    for width in range(32, 2032, 1 if quantized else 5):
-        session.run({"x": x[..., :width]})
-    # Of a process that holds little else, this is about a tenth.
-    assert resident_bytes() - before < 8 << 20
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import requant
-from python_support import DEMO_MODEL, demo_samples
+from demo_model import DEMO_MODEL, demo_samples
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def model():
 
 @pytest.fixture(scope="session")
 def samples():
-    return demo_samples(200)
+    return demo_samples("t10k", 200)
 
 
 @pytest.fixture(scope="session")

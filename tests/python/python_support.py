@@ -1,28 +1,10 @@
-"""The demo's model, arrays in various layouts, and models of a few symbols."""
+"""Arrays in various layouts, models of a few symbols, and other programs."""
 
 import subprocess
-import sys
 
 import numpy as np
 
 import requant
-from harness.locations import CHECKOUT, UnavailableError
-
-DEMO = CHECKOUT / "examples/fashion_mnist"
-DEMO_MODEL = DEMO / "fashion-symbol.json"
-DEMO_LAYERS = ["conv1", "conv2", "conv3", "conv4", "scores"]
-
-sys.path.append(str(DEMO))
-import dataset  # noqa: E402
-
-
-def demo_samples(count):
-    """Test pictures as the demo's model takes them, and their labels."""
-    if not dataset.FOLDER.exists():
-        raise UnavailableError("needs the Debian package dataset-fashion-mnist")
-    pixels = np.frombuffer(dataset.read_pixels("t10k"), np.uint8).reshape(-1, 1, 28, 28)
-    labels = np.frombuffer(dataset.read_labels("t10k"), np.uint8)
-    return pixels[:count].astype(np.float32) / 255, labels[:count]
 
 
 def channels_last(array):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import requant
-from python_support import DEMO_LAYERS
+from demo_model import DEMO_LAYERS
 from requant import sym
 
 

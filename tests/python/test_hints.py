@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import requant
+from demo_model import DEMO_MODEL
 from harness import datasets
 from harness.locations import shared_data
-from python_support import DEMO_MODEL
 from requant import sym
 
 

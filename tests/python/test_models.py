@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import requant
-from python_support import DEMO, DEMO_LAYERS, DEMO_MODEL, channels_last, read_only
+from demo_model import DEMO, DEMO_LAYERS, DEMO_MODEL
+from python_support import channels_last, read_only
 from requant import sym
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import requant
-from python_support import DEMO_MODEL, run_program
+from demo_model import DEMO_MODEL
+from python_support import run_program
 
 PACKAGE = Path(requant.__file__).parent
 COMMAND = Path(sysconfig.get_path("scripts")) / "requant"

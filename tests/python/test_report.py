@@ -8,7 +8,7 @@ import pytest
 
 import requant
 from browser import views_of
-from python_support import DEMO_LAYERS
+from demo_model import DEMO_LAYERS
 from requant import Model, sym
 
 ODD_NAME = "<img src=x onerror=alert(1)></title></svg>'\"&amp;{}" + "long" * 40

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import requant
-from python_support import DEMO_MODEL
+from demo_model import DEMO_MODEL
 from requant import ops
 
 

@@ -87,10 +87,9 @@ Tensor Draft::Compute(Edge edge) {
     std::vector<Tensor> in;
     for (const Edge input : node(id).inputs) in.push_back(values[input.node][input.index]);
     if (!budget.Take(InferOutputs(node(id), in))) {
-      throw TooLargeToFold(
-          Format("the constant '{}' is too large to compute while loading. Store "
-                 "it as an initializer",
-                 node(id).name));
+      throw TooLargeToFold(Format(
+          "the constant '{}' is too large to compute while loading. Store it as an initializer",
+          node(id).name));
     }
     values[id] = Evaluate(node(id), in);
     if (AreSmall(values[id])) entries_[id].values = values[id];
