@@ -1,5 +1,6 @@
 #include "requant/plugin/graph.h"
 
+#include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -27,6 +28,29 @@ class UniqueNames {
   std::unordered_map<std::string, int> last_suffix_;
 };
 
+/// For "x_output" or "x_output2", the "x" of an operator whose tensor could have that name.
+std::optional<std::string> StemOfTensorName(const std::string& name) {
+  constexpr std::string_view kEnding = "_output";
+  const size_t end = name.rfind(kEnding);
+  if (end == std::string::npos ||
+      name.find_first_not_of("0123456789", end + kEnding.size()) != std::string::npos) {
+    return std::nullopt;
+  }
+  return name.substr(0, end);
+}
+
+/// Statistics and ranges go by the names of tensors, so a parameter must not have an operator's.
+void KeepParametersApart(std::vector<Node>& nodes, UniqueNames& names) {
+  std::unordered_set<std::string_view> operators;
+  for (const Node& node : nodes) {
+    if (node.op != nullptr) operators.insert(node.name);
+  }
+  for (Node& node : nodes) {
+    const auto stem = node.is_parameter ? StemOfTensorName(node.name) : std::nullopt;
+    if (stem && operators.count(*stem) > 0) node.name = names.Derive(node.name);
+  }
+}
+
 void MakeNamesUnique(std::vector<Node>& nodes) {
   UniqueNames names;
   for (const Node& node : nodes) {
@@ -53,6 +77,7 @@ void MakeNamesUnique(std::vector<Node>& nodes) {
     if (node->name.empty()) node->name = node->op != nullptr ? node->op->name : "parameter";
     node->name = names.Derive(node->name);
   }
+  KeepParametersApart(nodes, names);
 }
 
 void DropUnused(Graph& graph) {

@@ -4,6 +4,8 @@
 
 #include <functional>
 #include <optional>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/edge_map.h"
@@ -48,7 +50,13 @@ class Rewriter : public GraphBuilder {
  private:
   friend Graph Rewrite(const Graph&, const std::function<Replacement(Rewriter&, int)>&);
 
+  /// Notes which of the nodes from `first` on, if any, takes over the name of an old operator.
+  void NoteHeir(const Node& old_node, int first);
+  /// A name that a rule made up for an earlier node must not displace one that users know.
+  void YieldToHeirs();
+
   EdgeMap<Edge> new_edges_;
+  std::unordered_map<std::string, int> heirs_;
 };
 
 /// Calls `rule(rewriter, id)` for each node in order, and drops what is then unused. Inputs and

@@ -1,6 +1,7 @@
 #include "graph_pass/linear_graph.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <set>
 
 #include "graph/branches.h"
@@ -14,6 +15,9 @@ namespace {
 
 /// A constant that takes so many steps counts as none: files need but a few.
 constexpr int kTooDeep = 7;
+
+/// What files give a channel of zeros.
+bool IsScaleOfNothing(float scale) { return scale >= 0 && scale <= FLT_MIN; }
 
 /// Takes from `rest` what int8 can hold. Returns whether that was all.
 bool TakePart(std::vector<int16_t>& rest, const Tensor& part) {
@@ -125,8 +129,9 @@ std::optional<SignedWeight> LinearGraph::WeightOf(const Node& layer) const {
   const auto& param = source.param<LinearParam>();
   const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
   const int axis = info.transposed ? 1 : 0;
+  const auto has_range = [](float scale) { return IsRangeScale(scale) || IsScaleOfNothing(scale); };
   if (shape.rank() < 2 || shape.size() == 0 ||
-      !std::all_of(scales.begin(), scales.end(), IsRangeScale)) {
+      !std::all_of(scales.begin(), scales.end(), has_range)) {
     return std::nullopt;
   }
   if ((in[1].size() > 1 || in[2].size() > 1) &&
@@ -139,7 +144,8 @@ std::optional<SignedWeight> LinearGraph::WeightOf(const Node& layer) const {
   SignedWeight weight{SignedParts(in[0], in[2].ToVector<int32_t>(), axis),
                       Tensor(DType::kFloat32, {count}), Tensor(DType::kFloat32, {count})};
   for (int64_t i = 0; i < count; ++i) {
-    const Range range = RangeOfLinear(scales[i % scales.size()], 0, DType::kInt8);
+    const float scale = scales[i % scales.size()];
+    const Range range = IsScaleOfNothing(scale) ? Range{} : RangeOfLinear(scale, 0, DType::kInt8);
     weight.min.data<float>()[i] = range.min;
     weight.max.data<float>()[i] = range.max;
   }

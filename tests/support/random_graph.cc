@@ -4,11 +4,11 @@
 #include <cmath>
 #include <set>
 
-#include "graph/forward.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/parameter.h"
 #include "support/tensors.h"
+#include "support/yardstick.h"
 
 namespace requant::test {
 namespace {
@@ -95,7 +95,7 @@ class Generator {
       read_.insert(input);
     }
     Edge edge = first;
-    for (const Tensor& value : Evaluate(builder_.producer(first), in)) {
+    for (const Tensor& value : ResultsOf(builder_.producer(first), in)) {
       values_[edge] = value.As(Layout::kRowMajor);
       ++edge.index;
     }
@@ -121,7 +121,7 @@ class Generator {
       if (!holds_indices) Scale(values, 1, factors);
       batch.feed[name] = values;
     }
-    const Shape declared = random_.Flip() ? shape : With(shape, 0, Shape::kOpen);
+    const Shape declared = has_open_batch_ ? With(shape, 0, Shape::kOpen) : shape;
     Edge input = builder_.Add(Node::Input(name, DType::kFloat32, declared));
     values_[input] = batches_[0].feed[name];
     given_names_.push_back(name);
@@ -139,6 +139,7 @@ class Generator {
     for (int axes = random_.Pick({0, 1, 2, 2, 2, 2, 3}), axis = 0; axis < axes; ++axis) {
       shape.push_back(random_.Int(1, axes == 3 ? 4 : 9));
     }
+    has_open_batch_ = random_.Flip();
     AddInput("data", shape);
     if (OneIn(5)) AddInput("other", shape);
     if (OneIn(8)) AddInput("words", {shape[0], random_.Int(1, 7)}, true);
@@ -483,6 +484,7 @@ class Generator {
   Random random_;
   Random name_random_;
   Naming naming_;
+  bool has_open_batch_ = false;
   GraphBuilder builder_;
   std::vector<Batch> batches_;
   std::vector<std::string> given_names_;

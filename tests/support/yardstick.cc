@@ -17,7 +17,7 @@ std::vector<NamedTensor> Walk(const Graph& graph, const Feed& feed,
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     const std::vector<Tensor> results =
-        node.op != nullptr ? Evaluate(node, values.Gather(node.inputs))
+        node.op != nullptr ? ResultsOf(node, values.Gather(node.inputs))
                            : std::vector{node.is_input() ? feed.at(node.name) : node.value};
     for (Edge edge{id, 0}; edge.index < node.num_outputs; ++edge.index) {
       values[edge] = change(edge, results[edge.index]);
@@ -44,6 +44,12 @@ float Magnitude(const Tensor& tensor) {
 }
 
 }  // namespace
+
+std::vector<Tensor> ResultsOf(const Node& node, const std::vector<Tensor>& inputs) {
+  if (!node.Is("_contrib_BatchNormWithReLU")) return Evaluate(node, inputs);
+  const Tensor normal = Evaluate(Node::Call("BatchNorm", node.name, node.attrs), inputs)[0];
+  return Evaluate(Node::Call("relu", node.name, {}), {normal});
+}
 
 std::vector<NamedTensor> Interpret(const Graph& graph, const Feed& feed) {
   return Walk(graph, feed, [](Edge, const Tensor& value) { return value; });

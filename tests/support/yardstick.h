@@ -8,6 +8,9 @@
 
 namespace requant::test {
 
+/// Evaluates a node, also a BatchNorm with ReLU, which has no forward of its own.
+std::vector<Tensor> ResultsOf(const Node& node, const std::vector<Tensor>& inputs);
+
 /// Runs a graph node by node, with no pass, plan or arena.
 std::vector<NamedTensor> Interpret(const Graph& graph, const Feed& feed);
 

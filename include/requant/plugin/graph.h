@@ -109,7 +109,7 @@ class GraphBuilder {
   /// An output without a name gets its tensor's.
   Graph Finish(std::vector<Output> outputs) &&;
 
- private:
+ protected:
   Graph graph_;
 };
 

@@ -87,6 +87,7 @@ ExportedGraph StockBuilder::Finish(const std::vector<Edge>& heads) && {
     new_id[id] = Add(std::move(nodes[id])).node;
   }
   for (const Edge head : heads) result_.symbol.heads.push_back({new_id[head.node], head.index});
+  YieldToHeads(result_.symbol);
   std::vector<NamedTensor>& arrays = result_.arrays;
   const auto is_unused = [&](const NamedTensor& array) {
     return variables.count(array.name.substr(array.name.find(':') + 1)) == 0;

@@ -16,6 +16,9 @@ Symbol Unfuse(const Symbol& symbol);
 /// The second, once the parameters are bound. Turns what Unfuse marked into quantized operators.
 Graph RestoreInt8(Graph graph);
 
+/// An output is named after its node, so this renames any other operator that has that name.
+void YieldToHeads(Symbol& symbol);
+
 /// Marks the nodes that were inside a quantized fused operator, and the rounding of its result.
 constexpr const char* kFusedMark = "__requant_fused__";
 

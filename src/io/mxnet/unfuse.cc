@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -212,10 +213,23 @@ class Unfuser {
 
 }  // namespace
 
+void YieldToHeads(Symbol& symbol) {
+  std::map<std::string, int> heads;
+  for (const Edge head : symbol.heads) heads.emplace(symbol.nodes[head.node].name, head.node);
+  for (int id = 0; id < static_cast<int>(symbol.nodes.size()); ++id) {
+    SymbolNode& node = symbol.nodes[id];
+    const auto head = heads.find(node.name);
+    if (node.is_variable() || head == heads.end() || head->second == id) continue;
+    while (heads.count(node.name) > 0) node.name += '_';
+  }
+}
+
 Symbol Unfuse(const Symbol& symbol) {
   Unfuser unfuser(symbol);
   for (const SymbolNode& node : symbol.nodes) unfuser.Add(node);
-  return std::move(unfuser).Finish();
+  Symbol plain = std::move(unfuser).Finish();
+  if (std::any_of(symbol.nodes.begin(), symbol.nodes.end(), IsFused)) YieldToHeads(plain);
+  return plain;
 }
 
 }  // namespace requant::mxnet
