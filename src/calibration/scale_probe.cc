@@ -42,6 +42,17 @@ bool IsRelu6(const Node& node) {
   return bounds && bounds->lower == 0 && bounds->upper == kRelu6Bound;
 }
 
+/// Codes that lost their scale may give sums of any size, even in a model that works.
+bool HasCodesForWeights(const Graph& graph, const Node& node) {
+  if (AttrOf<FWeights>(node) == nullptr) return false;
+  const Tensor& weight = graph.producer(node.inputs[1]).value;
+  if (!weight.has_data() || weight.dtype() != DType::kFloat32) return false;
+  const float* begin = weight.data<float>();
+  const float* end = begin + weight.size();
+  return std::all_of(begin, end, [](float value) { return value == std::trunc(value); }) &&
+         std::any_of(begin, end, [](float value) { return std::abs(value) > 1; });
+}
+
 /// How a node's results come about, if it is from one input and parameters alone.
 struct Origin {
   bool reads_input = false;
@@ -68,8 +79,9 @@ std::optional<int> FindWitness(const Graph& graph, int input) {
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     const std::optional<Origin> origin = id == input ? Origin{true, 0} : OriginOf(node, origins);
+    if (!origin || HasCodesForWeights(graph, node)) continue;
     origins[id] = origin;
-    if (!origin || !origin->reads_input) continue;
+    if (!origin->reads_input) continue;
     if (IsTrainedBatchNorm(graph, node) || HasFlag<FIsQuantizer>(node) ||
         (origin->layers > 0 && IsRelu6(node))) {
       return id;

@@ -94,7 +94,7 @@ C_FUNCTIONS = """MXGetLastError MXPredCreate MXPredCreateEx MXPredCreatePartialO
 @pytest.mark.parametrize("command", FLAGS)
 def test_flags(requant, command):
     text = requant(command, "--help").stdout
-    offered = re.findall(r"^  (?:-h,)?([\w-]+)( \S)?", text, re.MULTILINE)
+    offered = re.findall(r"^  (?:-h,)?([\w-]+)( (?!Excludes)\S)?", text, re.MULTILINE)
     words = [name + "=" * bool(value and name[0] == "-") for name, value in offered]
     pinned = f"{SHARED} {FLAGS[command]}".split()
     assert [word for word in pinned if word not in words] == []

@@ -186,6 +186,8 @@ def command_for(path, out):
         return ["inspect", DEMO_MODEL, "--params", path]
     if path.suffix == ".ranges":
         return ["quantize", DEMO_MODEL, "--ranges", path, "-o", out / "q-symbol.json"]
+    if path.suffix in (".rec", ".png", ".jpg"):
+        return ["calibrate", DEMO_MODEL, "--calib", path, "-o", out / "statistics.npz"]
     return ["run", DEMO_MODEL, "--input", path, "-o", out / "y.npz"]
 
 

@@ -44,6 +44,7 @@ def test_links_lead_somewhere(page):
 def test_the_files_that_a_page_names_exist(page):
     named = re.findall(r"`((?:bench|examples|include|plugin|src|tests)/[\w./]*)`", prose(page))
     roots = [CHECKOUT, CHECKOUT / "include/requant", page.parent]
+    named = set(named) - {"include/requant/third_party"}  # Only installing makes it.
     assert [name for name in named if not any((root / name).exists() for root in roots)] == []
 
 

@@ -21,7 +21,7 @@ def test_an_example(package, block, tmp_path, monkeypatch):
     given = {"mx": mx, "requant": package, "batches": [DATA]}
     given["sym"], given["args"], given["aux"] = mx.model.load_checkpoint("resnet50", 0)
     given["net"] = mx.gluon.SymbolBlock.imports(str(DEMO_MODEL), "data", str(DEMO_PARAMS))
-    given["x"] = mx.nd.array(DATA) if "net." in block.text else DATA
+    given["x"] = DATA if "requant.Session" in block.text else mx.nd.array(DATA)
     lines = block.text.splitlines(keepends=True)
     if block.language == "diff":
         lines = [line[1:] for line in lines]
@@ -32,11 +32,14 @@ def test_an_example(package, block, tmp_path, monkeypatch):
     if "fast" in made:
         assert "_requant_part" in made["fast"].tojson()
         results += Checkpoint(made["fast"], made["args"] | made["aux"]).run({"data": DATA})
-    if "net." in block.text:
+    if "\nnet." in block.text:
         results.append(made["net"](made["x"]).asnumpy())
     if "quantize_model" in made:
         sym, args, aux = made["quantize_model"](made["sym"], made["args"], made["aux"], **OLD_CALL)
         results += Checkpoint(sym, args | aux).run({"data": DATA})
+    if "y" in made:
+        expected = mx.nd.softmax(made["x"]).asnumpy()
+        results.append(made["y"].asnumpy())
     assert results, "the test does not know what this example makes"
     for result in results:
         assert 15 < sqnr_db(expected, result) < 80  # Close to float, but rounded.

@@ -89,32 +89,42 @@ def test_an_untrained_batch_norm_is_no_evidence(rng):
     assert warnings_of(requant.calibrate, model, rng.uniform(0, 255, (2, 3, 8, 8))) == []
 
 
+def test_pictures_from_0_to_1_for_a_model_of_levels(rng):
+    ones = np.ones(3)
+    params = {"n_gamma": ones, "n_beta": ones, "n_moving_mean": 120 * ones}
+    params["n_moving_var"] = 60**2 * ones
+    model = requant.Model.from_symbols(sym.BatchNorm(sym.var("x"), name="n"), params)
+    levels = rng.uniform(0, 255, (2, 3, 8, 8))
+    assert warnings_of(requant.calibrate, model, levels) == []
+    assert "far larger" in warnings_of(requant.calibrate, model, levels / 255)[0]
+
+
 def standardized(levels):
     return (levels - np.reshape([123.7, 116.3, 103.5], (3, 1, 1))) / 58
 
 
-# The size of the pictures, how the model takes them, a slip, and what it was made for instead.
+# The size of the pictures, and whether the model can tell that they were not standardized.
 TRAINED = {
-    "cifar_resnet20_v1": ((32, 32), standardized, lambda x: x, "smaller"),
-    "cifar_resnet20_v2": ((32, 32), standardized, lambda x: x, "smaller"),
-    "imagenet_mobilenet05_int8w": ((224, 224), standardized, lambda x: x, "smaller"),
-    "pose_ultralight_nano": ((192, 256), standardized, lambda x: x, "smaller"),
-    "mobileface_id_v3": ((112, 112), lambda x: x, lambda x: x / 255, "larger"),
+    "cifar_resnet20_v1": ((32, 32), True),
+    "cifar_resnet20_v2": ((32, 32), True),
+    "pose_ultralight_nano": ((192, 256), True),
+    # Its weights lost their scale, which puts right data 130 deviations from the moving means.
+    "imagenet_mobilenet05_int8w": ((224, 224), False),
 }
 
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_trained_models(name):
-    size, right, wrong, wanted = TRAINED[name]
+    size, can_tell = TRAINED[name]
     folder = shared_data(f"mxnet/pretrained/{name}")
     model = requant.load(next(folder.glob("*.json")), params=next(folder.glob("*.params")))
     pictures = [picture.resize(size) for picture in datasets.photographs("calibration", 2)[0]]
     levels = np.array(pictures, np.float32).transpose(0, 3, 1, 2)
     sky = np.broadcast_to(np.reshape([90.0, 150, 240], (3, 1, 1)), levels[0].shape)
     for picture in (*levels, sky, 0 * sky):
-        assert warnings_of(requant.calibrate, model, right(picture)[None]) == []
-    [warning] = warnings_of(requant.calibrate, model, wrong(levels))
-    assert f"far {wanted}" in warning
+        assert warnings_of(requant.calibrate, model, standardized(picture)[None]) == []
+    hints = warnings_of(requant.calibrate, model, levels)
+    assert ["far smaller" in hint for hint in hints] == [True] * can_tell
 
 
 def test_errors_give_pythons_names_for_flags():

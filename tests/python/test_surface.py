@@ -22,6 +22,12 @@ def parameters(function):
 
 def assert_takes_the_same_calls(actual, pinned, name):
     old, new = parameters(pinned), parameters(actual)
+    # As in any stub, `...` stands for some default.
+    any_default = {p.name for p in old if p.default is ...}
+    new = [
+        p.replace(default=...) if p.name in any_default and p.default is not p.empty else p
+        for p in new
+    ]
     by_position = [p for p in old if p.kind <= p.VAR_POSITIONAL]
     assert new[: len(by_position)] == by_position, name
     assert [p for p in old if p not in new] == [], name
