@@ -29,9 +29,10 @@ def assert_is_close_to_float(int8):
     np.testing.assert_allclose(found, 2 * np.maximum(CALIB, 0), atol=0.05)
 
 
-def test_statistics_of_version_1_open_and_merge(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_statistics_open_and_merge(version, tmp_path):
     model, path = two_layers(), tmp_path / "ranges.json"
-    old = requant.Calibration.load(STORED / "statistics_1.npz")
+    old = requant.Calibration.load(STORED / f"statistics_{version}.npz")
     requant.quantize(model, statistics=old, method="naive", save_ranges=path)
     ranges = json.loads(path.read_text())["ranges"]
     assert (ranges["data"], ranges["relu_output"]) == ([-1, 3], [0, 6])
