@@ -193,6 +193,7 @@ std::vector<Tensor> InferOutputs(const Node& node, const std::vector<Tensor>& in
   const DTypes types = Infer<FInferType>(node, in_types);
   const Shapes shapes = InferNodeShapes(node, in_shapes, inputs);
   std::vector<Tensor> outputs;
+  outputs.reserve(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
     outputs.push_back(Tensor::View(nullptr, types[i], shapes[i]));
   }

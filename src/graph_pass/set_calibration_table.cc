@@ -12,7 +12,7 @@ Graph SetCalibrationTable(const Graph& graph, const Recipe& recipe) {
     Attrs attrs = node.attrs;
     const auto tag = attrs.extract(kCalibratesAttr);
     if (!tag) return std::nullopt;
-    const std::vector<Edge> inputs = rewriter.Map(node.inputs);
+    std::vector<Edge> inputs = rewriter.Map(node.inputs);
     if (const std::optional<Range> range = recipe.Of(tag.mapped()).range) {
       // An add that has the range rounds to it by itself, and once.
       if (node.Is("_contrib_requantize") &&

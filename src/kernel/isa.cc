@@ -68,6 +68,7 @@ Isa ActiveIsa() { return Active().load(std::memory_order_relaxed); }
 
 IsaOverride::IsaOverride(Isa isa) : outer_(Active().exchange(isa)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of Active can throw.
 IsaOverride::~IsaOverride() { Active() = outer_; }
 
 }  // namespace requant::kernel

@@ -27,6 +27,7 @@ Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.si
     const auto* prepare = AttrOf<FPrepare>(node);
     if (prepare == nullptr) continue;
     std::vector<Tensor> constants;
+    constants.reserve(node.inputs.size());
     for (const Edge input : node.inputs) constants.push_back(graph.producer(input).value);
     prepared[id] = AtNode(node, [&] { return (*prepare)(node, constants); });
     for (size_t input = 0; prepared[id] && input < node.inputs.size(); ++input) {

@@ -1,6 +1,8 @@
 // What must hold for any graph. REQUANT_SEEDS=17 replays one seed, and REQUANT_SEEDS=0-9999 tries
 // many.
 
+#include <gmock/gmock.h>
+
 #include <cstdlib>
 #include <iostream>
 

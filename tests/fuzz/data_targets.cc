@@ -75,16 +75,18 @@ Texts ParamsSeeds() {
   const std::string floats = U32(1) + U32(0) + U32(0);
   const std::string two = Bytes<float>({1, 2});
   const std::string index = U32(6);
+  const Texts records{U32(1) + U32(2) + floats + two,
+                      U32(mxnet::kRecordV1) + MxShape({2}) + floats + two,
+                      MxRecord({1, 2}, 0, two),
+                      U32(mxnet::kRecordV3) + U32(0) + MxShape({2}) + floats + two,
+                      U32(mxnet::kRecordV2) + U32(1) + MxShape({1, 2}) + MxShape({3, 2}) + floats +
+                          index + MxShape({1}) + two + U64(2),
+                      U32(mxnet::kRecordV2) + U32(2) + MxShape({2}) + MxShape({2, 3}) + floats +
+                          index + MxShape({3}) + index + MxShape({2}) + two +
+                          Bytes<int64_t>({0, 1, 2, 2, 0})};
   Texts seeds;
-  for (const std::string& record :
-       {U32(1) + U32(2) + floats + two, U32(mxnet::kRecordV1) + MxShape({2}) + floats + two,
-        MxRecord({1, 2}, 0, two), U32(mxnet::kRecordV3) + U32(0) + MxShape({2}) + floats + two,
-        U32(mxnet::kRecordV2) + U32(1) + MxShape({1, 2}) + MxShape({3, 2}) + floats + index +
-            MxShape({1}) + two + U64(2),
-        U32(mxnet::kRecordV2) + U32(2) + MxShape({2}) + MxShape({2, 3}) + floats + index +
-            MxShape({3}) + index + MxShape({2}) + two + Bytes<int64_t>({0, 1, 2, 2, 0})}) {
-    seeds.push_back(MxParams({{"arg:w", record}}));
-  }
+  seeds.reserve(records.size());
+  for (const std::string& record : records) seeds.push_back(MxParams({{"arg:w", record}}));
   return seeds;
 }
 
@@ -170,8 +172,7 @@ void ReadLabels(const std::string& bytes) {
 
 Texts LabelSeeds() {
   return {"1\n2\n",
-          "\xEF\xBB\xBF"
-          "file,note,label\r\n\"x/a/1.jpg\",\"\"\"\",1\r\nb c.png,,2",
+          "\uFEFFfile,note,label\r\n\"x/a/1.jpg\",\"\"\"\",1\r\nb c.png,,2",
           "0\t1.0\ta/1.jpg\n1\t2.0\tb c\n",
           "a\\1.jpg 3\nb c.png 4\n",
           "1;1.jpg\r2;./b c.png",

@@ -55,12 +55,12 @@ const char* const kLines[] = {
     "ReduceSum f2x3x2 L1:1 keepdims=0 noop_with_empty_axes=0; ArgMax $0 axis=1 select_last_index=1",
     "ReduceMean f1x2x3x3 axes=2,3 @13; TopK $0 L1:1 axis=1 largest=0 >2",
     "Resize f1x1x2x2 - F4:1,1,2,2 mode=cubic antialias=1 exclude_outside=1 cubic_coeff_a=-0.5",
-    "Resize f2x3 F2:0,1 - L1:5 axes=1, mode=linear "
-    "coordinate_transformation_mode=tf_crop_and_resize",
+    ("Resize f2x3 F2:0,1 - L1:5 axes=1, mode=linear "
+     "coordinate_transformation_mode=tf_crop_and_resize"),
     "Upsample f1x1x2x2 scales=1.0,1.0,2.0,2.0 mode=nearest @7",
     "NonMaxSuppression F1x2x4 F1x1x2 L1:2 F1 F1:0 center_point_box=1",
-    "RoiAlign f1x1x4x4 F1x4:0,0,2,3 L1:0 output_height=2 sampling_ratio=2 spatial_scale=1.0 "
-    "mode=avg",
+    ("RoiAlign f1x1x4x4 F1x4:0,0,2,3 L1:0 output_height=2 sampling_ratio=2 spatial_scale=1.0 "
+     "mode=avg"),
     "MaxRoiPool f1x1x4x4 F1x5:0,0,0,2,3 pooled_shape=2,2 spatial_scale=1.0",
     "AffineGrid f1x2x3 L4:1,1,2,2; GridSample f1x1x3x3 $0 mode=cubic padding_mode=reflection",
     "DeformConv f1x1x3x3 F1x1x2x2 f1x8x2x2 F1 f1x4x2x2 offset_group=1 pads=0,0,0,0 strides=1,1",
@@ -73,11 +73,13 @@ const char* const kLines[] = {
     "SequenceEmpty; SequenceInsert $0 f2 L:0; SequenceLength $1",
     "Constant value_ints=1,2; Cast $0 to=1; Clip $1 F:0 F:1; Dropout $2 F:0 B:0 >2",
     "Where b2 l2 L:1; Mod $0 L:2 fmod=0; Pow $1 F:2; BitShift u2 U:1 direction=LEFT",
-    "QuantizeLinear f1x2x3x3 F:2 U:1; DequantizeLinear $0 F:2 U:1;"
-    "DequantizeLinear S2x2x1x1 F2:1 S2:0 axis=0; Conv $1 $2 F2; Relu $3; QuantizeLinear $4 F:2 U:0",
+    ("QuantizeLinear f1x2x3x3 F:2 U:1; DequantizeLinear $0 F:2 U:1;"
+     "DequantizeLinear S2x2x1x1 F2:1 S2:0 axis=0; Conv $1 $2 F2; Relu $3; QuantizeLinear $4 F:2 "
+     "U:0"),
     "DequantizeLinear S4x2 F2x2 S2x2 axis=0 block_size=2; MatMul f1x4 $0",
-    "DynamicQuantizeLinear f2x3 >3; MatMulInteger $0 S3x2 $2 S:0; Cast $3 to=1; Mul $1 F:2; Mul $4 "
-    "$5",
+    ("DynamicQuantizeLinear f2x3 >3; MatMulInteger $0 S3x2 $2 S:0; Cast $3 to=1; Mul $1 F:2; Mul "
+     "$4 "
+     "$5"),
     "QLinearConv u1x1x3x3 F:1 U:1 U2x1x2x2 F2:1 U2:200 F:1 U:0 I2",
     "QLinearMatMul u2x3 F:1 U:1 S3x2 F:1 S:0 F:1 U:0",
     "ConvInteger u1x1x3x3 U1x1x2x2 U:1 U:1",

@@ -63,7 +63,7 @@ const std::map<const Field*, std::vector<Place>>& Examples() {
 /// Sets a place, or appends to its list.
 void Fill(const Place& place, bool appends, Dice& dice) {
   using Access = google::protobuf::Reflection;
-  const auto put = [&](auto set, auto set_at, auto add, auto value) {
+  const auto put = [&](auto set, auto set_at, auto add, const auto& value) {
     const Access& access = place.access();
     if (place.index < 0) return (access.*set)(place.message, place.field, value);
     if (appends) return (access.*add)(place.message, place.field, value);

@@ -1,5 +1,6 @@
 // What a long-lived process with many threads needs of a session.
 
+#include <gmock/gmock.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

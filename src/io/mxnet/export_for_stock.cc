@@ -53,6 +53,7 @@ class Exporter {
       if (id != ids.end()) places_.push_back(static_cast<int>(results_.size()) - 1);
     }
     std::vector<Edge> heads;
+    heads.reserve(graph_.outputs.size());
     for (const Output& output : graph_.outputs) heads.push_back(Head(output));
     return std::move(file_).Finish(heads);
   }

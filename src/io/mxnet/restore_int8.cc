@@ -128,7 +128,7 @@ Rewriter::Replacement RoundSums(Rewriter& rewriter, const Node& quantizer) {
     terms.push_back(CodesOf(rewriter, term));
     if (terms.back().empty()) return std::nullopt;
   }
-  const Triple codes =
+  Triple codes =
       rewriter.AddAll(Node::Call(adds ? "_contrib_quantized_elemwise_add" : "_contrib_requantize",
                                  quantizer.name, quantizer.attrs, Operands(terms)));
   if (!clamp) return codes;

@@ -233,7 +233,7 @@ class Reader {
 
   Attribute ReadAttribute(pb::AttributeProto& proto, const Scope& scope) {
     // No translation takes a null graph, so the error comes with the node's name.
-    const std::shared_ptr<const GraphProto> unsupported;
+    std::shared_ptr<const GraphProto> unsupported;
     unfolding_.CountEntry(proto.s().size() +
                           sizeof(int64_t) * (proto.ints_size() + proto.floats_size()));
     for (const std::string& text : proto.strings()) unfolding_.CountEntry(text.size());

@@ -1,4 +1,4 @@
-"""Writes small float models and their data into a folder, for a new format version to be made from."""
+"""Writes into a folder the float models and data from which the stored models are made."""
 
 import sys
 from pathlib import Path
