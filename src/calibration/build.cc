@@ -108,9 +108,10 @@ bool Builder::OneRangeLosesTooMuch(const Node& layer) const {
   const std::optional<FloatLayerView> view = float_layers_.ViewOf(layer);
   const std::string data = graph_.TensorName(layer.inputs[0]);
   if (!view || statistics_.tensors.count(data) == 0) return false;
-  const double error = MeanSquaredError(statistics_.tensors.at(data), ranges_.Chosen(data));
+  const double error = MeanSquaredError(EntryOf(statistics_.tensors, data), ranges_.Chosen(data));
   const std::vector<float> weights = view->InputWeights();
-  const std::vector<InputMoments::Column> columns = statistics_.layers.at(layer.name).Columns();
+  const std::vector<InputMoments::Column> columns =
+      EntryOf(statistics_.layers, layer.name).Columns();
   double signal = 0;
   double noise = 0;
   for (size_t input = 0; input < columns.size(); ++input) {

@@ -33,7 +33,7 @@ void CheckFinite(const Graph& graph, const std::set<Edge>& tensors, const Statis
   std::optional<std::string> first;
   for (const Edge tensor : tensors) {
     const std::string name = graph.TensorName(tensor);
-    const Histogram& seen = statistics.tensors.at(name);
+    const Histogram& seen = EntryOf(statistics.tensors, name);
     if (seen.other_count() == 0) continue;
     if (!first) {
       first = name;
@@ -56,7 +56,7 @@ void WarnOfZeros(const Graph& graph, const std::set<Edge>& tensors, const Statis
   std::vector<std::string> zeros;
   for (const Edge tensor : tensors) {
     const std::string name = graph.TensorName(tensor);
-    if (EncodingOf(statistics.tensors.at(name).extremes(), DType::kUint8).empty()) {
+    if (EncodingOf(EntryOf(statistics.tensors, name).extremes(), DType::kUint8).empty()) {
       zeros.push_back(name);
     }
   }

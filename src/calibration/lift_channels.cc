@@ -79,12 +79,12 @@ class Lifts {
 
  private:
   const ChannelExtremes& ExtremesOf(Edge tensor) const {
-    return statistics_.channels.at(graph_.TensorName(tensor));
+    return EntryOf(statistics_.channels, graph_.TensorName(tensor));
   }
 
   /// The values of a channel in one sample, on average.
   double PixelsOf(Edge tensor) const {
-    const int64_t count = statistics_.tensors.at(graph_.TensorName(tensor)).finite_count();
+    const int64_t count = EntryOf(statistics_.tensors, graph_.TensorName(tensor)).finite_count();
     return std::max(1.0, static_cast<double>(count) /
                              static_cast<double>(ExtremesOf(tensor).size() * statistics_.samples));
   }

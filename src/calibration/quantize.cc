@@ -25,7 +25,7 @@ void DeclareInputs(Graph& graph, const std::map<std::string, TensorInfo>& inputs
   for (Node& node : graph.nodes) {
     if (!node.is_input()) continue;
     const TensorInfo seen =
-        inputs.empty() ? TensorInfo{node.name, DType::kFloat32, {}} : inputs.at(node.name);
+        inputs.empty() ? TensorInfo{node.name, DType::kFloat32, {}} : EntryOf(inputs, node.name);
     if (!node.dtype) node.dtype = seen.dtype;
     if (node.shape || !seen.shape || seen.shape->rank() < 2) continue;
     unshaped.push_back(&node);

@@ -20,7 +20,8 @@ std::map<Edge, std::vector<int>> FindRowReaders(const Rescaled& rescaled,
     if (!layer) continue;
     const auto seen = statistics.channels.find(graph.TensorName(node.inputs[0]));
     if (seen != statistics.channels.end() && seen->second.size() == layer->input_channels() &&
-        seen->second.axis == seen->second.rank - 1 && statistics.layers.at(node.name).count() > 0) {
+        seen->second.axis == seen->second.rank - 1 &&
+        EntryOf(statistics.layers, node.name).count() > 0) {
       readers[node.inputs[0]].push_back(id);
     }
   }
@@ -80,7 +81,7 @@ void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& stat
   const FloatLayers float_layers(graph);
   std::set<int> layers;
   for (const auto& [tensor, readers] : FindRowReaders(rescaled, float_layers, recipe, statistics)) {
-    const ChannelExtremes& extremes = statistics.channels.at(graph.TensorName(tensor));
+    const ChannelExtremes& extremes = EntryOf(statistics.channels, graph.TensorName(tensor));
     std::vector<float> weights(extremes.size());
     for (const int id : readers) {
       const std::vector<float> own = float_layers.ViewOf(graph.nodes[id])->InputWeights();
@@ -88,7 +89,7 @@ void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& stat
                      [](float a, float b) { return std::hypot(a, b); });
     }
     const auto scaling =
-        ChooseScaling(extremes, statistics.layers.at(graph.nodes[readers[0]].name), weights);
+        ChooseScaling(extremes, EntryOf(statistics.layers, graph.nodes[readers[0]].name), weights);
     if (!scaling) continue;
     layers.insert(readers.begin(), readers.end());
     for (const int id : readers) rescaled.layers[graph.nodes[id].name] = *scaling;

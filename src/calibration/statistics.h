@@ -8,6 +8,7 @@
 #include "calibration/histogram.h"
 #include "calibration/input_moments.h"
 #include "calibration/padding.h"
+#include "requant/plugin/format.h"
 #include "requant/quantize.h"
 #include "runtime/executor.h"
 
@@ -37,6 +38,16 @@ struct Statistics {
   /// A node did not run if its branch was never taken, or if it follows from the shapes alone.
   std::set<std::string> nodes_that_ran;
 };
+
+/// For what calibration always records, and only a file that was tampered with can lack.
+template <class Entry>
+const Entry& EntryOf(const std::map<std::string, Entry>& entries, const std::string& name) {
+  const auto found = entries.find(name);
+  if (found == entries.end()) {
+    Fail("the statistics lack '{}', so their file is damaged. Gather them again", name);
+  }
+  return found->second;
+}
 
 /// Runs a float graph, and sums up each of its float tensors as it appears, without its padding.
 class StatisticsCollector final : private Executor::Observer {

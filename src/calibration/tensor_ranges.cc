@@ -53,7 +53,7 @@ bool TensorRanges::calibrates() const {
 }
 
 Range TensorRanges::Choose(const std::string& tensor) const {
-  const Histogram& seen = statistics_.tensors.at(tensor);
+  const Histogram& seen = EntryOf(statistics_.tensors, tensor);
   const auto table = functions_.find(tensor);
   const Range range = table != functions_.end() ? RangeAheadOf(table->second, seen)
                                                 : ChooseRange(seen, options_.method);

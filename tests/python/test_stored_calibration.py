@@ -43,6 +43,15 @@ def test_statistics_open_and_merge(version, tmp_path):
     assert_is_close_to_float(requant.quantize(model, statistics=again))
 
 
+def test_statistics_with_a_changed_name(tmp_path):
+    arrays = dict(np.load(STORED / "statistics_2.npz"))
+    arrays["text"] = np.frombuffer(arrays["text"].tobytes().replace(b"data", b"date"), np.uint8)
+    np.savez(tmp_path / "changed.npz", **arrays)
+    changed = requant.Calibration.load(tmp_path / "changed.npz")
+    with pytest.raises(requant.Error, match="lack 'data'"):
+        requant.quantize(two_layers(), statistics=changed)
+
+
 def test_ranges_of_version_1_open():
     assert_is_close_to_float(requant.quantize(two_layers(), ranges=STORED / "ranges_1.json"))
 
