@@ -22,6 +22,12 @@ function(requant_speed_up_sanitized_build)
   foreach(layer core kernel)
     target_compile_options(requant_${layer} PRIVATE -O1)
   endforeach()
+  # The search for a range would take most of the tests' time, and has nothing to tell a fuzzer.
+  set(loops choose_range.cc histogram.cc)
+  list(TRANSFORM loops PREPEND ${PROJECT_SOURCE_DIR}/src/calibration/)
+  set_source_files_properties(
+    ${loops} TARGET_DIRECTORY requant_calibration
+    PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link" SKIP_PRECOMPILE_HEADERS ON)
   foreach(layer graph operator graph_pass runtime io calibration report)
     target_precompile_headers(requant_${layer} PRIVATE <dmlc/parameter.h> <fmt/format.h> <algorithm>
                               <any> <filesystem> <functional> <optional>)

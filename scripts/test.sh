@@ -88,7 +88,9 @@ dev_test_sanitizers() {
   tests/fuzz/run build/address
   sanitized_build thread runtime requant_tests
   # oneDNN and OpenMP are not instrumented, and the tests' children start threads after a fork.
-  TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 die_after_fork=0" \
+  # Archer tells the sanitizer how OpenMP's threads wait for each other.
+  OMP_TOOL_LIBRARIES=$("llvm-config$llvm" --libdir)/libarcher.so \
+    TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 die_after_fork=0" \
     build/thread/bin/requant_tests --gtest_brief=1
 }
 

@@ -75,7 +75,7 @@ Model Classifier() {
 bool HoldsInAChild(const std::function<bool()>& work) {
   const pid_t child = fork();
   if (child == 0) {
-    alarm(60);
+    alarm(600);
     _exit(work() ? 0 : 1);
   }
   int status = -1;

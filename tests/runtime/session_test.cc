@@ -3,12 +3,20 @@
 
 #include "runtime/plan.h"
 #include "support/errors.h"
+#include "support/heap.h"
 #include "support/network.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
 }  // namespace
 
+#ifdef __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZER_DEFINES_NEW
+#endif
+#endif
+
+#ifndef SANITIZER_DEFINES_NEW
 // Counts for the whole test program, the library included.
 void* operator new(size_t bytes) {
   ++allocations;
@@ -18,6 +26,7 @@ void* operator new(size_t bytes) {
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+#endif
 
 namespace requant::test {
 namespace {
@@ -66,6 +75,7 @@ TEST_F(SessionTest, TakesAnEmptyBatch) {
 }
 
 TEST_F(SessionTest, AWarmRunAllocatesOnlyItsOutputs) {
+  SKIP_IF_THE_HEAP_IS_HIDDEN();
   const Session session(Int8(4));
   const Feed feed{{"data", data_}};
   session.Run(feed);
