@@ -23,7 +23,8 @@ constexpr int64_t kBlockRows = 20;
 constexpr int64_t kBlockCols = 256;
 constexpr int64_t kLanes = 8;
 
-using Ints = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t)), aligned(4), may_alias));
+// Clang would ignore the alignment in a `using`.
+typedef int32_t Ints __attribute__((vector_size(kLanes * sizeof(int32_t)), aligned(4), may_alias));
 
 /// Sizes compare as these integers do, which lets a loop for the largest vectorize.
 int32_t SizeBits(float value) { return BitCast<int32_t>(value) & INT32_MAX; }
