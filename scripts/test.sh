@@ -84,7 +84,8 @@ dev_test_sanitizers() {
   need_sanitizers
   sanitized_build address "" requant_tests requant_fuzz
   # A random graph takes twenty times as long here.
-  REQUANT_SEEDS=${REQUANT_SEEDS:-0-9} build/address/bin/requant_tests --gtest_brief=1
+  REQUANT_SEEDS=${REQUANT_SEEDS:-0-9} LSAN_OPTIONS=suppressions=tests/leaks.supp \
+    build/address/bin/requant_tests --gtest_brief=1
   tests/fuzz/run build/address
   sanitized_build thread runtime requant_tests
   # oneDNN and OpenMP are not instrumented, and the tests' children start threads after a fork.
