@@ -11,6 +11,8 @@ namespace {
 
 constexpr const char* kVersionName = "requant_statistics";
 constexpr int64_t kVersion = 2;
+/// No calibration counts so far, and merging must not overflow.
+constexpr int64_t kLargestInteger = int64_t{1} << 52;
 
 template <class T>
 struct Stream {
@@ -113,6 +115,9 @@ Statistics Read(const std::vector<NamedTensor>& arrays) {
         find(stream.name).template ToVector<typename decltype(stream.values)::value_type>();
   };
   std::apply([&](auto&... streams) { (fill(streams), ...); }, archive.streams);
+  for (const int64_t value : std::get<Stream<int64_t>>(archive.streams).values) {
+    if (value < -kLargestInteger || value > kLargestInteger) FailAsDamaged();
+  }
   Statistics statistics;
   archive(statistics);
   return statistics;

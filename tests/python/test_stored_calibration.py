@@ -52,6 +52,14 @@ def test_statistics_with_a_changed_name(tmp_path):
         requant.quantize(two_layers(), statistics=changed)
 
 
+def test_statistics_with_a_count_that_would_overflow(tmp_path):
+    arrays = dict(np.load(STORED / "statistics_2.npz"))
+    arrays["integers"][1] = np.iinfo(np.int64).max
+    np.savez(tmp_path / "changed.npz", **arrays)
+    with pytest.raises(requant.Error, match="damaged"):
+        requant.Calibration.load(tmp_path / "changed.npz")
+
+
 def test_ranges_of_version_1_open():
     assert_is_close_to_float(requant.quantize(two_layers(), ranges=STORED / "ranges_1.json"))
 
