@@ -173,6 +173,7 @@ CASES = {
     "length.rec": (lambda: struct.pack("<2I", 0xCED7230A, 2**29 - 1), "cut off"),
     "large.png": (lambda: png(12_000), "past the limit"),
     "short.png": (lambda: png(11_000), "too short"),
+    "chunk.png": (lambda: png(8)[:33] + struct.pack(">I", 2**30) + b"eXIfII*\0", "chunk is longer"),
     "large.jpg": (lambda: jpeg(12_000), "past the limit"),
     "short.jpg": (lambda: jpeg(11_000), "too short"),
     "deep.ranges": (lambda: b"[" * 2**24, "more than 64 levels"),

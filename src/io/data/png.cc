@@ -65,6 +65,11 @@ class PngDecoder {
     if (bytes > unread.size()) png_error(png, "the file ends too soon");
     std::memcpy(to, unread.data(), bytes);
     unread.remove_prefix(bytes);
+    // libpng would allocate what a chunk claims before it reads it.
+    const bool is_chunk_header = (png_get_io_state(png) & PNG_IO_MASK_LOC) == PNG_IO_CHUNK_HDR;
+    if (is_chunk_header && png_get_uint_32(to) > unread.size()) {
+      png_error(png, "a chunk is longer than the file");
+    }
   }
 
   [[noreturn]] static void OnError(png_structp png, png_const_charp message) {
