@@ -48,9 +48,6 @@ void CountInBins(const float* values, int64_t count, float per_width, int64_t* c
   }
 }
 
-/// Low enough that sums of counts cannot overflow.
-bool IsCount(int64_t count) { return count >= 0 && count < int64_t{1} << 56; }
-
 }  // namespace
 
 double Histogram::bin_width() const { return std::ldexp(1.0, exponent_); }
@@ -67,9 +64,8 @@ bool Histogram::IsSound() const {
   const bool is_narrowest =
       exponent_ == least_exponent || 2.0 * extremes_.magnitude() >= kBins * bin_width();
   return static_cast<int64_t>(counts_.size()) == (needs_bins ? 2 * kBins : 0) &&
-         IsCount(finite_count_) && IsCount(other_count_) && exponent_ >= least_exponent &&
-         is_narrowest && extremes_.min <= extremes_.max &&
-         extremes_.magnitude() < kBins * bin_width();
+         finite_count_ >= 0 && other_count_ >= 0 && exponent_ >= least_exponent && is_narrowest &&
+         extremes_.min <= extremes_.max && extremes_.magnitude() < kBins * bin_width();
 }
 
 void Histogram::AddBins(const std::vector<int64_t>& counts, int exponent) {
