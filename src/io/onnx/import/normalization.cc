@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <numeric>
 
+#include "io/onnx/import/softmax.h"
 #include "io/onnx/node_import.h"
 
 namespace requant::onnx {
@@ -146,14 +147,8 @@ void Lrn(NodeImport& node) {
 /// Before opset 13, all axes from `axis` on count as one.
 Translation Softmax(const std::string& op) {
   return [op](NodeImport& node) {
-    const Edge data = node.input(0);
-    const bool flattens = node.opset() < 13;
-    const int64_t axis = node.attr<int64_t>("axis", flattens ? 1 : -1);
-    if (!flattens || axis == -1 || (axis < Shape::kMaxRank && node.rank(data) == axis + 1)) {
-      return node.Return(op, {data}, {{"axis", axis}});
-    }
-    const Edge rows = node.Emit(op, {node.EmitOnnx("Flatten", {data}, {{"axis", axis}})});
-    node.Return("reshape_like", {rows, data});
+    const int64_t axis = node.attr<int64_t>("axis", node.opset() < 13 ? 1 : -1);
+    node.SetOutput(0, EmitSoftmax(node, op, node.input(0), axis, node.opset()));
   };
 }
 

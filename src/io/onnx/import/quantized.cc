@@ -1,6 +1,7 @@
 // Every quantized operator becomes dequantize -> float operator -> quantize, which is what it is
 // defined as. LowerLinearQuantization then puts all forms on the int8 kernels alike.
 
+#include "io/onnx/import/softmax.h"
 #include "io/onnx/node_import.h"
 
 namespace requant::onnx {
@@ -153,16 +154,9 @@ Translation QLinearPool(const std::string& op_type) {
 }
 
 void QLinearSoftmax(NodeImport& node) {
-  Edge data = Operand(node, 0);
+  const Edge data = Operand(node, 0);
   const int64_t axis = node.attr<int64_t>("axis", -1);
-  Edge result;
-  if (node.attr<int64_t>("opset", 13) >= 13 || axis == -1 ||
-      (axis < Shape::kMaxRank && node.rank(data) == axis + 1)) {
-    result = node.Emit("softmax", {data}, {{"axis", axis}});
-  } else {
-    const Edge rows = node.Emit("softmax", {node.EmitOnnx("Flatten", {data}, {{"axis", axis}})});
-    result = node.Emit("reshape_like", {rows, data});
-  }
+  const Edge result = EmitSoftmax(node, "softmax", data, axis, node.attr<int64_t>("opset", 13));
   ReturnQuantized(node, result, 3, node.dtype(node.input(0)));
 }
 
