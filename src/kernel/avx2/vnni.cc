@@ -3,6 +3,8 @@
 
 #ifdef __x86_64__
 
+#include <immintrin.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -21,6 +23,9 @@ struct Vnni256 {
   using Vector = uint32_t __attribute__((vector_size(32)));
   static constexpr int kTilePanels = 1;
 
+  REQUANT_AVX_VNNI static void Spread(int32_t four_bytes, Vector& spread) {
+    spread = reinterpret_cast<Vector>(_mm256_set1_epi32(four_bytes));
+  }
   REQUANT_AVX_VNNI static void Add(const Vector& data, const Vector& weights, Vector& sums) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(data), "x"(weights));
   }
@@ -31,6 +36,9 @@ struct Vnni512 {
   using Vector = uint32_t __attribute__((vector_size(64)));
   static constexpr int kTilePanels = 4;
 
+  REQUANT_AVX512_VNNI static void Spread(int32_t four_bytes, Vector& spread) {
+    spread = reinterpret_cast<Vector>(_mm512_set1_epi32(four_bytes));
+  }
   REQUANT_AVX512_VNNI static void Add(const Vector& data, const Vector& weights, Vector& sums) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
   }
@@ -40,6 +48,9 @@ template <class Real>
 struct Emulated : Real {
   using Vector = typename Real::Vector;
 
+  static void Spread(int32_t four_bytes, Vector& spread) {
+    spread = Vector{} + static_cast<uint32_t>(four_bytes);
+  }
   __attribute__((noinline)) static void Add(const Vector& data, const Vector& weights,
                                             Vector& sums) {
     for (size_t lane = 0; lane < sizeof(Vector) / sizeof(uint32_t); ++lane) {
@@ -76,9 +87,11 @@ void MultiplyTile(const PanelProduct& product, int64_t first_row) {
     }
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      uint32_t four_bytes = 0;
+      int32_t four_bytes = 0;
       std::memcpy(&four_bytes, data + row * stride, sizeof(four_bytes));
-      const Vector spread = Vector{} + four_bytes;
+      // This template has no target attribute, so here GCC would fill the vector lane by lane.
+      Vector spread;
+      Vnni::Spread(four_bytes, spread);
 #pragma GCC unroll 4
       for (int i = 0; i < kVectors; ++i) Vnni::Add(spread, weights[i], sums[row][i]);
     }
