@@ -20,15 +20,16 @@ Window WindowOver(int64_t rows) {
 
 }  // namespace
 
-RowProduct::RowProduct(Filter filter, std::vector<float> scales, std::vector<float> bias)
+RowScaledProduct::RowScaledProduct(Filter filter, std::vector<float> scales,
+                                   std::vector<float> bias)
     : scales_(std::move(scales)),
       bias_(std::move(bias)),
       weight_sums_(RowSums(filter)),
       zeros_(bias_.size()),
       conv_(PackConv(std::move(filter), {}, ActiveIsa())) {}
 
-void RowProduct::Run(const Window& window, const void* codes, DType dtype,
-                     const Encoding* encodings, float* out, std::byte* scratch) const {
+void RowScaledProduct::Run(const Window& window, const void* codes, DType dtype,
+                           const Encoding* encodings, float* out, std::byte* scratch) const {
   const RowScaling scaling{encodings, weight_sums_.data(), scales_.data(), bias_.data()};
   Epilogue epilogue;
   epilogue.bias = zeros_.data();

@@ -27,10 +27,10 @@ struct WeightRows {
 };
 
 /// Multiplies rows of codes, each in an encoding of its own, by int8 weights. The result is float.
-class RowProduct {
+class RowScaledProduct {
  public:
   /// There is a scale and a bias for each output channel.
-  RowProduct(Filter filter, std::vector<float> scales, std::vector<float> bias);
+  RowScaledProduct(Filter filter, std::vector<float> scales, std::vector<float> bias);
 
   std::string name(const Window& window) const { return conv_->name(window); }
   size_t ScratchBytes(const Window& window) const { return conv_->ScratchBytes(window); }
@@ -65,7 +65,7 @@ class WeightProduct {
   Tensor floats_;
   int64_t first_;
   std::vector<float> bias_;
-  std::optional<RowProduct> integers_;
+  std::optional<RowScaledProduct> integers_;
 };
 
 }  // namespace requant::kernel

@@ -20,7 +20,7 @@ Shapes InferShape(const Node& node, InputShapes& in) {
   return {result};
 }
 
-kernel::RowProduct ProductOf(const OpCall& call) {
+kernel::RowScaledProduct ProductOf(const OpCall& call) {
   kernel::Filter filter = FilterOf(call.node, call.in[1]);
   const Quantized weight = Quantized::In(call, 1, LayerPorts(call.node).weight_range());
   std::vector<float> scales;
@@ -55,7 +55,7 @@ class PreparedRowLayer final : public PreparedOp {
                  scratch.rest());
   }
 
-  kernel::RowProduct product_;
+  kernel::RowScaledProduct product_;
 };
 
 std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
