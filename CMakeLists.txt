@@ -22,6 +22,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # A fused multiply-add rounds once where the arithmetic says twice, so it would change results.
 add_compile_options(-ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wshadow
                     $<$<BOOL:${REQUANT_WERROR}>:-Werror>)
+# No path of the checkout enters the objects, so that ccache serves them to another checkout too.
+add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)

@@ -11,6 +11,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(requant_python NB_SUPPRESS_WARNINGS ${sources})
+requant_compile_in_batches(requant_python)
 target_link_libraries(requant_python PRIVATE requant Python::NumPy fmt::fmt)
 # nanobind's own sources are not held to our warnings.
 target_compile_options(nanobind-static PRIVATE -w)

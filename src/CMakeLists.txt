@@ -21,11 +21,7 @@ requant_add_layer(graph ON core USES ${CMAKE_DL_LIBS})
 target_link_libraries(requant_graph PUBLIC dmlc::dmlc)
 target_compile_definitions(requant_graph PRIVATE REQUANT_VERSION="${PROJECT_VERSION}")
 
-
-
 requant_add_layer(operator ON kernel graph)
-target_precompile_headers(requant_operator PRIVATE <dmlc/parameter.h> <fmt/core.h> <any> <optional>)
-
 requant_add_layer(graph_pass ON operator)
 requant_add_layer(runtime ON graph_pass)
 requant_add_layer(io ON runtime USES nlohmann_json::nlohmann_json PkgConfig::zip ZLIB::ZLIB
@@ -35,12 +31,12 @@ set_source_files_properties(calibration/histogram.cc PROPERTIES COMPILE_OPTIONS 
 requant_add_layer(report ON calibration)
 
 # These layers have no hot loops, and compile twice as fast this way.
-foreach(layer eager graph operator graph_pass runtime report)
+foreach(layer eager graph operator graph_pass runtime io report)
   target_compile_options(requant_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
-file(GLOB_RECURSE translations CONFIGURE_DEPENDS io/mxnet/*.cc io/onnx/*.cc)
-set_source_files_properties(${translations} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
-
+# The readers' only hot loops are over pixels.
+set_source_files_properties(io/data/picture.cc io/data/preprocess.cc io/data/resize.cc
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # Shared, so that plugins register their operators in the one registry.
 get_property(layers GLOBAL PROPERTY requant_layers)

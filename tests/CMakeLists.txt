@@ -10,10 +10,12 @@ target_include_directories(requant_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
                                                  ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(requant_tests PRIVATE requant fmt::fmt dmlc::dmlc Threads::Threads
                                             ZLIB::ZLIB JPEG::JPEG GTest::gmock GTest::gtest_main)
-target_compile_definitions(requant_tests PRIVATE REQUANT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# In one file alone, so that ccache serves the others to every checkout.
+set_source_files_properties(support/checkout.cc
+                            PROPERTIES COMPILE_DEFINITIONS REQUANT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimizing the tests would take far longer than it saves.
 target_compile_options(requant_tests PRIVATE -O0)
-target_precompile_headers(requant_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <random>)
+requant_compile_in_batches(requant_tests)
 
 include(GoogleTest)
 gtest_discover_tests(requant_tests)

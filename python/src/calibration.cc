@@ -95,7 +95,7 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOpti
   return nb::make_tuple(std::move(result.model), result.warnings, slowness, result.ranges, missed);
 }
 
-nb::tuple Describe(const Comparison& result) {
+nb::tuple DescribeComparison(const Comparison& result) {
   nb::list outputs;
   for (const OutputError& error : result.outputs) {
     outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement,
@@ -117,7 +117,7 @@ nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& 
                          {threads, SignalCheck(), /*measure_speed=*/true});
   });
   Warn(checked.warnings());
-  return Describe(comparison);
+  return DescribeComparison(comparison);
 }
 
 using Shard = std::pair<Names, std::vector<double>>;
@@ -131,7 +131,7 @@ nb::tuple MergeShards(const std::vector<Shard>& pairs) {
   std::vector<ShardComparison> shards;
   shards.reserve(pairs.size());
   for (const auto& [outputs, sums] : pairs) shards.push_back({outputs, sums});
-  return Describe(MergeComparisons(shards));
+  return DescribeComparison(MergeComparisons(shards));
 }
 
 }  // namespace

@@ -19,21 +19,21 @@ Tensor FirstSamples(const Tensor& batch) {
   return Tensor::View(batch.raw(), batch.dtype(), shape, batch.layout());
 }
 
-/// What is known of one input.
-struct InputCheck {
-  void Add(const Tensor& batch) {
-    if (declared && !layout_warning) layout_warning = SwappedChannels(*declared, batch.shape());
-    for (ScaleProbe& probe : probes) probe.Add(FirstSamples(batch));
-  }
-
-  std::optional<Shape> declared;
-  std::optional<std::string> layout_warning;
-  std::vector<ScaleProbe> probes;
-};
-
 }  // namespace
 
 struct CheckedData::Impl {
+  /// What is known of one input.
+  struct InputCheck {
+    void Add(const Tensor& batch) {
+      if (declared && !layout_warning) layout_warning = SwappedChannels(*declared, batch.shape());
+      for (ScaleProbe& probe : probes) probe.Add(FirstSamples(batch));
+    }
+
+    std::optional<Shape> declared;
+    std::optional<std::string> layout_warning;
+    std::vector<ScaleProbe> probes;
+  };
+
   std::map<std::string, InputCheck> inputs;
   int64_t samples = 0;
 };
@@ -45,7 +45,7 @@ CheckedData::CheckedData(DataSource& data, const std::vector<Model>& models)
     for (int id = 0; id < model.graph().size(); ++id) {
       const Node& node = model.graph().nodes[id];
       if (!node.is_input()) continue;
-      InputCheck& check = impl_->inputs[node.name];
+      Impl::InputCheck& check = impl_->inputs[node.name];
       if (!check.declared) check.declared = node.shape;
       if (const auto probe = ScaleProbe::Find(model, id)) check.probes.push_back(*probe);
     }

@@ -5,7 +5,7 @@
 namespace requant {
 namespace {
 
-constexpr int kMostSteps = 12;
+constexpr int kMostNarrowings = 12;
 
 float After(int steps, float end) { return static_cast<float>(end * std::exp2(-steps / 4.0)); }
 
@@ -20,7 +20,7 @@ NoisyRange Narrow(NoisyRange start, const std::function<double(Range)>& noise_of
     if (reach < (kept.range.max - kept.range.min) / 5) continue;
     NoisyRange best = kept;
     int steps = 0;
-    for (; steps < kMostSteps; steps += 2) {
+    for (; steps < kMostNarrowings; steps += 2) {
       Range trial = best.range;
       trial.*end = After(steps + 2, start.range.*end);
       if (trial.min >= trial.max) break;
@@ -38,7 +38,7 @@ NoisyRange Narrow(NoisyRange start, const std::function<double(Range)>& noise_of
 
 bool IsNarrowed(Range range, Range start) {
   const auto is_reached = [](float end, float first) {
-    for (int steps = 0; steps <= kMostSteps; ++steps) {
+    for (int steps = 0; steps <= kMostNarrowings; ++steps) {
       if (After(steps, first) == end) return true;
     }
     return false;

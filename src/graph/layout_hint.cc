@@ -24,7 +24,7 @@ MaybeShape ChannelsLast(const Shape& s) {
   return Shape{s[0], s[2], s[3], s[1]};
 }
 
-MaybeShape WithBatch(const Shape& s) {
+MaybeShape WithBatchAxis(const Shape& s) {
   if (s.rank() == 0 || s.rank() == Shape::kMaxRank) return std::nullopt;
   Shape longer{1};
   for (const int64_t extent : s) longer.push_back(extent);
@@ -69,7 +69,7 @@ constexpr std::array<Rearrangement, 7> kRearrangements{{
     {WithChannel,
      "The data seems to lack an axis: x[:, None] adds one for channels, and x[None] one for the "
      "batch"},
-    {WithBatch, "The data seems to lack a batch axis: use x[None]"},
+    {WithBatchAxis, "The data seems to lack a batch axis: use x[None]"},
     {WithBatchAndChannelsFirst,
      "The data seems to be one picture, without axes for the batch and "
      "then the channels ahead of its rows"},

@@ -1,5 +1,6 @@
 # MXNet's predict interface. It loads from memory, which only the io layer's own headers offer.
 add_library(requant_predict SHARED c_predict_api.cc predictor.cc)
+requant_compile_in_batches(requant_predict)
 target_include_directories(requant_predict
                            PRIVATE $<TARGET_PROPERTY:requant_io,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(requant_predict PRIVATE requant fmt::fmt)

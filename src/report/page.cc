@@ -182,7 +182,7 @@ Html NameList(const std::vector<std::string>& names) {
   return Html::Of("<details><summary>{} nodes</summary>{}</details>", names.size(), list);
 }
 
-Html FloatNodes(const Findings& findings) {
+Html FloatNodeSection(const Findings& findings) {
   if (findings.float_nodes.empty()) return Note("Nothing: every node runs in int8.");
   // Layers come first, since they are what takes time.
   const std::vector<std::string>& layers = findings.model.float_layers;
@@ -208,7 +208,7 @@ std::string ReportPage(const Findings& findings) {
   body += Section("errors", "Error by layer", Errors(findings));
   body += Section("ranges", "Ranges", RangeCharts(findings));
   body += Section("times", "Time by layer", Times(findings));
-  body += Section("float", "Left in float", FloatNodes(findings));
+  body += Section("float", "Left in float", FloatNodeSection(findings));
   body += Html::Of("<footer>Written by requant {}.</footer>\n", Version());
   return Document(title, body).markup();
 }

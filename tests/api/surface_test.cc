@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "requant/requant.h"
+#include "support/checkout.h"
 
 namespace requant {
 namespace {
@@ -54,7 +55,7 @@ void NumberedFromZero(std::initializer_list<Enum> values) {
   for (const Enum value : values) EXPECT_EQ(static_cast<int>(value), expected++);
 }
 
-Model DemoModel() { return Load(REQUANT_SOURCE_DIR "/examples/fashion_mnist/fashion"); }
+Model DemoModel() { return Load(test::Checkout() + "/examples/fashion_mnist/fashion"); }
 
 // Calls that leave default arguments out.
 [[maybe_unused]] void ShortCalls(const Model& model, DataSource& data, const QuantizeResult& result,

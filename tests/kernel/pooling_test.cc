@@ -7,7 +7,7 @@
 namespace requant::test {
 namespace {
 
-kernel::WindowAxis RandomAxis(Random& random, int64_t most) {
+kernel::WindowAxis RandomPoolingAxis(Random& random, int64_t most) {
   const int64_t kernel = random.Int(1, 4);
   const int64_t stride = random.Int(1, 3);
   const int64_t pad = random.Int(0, kernel - 1);
@@ -20,8 +20,9 @@ TEST(MaxPooling, ByLinesGivesThePlainKernelsCodes) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     Random random(seed);
     const kernel::Window window{
-        random.Int(1, 2), random.Int(0, 5) == 0 ? RandomAxis(random, 3) : kernel::WindowAxis{},
-        RandomAxis(random, 6), RandomAxis(random, 40)};
+        random.Int(1, 2),
+        random.Int(0, 5) == 0 ? RandomPoolingAxis(random, 3) : kernel::WindowAxis{},
+        RandomPoolingAxis(random, 6), RandomPoolingAxis(random, 40)};
     const int64_t channels = random.Pick<int64_t>({1, 6, 32, 33, 700});
     const DType dtype = random.Pick({DType::kUint8, DType::kInt8});
     const Tensor in =

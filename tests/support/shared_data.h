@@ -8,11 +8,13 @@
 #include <filesystem>
 #include <string>
 
+#include "support/checkout.h"
+
 namespace requant::test {
 
 /// As in SharedData("pictures/calibration").
 inline std::string SharedData(const std::string& relative_path = "") {
-  return REQUANT_SOURCE_DIR "/../shared/data/" + relative_path;
+  return Checkout() + "/../shared/data/" + relative_path;
 }
 
 inline bool RunsInCi() {

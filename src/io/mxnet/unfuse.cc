@@ -42,7 +42,7 @@ bool IsNeverNegative(const SymbolNode& node) {
 }
 
 /// The quantize_v2 that rounds as a fused node does. Its uint8 starts at zero, whatever the range.
-Attrs RoundingOf(const SymbolNode& node, const SymbolNode& last) {
+Attrs RoundingAttrsOf(const SymbolNode& node, const SymbolNode& last) {
   const bool is_unsigned = IsNeverNegative(last);
   Attrs attrs{{"out_type", is_unsigned ? "uint8" : "int8"}, {kFusedMark, "True"}};
   const auto min = Attribute<float>(node, "min_calib_range");
@@ -199,7 +199,7 @@ class Unfuser {
         HasValue(fused, "enabled_float_output", {"float32", "bfloat16"})) {
       return result_.Add({"_copy", fused.name, {}, {real}});
     }
-    const Attrs rounding = RoundingOf(fused, subgraph.nodes[head.node]);
+    const Attrs rounding = RoundingAttrsOf(fused, subgraph.nodes[head.node]);
     const Edge codes = result_.Add({"_contrib_quantize_v2", fused.name, rounding, {real}});
     if (rounding.count("max_calib_range") == 0) unrounded_[codes] = real;
     return codes;

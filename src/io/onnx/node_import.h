@@ -6,7 +6,7 @@
 //     node.Return("LeakyReLU", {node.input(0)},
 //                 {{"act_type", "elu"}, {"slope", node.attr("alpha", 1.0F)}});
 //   }
-//   const ImportTable kImports{{"Elu", Elu}, {"com.microsoft.Gelu", Gelu}};
+//   const ImportTable kFunctionImports{{"Elu", Elu}, {"com.microsoft.Gelu", Gelu}};
 //
 // A translation throws Error for what it cannot do; its caller adds the file and the node. An
 // attribute that it did not read is refused, and so is an output that is needed but was not set.

@@ -28,7 +28,7 @@ Shape ParameterShape(const Node& node, const Shape& data) {
   return ChannelShape(data, ResolveAxis(BatchNormAxis(node), data));
 }
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes BatchNormShapes(const Node& node, InputShapes& in) {
   const int64_t channels = ParameterShape(node, in[kData])[0];
   for (int input = kGamma; input <= kVariance; ++input) in.Expect(input, {channels});
   return {in[kData]};
@@ -77,7 +77,7 @@ class PreparedBatchNorm final : public PreparedOp {
   Tensor shift_;
 };
 
-std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
+std::unique_ptr<PreparedOp> PrepareBatchNorm(const Node& node, const std::vector<Tensor>& in) {
   // Parameters that do not fit are left for inference to report.
   const bool fit = std::all_of(in.begin() + kGamma, in.end(), [&](const Tensor& parameter) {
     return parameter.has_data() && parameter.dtype() == DType::kFloat32 &&
@@ -138,11 +138,11 @@ REQUANT_REGISTER_OP(BatchNorm)
     .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
     .params<BatchNormParam>()
     .ignore_attrs({"momentum", "use_global_stats", "output_mean_var", "cudnn_off", "ndev", "key"})
-    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferShape>(BatchNormShapes)
     .set_attr<FInferType>(FloatTypes)
     .set_attr<FResourceRequest>(Affine::Bytes)
     .set_attr<FCompute>(BatchNorm)
-    .set_attr<FPrepare>(Prepare)
+    .set_attr<FPrepare>(PrepareBatchNorm)
 
     .set_attr<FFollowsLayout>(true)
     .set_attr<FInPlace>(FirstInput)
@@ -155,7 +155,7 @@ REQUANT_REGISTER_OP(_contrib_quantized_batch_norm)
     .family(ScalesByChannel)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       ExpectRanges(in, kRange, in[kData]);
-      return WithRange(InferShape(node, in)[0]);
+      return WithRange(BatchNormShapes(node, in)[0]);
     })
     .set_attr<FResourceRequest>([](const OpCall& call) {
       return 2 * Affine::Bytes(call) +
@@ -170,7 +170,7 @@ REQUANT_REGISTER_OP(_contrib_BatchNormWithReLU)
     .describe("BatchNorm, and then a ReLU.")
     .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
     .params_of(Op::Register("BatchNorm"))
-    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferShape>(BatchNormShapes)
     .set_attr<FInferType>(FloatTypes)
     .set_attr<FSpelledOut>([](GraphBuilder& graph, const Node& node,
                               const std::vector<Edge>& inputs) {

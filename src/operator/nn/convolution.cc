@@ -43,7 +43,7 @@ template <>
 REQUANT_REGISTER_PARAMETER(TransposedParam);
 
 template <bool kTransposed>
-WeightInfo Info(const Node& node) {
+WeightInfo ConvolutionWeights(const Node& node) {
   const auto& param = node.param<ConvolutionParam<kTransposed>>();
   return {!param.no_bias, param.num_group, kTransposed, param.kernel.rank() + 2};
 }
@@ -82,7 +82,7 @@ void SetOutput(const TransposedParam& param, int index, const Shape& data,
 }
 
 template <bool kTransposed>
-kernel::Window WindowOf(const Node& node, const std::optional<Shape>& data) {
+kernel::Window ConvolutionWindow(const Node& node, const std::optional<Shape>& data) {
   const auto& param = node.param<ConvolutionParam<kTransposed>>();
   if (!data) return param.Sliding();
   kernel::Window window = param.Over(*data);
@@ -103,7 +103,7 @@ void CheckChannels(const Shape& data, const Shape& weight, int64_t channels) {
 }
 
 template <bool kTransposed>
-Shape InferShape(const Node& node, InputShapes& in) {
+Shape ConvolutionShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<ConvolutionParam<kTransposed>>();
   const Shape& data = in[0];
   param.Over(data);
@@ -119,11 +119,13 @@ Shape InferShape(const Node& node, InputShapes& in) {
                              : Shape{param.num_filter, data[1] / groups};
   for (const int64_t extent : param.kernel) weight.push_back(extent);
   in.Expect(1, weight);
-  return OutputShape(WindowOf<kTransposed>(node, data), param.num_filter, param.kernel.rank());
+  return OutputShape(ConvolutionWindow<kTransposed>(node, data), param.num_filter,
+                     param.kernel.rank());
 }
 
 template <bool kTransposed>
-constexpr Layer kLayer{Info<kTransposed>, InferShape<kTransposed>, WindowOf<kTransposed>, true};
+constexpr Layer kLayer{ConvolutionWeights<kTransposed>, ConvolutionShape<kTransposed>,
+                       ConvolutionWindow<kTransposed>, true};
 
 }  // namespace
 

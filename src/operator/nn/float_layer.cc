@@ -19,7 +19,7 @@ Names InputNames(const Node& node) {
   return names;
 }
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes FloatLayerShapes(const Node& node, InputShapes& in) {
   const Shape own = LayerShape(node, in);
   return {HasResidual(node) ? BroadcastShapes(own, in[ResidualInput(node)]) : own};
 }
@@ -67,7 +67,7 @@ class PreparedFloatLayer final : public PreparedOp {
   kernel::FloatConv conv_;
 };
 
-std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
+std::unique_ptr<PreparedOp> PrepareFloatLayer(const Node& node, const std::vector<Tensor>& in) {
   const WeightInfo info = LayerOf(node).info(node);
   const Tensor bias = info.has_bias ? in[2] : Tensor();
   if (!in[1].has_data() || bias.has_data() != info.has_bias) return nullptr;
@@ -79,9 +79,9 @@ std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>&
 void DescribeFloatLayer(Op& op, const Layer& layer) {
   DescribeLayer(op, layer, ResidualInput);
   op.inputs({"data", "weight", "bias"}, InputNames)
-      .set_attr<FInferShape>(InferShape)
+      .set_attr<FInferShape>(FloatLayerShapes)
       .set_attr<FInferType>(FloatTypes)
-      .set_attr<FPrepare>(Prepare)
+      .set_attr<FPrepare>(PrepareFloatLayer)
       .set_attr<FDependsOnCpu>(Always);
 }
 

@@ -26,12 +26,12 @@ int RowStart(const Node& node, const Shape& data) {
   return node.param<FullyConnectedParam>().flatten ? 1 : data.rank() - 1;
 }
 
-WeightInfo Info(const Node& node) {
+WeightInfo DenseWeights(const Node& node) {
   const auto& param = node.param<FullyConnectedParam>();
   return {!param.no_bias, 1, false, param.flatten ? std::optional(2) : std::nullopt};
 }
 
-Shape InferShape(const Node& node, InputShapes& in) {
+Shape DenseShape(const Node& node, InputShapes& in) {
   const Shape& data = in[0];
   const int start = RowStart(node, data);
   const int64_t outputs = node.param<FullyConnectedParam>().num_hidden;
@@ -42,7 +42,7 @@ Shape InferShape(const Node& node, InputShapes& in) {
 }
 
 /// The rows are the pixels of one line, under a window of one tap.
-kernel::Window WindowOf(const Node& node, const std::optional<Shape>& data) {
+kernel::Window DenseWindow(const Node& node, const std::optional<Shape>& data) {
   kernel::Window window;
   if (data) window.x.in = window.x.out = data->size(0, RowStart(node, *data));
   return window;
@@ -53,7 +53,8 @@ kernel::Window WindowOf(const Node& node, const std::optional<Shape>& data) {
 REQUANT_REGISTER_OP(FullyConnected)
     .describe("Multiplies rows of data by the transpose of a weight matrix, and adds a bias.")
     .params<FullyConnectedParam>()
-    .family(FloatLayer({Info, InferShape, WindowOf, false}, "_requant_fused_fully_connected"));
+    .family(FloatLayer({DenseWeights, DenseShape, DenseWindow, false},
+                       "_requant_fused_fully_connected"));
 
 REQUANT_REGISTER_OP(_contrib_quantized_fully_connected)
     .describe("Multiplies rows of 8-bit data by int8 weights, into exact int32 sums.")

@@ -7,7 +7,7 @@
 namespace requant {
 namespace {
 
-enum Input { kData, kGamma, kBeta };
+enum GroupNormInput { kGroupData, kGroupGamma, kGroupBeta };
 
 struct GroupNormParam : dmlc::Parameter<GroupNormParam> {
   int num_groups;
@@ -20,13 +20,14 @@ struct GroupNormParam : dmlc::Parameter<GroupNormParam> {
 };
 REQUANT_REGISTER_PARAMETER(GroupNormParam);
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes GroupNormShapes(const Node& node, InputShapes& in) {
   const int64_t groups = node.param<GroupNormParam>().num_groups;
-  const int64_t channels = in[kData][ResolveAxis(1, in[kData])];
+  const int64_t channels = in[kGroupData][ResolveAxis(1, in[kGroupData])];
   if (channels % groups != 0) Fail("{} channels do not split into {} groups", channels, groups);
-  if (!in.known(kGamma) || in[kGamma] != Shape{channels}) in.Expect(kGamma, {groups});
-  in.Expect(kBeta, in[kGamma]);
-  return {in[kData]};
+  if (!in.known(kGroupGamma) || in[kGroupGamma] != Shape{channels})
+    in.Expect(kGroupGamma, {groups});
+  in.Expect(kGroupBeta, in[kGroupGamma]);
+  return {in[kGroupData]};
 }
 
 Edge SpellOut(GraphBuilder& graph, const Node& node, const std::vector<Edge>& inputs) {
@@ -41,19 +42,19 @@ Edge SpellOut(GraphBuilder& graph, const Node& node, const std::vector<Edge>& in
     return graph.Parameter(node.name + "_constant", tensor);
   };
   const auto standardized = [&](const std::string& name, Edge gamma, Edge beta) {
-    const Edge groups = graph.Call("Reshape", node.name + "_groups", {inputs[kData]},
+    const Edge groups = graph.Call("Reshape", node.name + "_groups", {inputs[kGroupData]},
                                    {{"shape", FieldText(Shape{0, param.num_groups, -1})}});
     const Edge result = graph.Call("InstanceNorm", node.name + "_norm", {groups, gamma, beta},
                                    {{"eps", FieldText(param.eps)}});
-    return graph.Call("reshape_like", name, {result, inputs[kData]});
+    return graph.Call("reshape_like", name, {result, inputs[kGroupData]});
   };
   const Shape by_group{param.num_groups};
-  const Shape given = graph.producer(inputs[kGamma]).shape.value_or(by_group);
-  if (given == by_group) return standardized(node.name, inputs[kGamma], inputs[kBeta]);
+  const Shape given = graph.producer(inputs[kGroupGamma]).shape.value_or(by_group);
+  if (given == by_group) return standardized(node.name, inputs[kGroupGamma], inputs[kGroupBeta]);
   // With these statistics, a BatchNorm only applies gamma and beta.
   return graph.Call("BatchNorm", node.name,
                     {standardized(node.name + "_plain", filled(by_group, 1), filled(by_group, 0)),
-                     inputs[kGamma], inputs[kBeta], filled(given, 0), filled(given, 1)},
+                     inputs[kGroupGamma], inputs[kGroupBeta], filled(given, 0), filled(given, 1)},
                     {{"eps", "0"}, {"fix_gamma", "False"}});
 }
 
@@ -65,7 +66,7 @@ REQUANT_REGISTER_OP(GroupNorm)
     .inputs({"data", "gamma", "beta"})
     .params<GroupNormParam>()
     .ignore_attrs({"output_mean_var"})
-    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferShape>(GroupNormShapes)
     .set_attr<FInferType>(FloatTypes)
     .set_attr<FSpelledOut>(SpellOut);
 

@@ -131,7 +131,7 @@ bool QuantizedRange(const OpCall& call) {
   return HasOwnRange(call.node) ? WriteCalibratedRange(call) : PassRange(call);
 }
 
-DTypes QuantizedTypes(const Node& node, const DTypes& in) {
+DTypes QuantizedPoolingTypes(const Node& node, const DTypes& in) {
   if (!IsMax(node) && !IsAverage(node)) Fail("pool_type must be max or avg");
   RequireQuantized(node, in, 0, 1, kByteTypes);
   return WithRange(HasOwnRange(node) ? OutputAttrsOf(node).TypeOr(in[0]) : in[0]);
@@ -171,7 +171,7 @@ std::function<void(Op&)> Pools(const std::string& twin) {
           ExpectOneRange(in, 1);
           return WithRange(PooledShape(node, in[0]));
         })
-        .set_attr<FInferType>(QuantizedTypes)
+        .set_attr<FInferType>(QuantizedPoolingTypes)
         .set_attr<FInferRange>(QuantizedRange)
         .set_attr<FCompute>(QuantizedPool)
         .set_attr<FChannelsLast>(DataInput)

@@ -149,7 +149,7 @@ bool WriteShareRange(const OpCall& call) {
   return true;
 }
 
-DTypes QuantizedTypes(const Node& node, const DTypes& in) {
+DTypes QuantizedSoftmaxTypes(const Node& node, const DTypes& in) {
   RequireQuantized(node, in, 0, 1, kCodeTypes);
   return WithRange(OutputAttrsOf(node).TypeOr(DType::kUint8));
 }
@@ -212,7 +212,7 @@ REQUANT_REGISTER_OP(_requant_quantized_softmax)
       ExpectOneRange(in, 1);
       return WithRange(CheckedShape(node, in[0]));
     })
-    .set_attr<FInferType>(QuantizedTypes)
+    .set_attr<FInferType>(QuantizedSoftmaxTypes)
     .set_attr<FInferRange>(WriteShareRange)
     .set_attr<FCompute>(QuantizedSoftmax)
     .set_attr<FFollowsLayout>(true)

@@ -39,7 +39,7 @@ const UpSamplingParam& ParamOf(const Node& node) { return node.param<UpSamplingP
 
 int64_t BilinearKernel(int64_t scale) { return 2 * scale - scale % 2; }
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes UpSamplingShapes(const Node& node, InputShapes& in) {
   const UpSamplingParam& param = ParamOf(node);
   if (in[0].rank() != 4) Fail("data is {}, but must be (batch, channels, height, width)", in[0]);
   Shape shape{in[0][0], in[0][1], in[0][2] * param.scale, in[0][3] * param.scale};
@@ -123,7 +123,7 @@ REQUANT_REGISTER_OP(UpSampling)
               return ParamOf(node).bilinear() ? Names{"data", "weight"}
                                               : NumberedNames("arg", ParamOf(node).num_args);
             })
-    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferShape>(UpSamplingShapes)
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       return OnlyRepeats(node) ? SameTypes(node, in) : FloatTypes(node, in);
     })
@@ -139,7 +139,7 @@ REQUANT_REGISTER_OP(_requant_quantized_upsampling)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       if (!OnlyRepeats(node)) Fail("sample_type must be nearest, and num_args 1");
       ExpectOneRange(in, 1);
-      return WithRange(InferShape(node, in)[0]);
+      return WithRange(UpSamplingShapes(node, in)[0]);
     });
 
 REQUANT_EXTEND_OP(UpSampling).set_attr<FQuantizedOp>([](const Node& node) {

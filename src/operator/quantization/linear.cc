@@ -28,7 +28,7 @@ enum Input { kData, kScale, kZeroPoint };
 
 const DTypes kCodes{DType::kUint8, DType::kInt8, DType::kUint16, DType::kInt16, DType::kInt32};
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes LinearShapes(const Node& node, InputShapes& in) {
   const auto& param = node.param<LinearParam>();
   const Shape& data = in[kData];
   Shape scales{1};
@@ -103,7 +103,7 @@ void Dequantize(const OpCall& call) {
 void IsLinear(Op& op) {
   op.inputs({"data", "scale", "zero_point"})
       .params<LinearParam>()
-      .set_attr<FInferShape>(InferShape)
+      .set_attr<FInferShape>(LinearShapes)
       .set_attr<FResourceRequest>([](const OpCall& call) {
         return ScratchPieces::BytesFor<int32_t>(call.in[kZeroPoint].size());
       });

@@ -19,7 +19,7 @@ struct QuantizeRowsParam : dmlc::Parameter<QuantizeRowsParam> {
 };
 REQUANT_REGISTER_PARAMETER(QuantizeRowsParam);
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes QuantizeRowsShapes(const Node& node, InputShapes& in) {
   const int axis = node.param<QuantizeRowsParam>().axis;
   Shape range = in[0];
   std::fill(range.begin() + (axis == range.rank() ? axis : ResolveAxis(axis, range)), range.end(),
@@ -46,7 +46,7 @@ REQUANT_REGISTER_OP(_requant_quantize_rows)
     .describe("Rounds each row of float data to 8 bits, in the range of its own extremes.")
     .params<QuantizeRowsParam>()
     .family(OneQuantizedOutput)
-    .set_attr<FInferShape>(InferShape)
+    .set_attr<FInferShape>(QuantizeRowsShapes)
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       FloatTypes(node, in);
       return WithRange(static_cast<DType>(node.param<QuantizeRowsParam>().out_type));

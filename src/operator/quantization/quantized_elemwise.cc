@@ -14,7 +14,7 @@ bool InputRangesAreKnown(const OpCall& call) {
 }
 
 /// As in MXNet, "auto" is uint8 only if both inputs are.
-DTypes InferType(const Node& node, const DTypes& in, const DTypes& allowed) {
+DTypes ElemwiseTypes(const Node& node, const DTypes& in, const DTypes& allowed) {
   RequireQuantized(node, in, 0, 2, allowed);
   RequireQuantized(node, in, 1, 4, allowed);
   if (HasFloatOutput(node)) return {DType::kFloat32};
@@ -89,7 +89,7 @@ void Adds(Op& op) {
       .family(OneQuantizedOutput)
       .set_attr<FInferShape>(AddShape)
       .set_attr<FInferType>(
-          [](const Node& node, const DTypes& in) { return InferType(node, in, kCodeTypes); })
+          [](const Node& node, const DTypes& in) { return ElemwiseTypes(node, in, kCodeTypes); })
       .set_attr<FInferRange>(AddRange)
       .set_attr<FResourceRequest>(
           [](const OpCall& call) { return Left(call).factor_bytes() + Right(call).factor_bytes(); })
@@ -122,7 +122,7 @@ REQUANT_REGISTER_OP(_contrib_quantized_elemwise_mul)
     .family(FloatOrQuantizedOutput)
     .set_attr<FInferShape>(MultiplyShape)
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-      return InferType(node, in, kByteTypes);
+      return ElemwiseTypes(node, in, kByteTypes);
     })
     .set_attr<FInferRange>(MultiplyRange)
     .set_attr<FCompute>(Multiply);

@@ -23,7 +23,7 @@ Shape SumRangeShape(const Node& node, const Shape& own) {
   return ChannelShape(own, ChannelAxis(node, own));
 }
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes QuantizedLayerShapes(const Node& node, InputShapes& in) {
   const LayerPorts ports(node);
   const Shape own = LayerShape(node, in);
   ExpectOneRange(in, ports.data_range());
@@ -41,7 +41,7 @@ Shapes InferShape(const Node& node, InputShapes& in) {
   return HasFloatOutput(node) ? Shapes{shape} : WithRange(shape);
 }
 
-DTypes InferType(const Node& node, const DTypes& in) {
+DTypes QuantizedLayerTypes(const Node& node, const DTypes& in) {
   const LayerPorts ports(node);
   RequireLayerTypes(node, in);
   if (!IsFused(node)) return WithRange(DType::kInt32);
@@ -198,7 +198,7 @@ class PreparedLayer final : public PreparedOp {
   std::unique_ptr<kernel::IntegerConv> conv_;
 };
 
-std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
+std::unique_ptr<PreparedOp> PrepareQuantizedLayer(const Node& node, const std::vector<Tensor>& in) {
   // A weight of another type is left for type inference to report.
   if (!in[1].has_data() || in[1].dtype() != DType::kInt8) return nullptr;
   return std::make_unique<PreparedLayer>(node, in[1]);
@@ -207,10 +207,10 @@ std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>&
 void DescribeQuantizedLayer(Op& op, const Op& float_op) {
   DescribeIntegerLayer(op, float_op);
   op.family(FloatOrQuantizedOutput)
-      .set_attr<FInferShape>(InferShape)
-      .set_attr<FInferType>(InferType)
+      .set_attr<FInferShape>(QuantizedLayerShapes)
+      .set_attr<FInferType>(QuantizedLayerTypes)
       .set_attr<FInferRange>(InferRange)
-      .set_attr<FPrepare>(Prepare);
+      .set_attr<FPrepare>(PrepareQuantizedLayer);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace requant {
 namespace {
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes RowLayerShapes(const Node& node, InputShapes& in) {
   const Shape result = LayerShape(node, in);
   Shape rows = in[0];
   std::fill(rows.begin() + result.rank() - 1, rows.end(), 1);
@@ -58,7 +58,7 @@ class PreparedRowLayer final : public PreparedOp {
   kernel::RowScaledProduct product_;
 };
 
-std::unique_ptr<PreparedOp> Prepare(const Node& node, const std::vector<Tensor>& in) {
+std::unique_ptr<PreparedOp> PrepareRowLayer(const Node& node, const std::vector<Tensor>& in) {
   const LayerPorts ports(node);
   DTypes types;
   for (int input = 0; input < static_cast<int>(in.size()); ++input) {
@@ -84,13 +84,13 @@ std::function<void(Op&)> RowLayer(const std::string& float_op) {
     Op& base = Op::Register(float_op).set_attr<FByRowsOp>(
         [&op](const Node& node) { return TwinOf(node, op.name); });
     DescribeIntegerLayer(op, base);
-    op.set_attr<FInferShape>(InferShape)
+    op.set_attr<FInferShape>(RowLayerShapes)
         .set_attr<FInferType>([](const Node& node, const DTypes& in) {
           RequireLayerTypes(node, in);
           return DTypes{DType::kFloat32};
         })
         .set_attr<FInferRange>([](const OpCall&) { return false; })
-        .set_attr<FPrepare>(Prepare)
+        .set_attr<FPrepare>(PrepareRowLayer)
         .set_attr<FRowQuantizer>([](const Node& node, int input) -> std::optional<Attrs> {
           if (input != 0) return std::nullopt;
           return Attrs{{"axis", LayerOf(node).info(node).result_rank ? "1" : "-1"}};

@@ -93,7 +93,7 @@ struct Sizes {
   int64_t directions, inputs, width, units, state;
 };
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes RecurrentShapes(const Node& node, InputShapes& in) {
   const Sizes sizes(node, in[1], in[2]);
   if (in[0].rank() != 3) Fail("data is {}, but must be [steps, batch, inputs]", in[0]);
   const int64_t steps = in[0][0];
@@ -110,7 +110,7 @@ Shapes InferShape(const Node& node, InputShapes& in) {
   return out;
 }
 
-DTypes InferType(const Node& node, const DTypes& in) {
+DTypes RecurrentTypes(const Node& node, const DTypes& in) {
   const Names names = InputNames(node);
   for (int input = 0; input < static_cast<int>(names.size()); ++input) {
     RequireType(node, in, input,
@@ -208,8 +208,8 @@ void DescribeRecurrent(Op& op) {
   op.params<RecurrentParam>()
       .inputs({"data", "weight", "hidden_weight"}, InputNames)
       .outputs({"output", "state_output", "statecell_output"}, OutputNames)
-      .set_attr<FInferShape>(InferShape)
-      .set_attr<FInferType>(InferType)
+      .set_attr<FInferShape>(RecurrentShapes)
+      .set_attr<FInferType>(RecurrentTypes)
       .set_attr<FPrepare>(Prepare)
       .set_attr<FCompute>([](const OpCall& call) {
         const auto prepared = Prepare(call.node, call.in);

@@ -97,20 +97,20 @@ struct Stack {
 
 int StateCount(const Node& node) { return node.param<RnnParam>().mode == kLstm ? 2 : 1; }
 
-Names InputNames(const Node& node) {
+Names RnnInputs(const Node& node) {
   Names names{"data", "parameters", "state", "state_cell"};
   names.resize(2 + StateCount(node));
   if (node.param<RnnParam>().use_sequence_length) names.emplace_back("sequence_length");
   return names;
 }
 
-Names OutputNames(const Node& node) {
+Names RnnOutputs(const Node& node) {
   Names names{"output", "state_output", "statecell_output"};
   names.resize(node.param<RnnParam>().state_outputs ? 1 + StateCount(node) : 1);
   return names;
 }
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes RnnShapes(const Node& node, InputShapes& in) {
   const Stack stack(node);
   const Shape data = in[0];
   if (data.rank() != 3) Fail("data is {}, but must be [steps, batch, inputs]", data);
@@ -124,7 +124,7 @@ Shapes InferShape(const Node& node, InputShapes& in) {
   return out;
 }
 
-DTypes InferType(const Node& node, const DTypes& in) {
+DTypes RnnTypes(const Node& node, const DTypes& in) {
   for (int input = 0; input < 2 + StateCount(node); ++input) {
     RequireType(node, in, input, {DType::kFloat32});
   }
@@ -229,10 +229,10 @@ REQUANT_REGISTER_OP(RNN)
     .describe("A stack of LSTM, GRU or plain recurrent layers, over data [steps, batch, inputs].")
     .params<RnnParam>()
     .ignore_attrs({"p", "lstm_state_clip_nan"})
-    .inputs({"data", "parameters", "state", "state_cell"}, InputNames)
-    .outputs({"output"}, OutputNames)
-    .set_attr<FInferShape>(InferShape)
-    .set_attr<FInferType>(InferType)
+    .inputs({"data", "parameters", "state", "state_cell"}, RnnInputs)
+    .outputs({"output"}, RnnOutputs)
+    .set_attr<FInferShape>(RnnShapes)
+    .set_attr<FInferType>(RnnTypes)
     .set_attr<FCompute>(Compute)
     .set_attr<FRecurrentWeights>(DType::kFloat32)
     .set_attr<FQuantizable>(QuantizeType::kMust)

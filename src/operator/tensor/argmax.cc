@@ -8,12 +8,12 @@ namespace {
 
 using kernel::Reduction;
 
-struct PlaceParam : dmlc::Parameter<PlaceParam> {
+struct ArgParam : dmlc::Parameter<ArgParam> {
   std::optional<int> axis;
   bool keepdims;
   bool select_last_index;
 
-  DMLC_DECLARE_PARAMETER(PlaceParam) {
+  DMLC_DECLARE_PARAMETER(ArgParam) {
     DMLC_DECLARE_FIELD(axis).set_default({}).describe("Default: all elements, in order.");
     DMLC_DECLARE_FIELD(keepdims).set_default(false).describe("Keeps it, with extent 1.");
     DMLC_DECLARE_FIELD(select_last_index)
@@ -21,7 +21,7 @@ struct PlaceParam : dmlc::Parameter<PlaceParam> {
         .describe("Takes the last of equal elements. MXNet lacks this.");
   }
 };
-REQUANT_REGISTER_PARAMETER(PlaceParam);
+REQUANT_REGISTER_PARAMETER(ArgParam);
 
 void RegisterPlaceOf(const std::string& extreme, Reduction first, Reduction last) {
   for (const bool numpy : {false, true}) {
@@ -29,9 +29,9 @@ void RegisterPlaceOf(const std::string& extreme, Reduction first, Reduction last
     op.describe(Format("The place of the {}imum, {}.", extreme,
                        numpy ? "as int64" : "in the data's type"))
         .set_attr<FSelects>(true)
-        .params<PlaceParam>()
+        .params<ArgParam>()
         .family(Reduces([=](const Node& node) {
-          const auto& param = node.param<PlaceParam>();
+          const auto& param = node.param<ArgParam>();
           return Reducing{param.select_last_index ? last : first,
                           param.axis ? std::optional(Shape{*param.axis}) : std::nullopt,
                           param.keepdims, false, !numpy};

@@ -34,7 +34,7 @@ enum class Gives {
   kInteger,  ///< The common type, and floats are refused.
 };
 
-struct Row {
+struct BinaryRow {
   const char* function;
   const char* formula;  ///< With {} for each operand.
   Gives gives;
@@ -56,7 +56,7 @@ DTypes ResultType(Gives gives, const Node& node, const DTypes& in, DType common)
 
 using Forward = std::function<void(const Tensor& a, const Tensor& b, const Tensor& out)>;
 
-Forward ForwardOf(const Row& row) {
+Forward ForwardOf(const BinaryRow& row) {
   if (row.gives == Gives::kInteger) {
     return [loop = kernel::FindIntegerLoop(row.function)](const auto&... tensors) {
       kernel::ApplyToIntegers(loop, tensors...);
@@ -66,7 +66,7 @@ Forward ForwardOf(const Row& row) {
                                                  const Tensor& out) { binary.Apply(a, b, out); };
 }
 
-Op& RegisterBinary(const Row& row, const Names& names, const char* remark) {
+Op& RegisterBinary(const BinaryRow& row, const Names& names, const char* remark) {
   const std::string function = row.function;
   Op& op = RegisterAs(names)
                .describe(Format(row.formula, "lhs", "rhs") + remark)
@@ -88,7 +88,7 @@ Op& RegisterBinary(const Row& row, const Names& names, const char* remark) {
       });
 }
 
-void RegisterWithScalar(const Row& row, const Names& names, bool reversed, Gives gives) {
+void RegisterWithScalar(const BinaryRow& row, const Names& names, bool reversed, Gives gives) {
   const std::string function = (reversed ? "r" : "") + std::string(row.function);
   Op& op = RegisterAs(names).params<ScalarParam>().describe(
       reversed ? Format(row.formula, "scalar", "x") : Format(row.formula, "x", "scalar"));
@@ -118,7 +118,7 @@ void RegisterWithScalar(const Row& row, const Names& names, bool reversed, Gives
       .set_attr<FInPlace>(FirstInput);
 }
 
-void Register(const Row& row) {
+void Register(const BinaryRow& row) {
   const auto& [elementwise, broadcasting, scalar_second, scalar_first] = row.older;
   if (!elementwise.empty()) {
     RegisterBinary(row, elementwise, ", for equal shapes.").set_attr<FInferShape>(EqualShapes);
@@ -156,7 +156,7 @@ std::array<Names, 4> Usual(const std::string& name, const std::string& camel,
 
 [[maybe_unused]] const bool kBinaryFunctions = [] {
   constexpr bool kReversible = true;
-  for (const Row& row : std::initializer_list<Row>{
+  for (const BinaryRow& row : std::initializer_list<BinaryRow>{
            {"add",
             "{} + {}",
             Gives::kCommonType,

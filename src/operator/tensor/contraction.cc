@@ -81,8 +81,8 @@ void MultiplyEach(const Shape& sizes, const Tensor& lhs, const Tensor& rhs, cons
 }
 
 /// Sums over the letters that are not `needed` later.
-Operand Multiply(const Sized& sized, const Operand& a, const Operand& b,
-                 const std::string& needed) {
+Operand MultiplyPair(const Sized& sized, const Operand& a, const Operand& b,
+                     const std::string& needed) {
   std::string batch, rows, columns, summed, seen;
   for (const char letter : a.letters + b.letters) {
     if (HasLetter(seen, letter)) continue;
@@ -123,7 +123,7 @@ void Contract(const OpCall& call) {
   for (size_t input = 1; input < std::max<size_t>(call.in.size(), 2); ++input) {
     std::string needed = sized.result;
     for (size_t later = input + 1; later < call.in.size(); ++later) needed += sized.operands[later];
-    product = Multiply(sized, product, operand(input), needed);
+    product = MultiplyPair(sized, product, operand(input), needed);
   }
   kernel::Cast(product.Arranged(sized, sized.result), out);
   if (sized.factor != 1) kernel::Unary("mul", sized.factor).Apply(out, out);

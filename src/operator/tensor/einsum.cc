@@ -68,7 +68,7 @@ std::string Letters(char first, int count) {
   return letters;
 }
 
-int AxisOf(int64_t axis, int rank) {
+int EinsumAxis(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) Fail("an input with {} axes has no axis {}", rank, axis);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
@@ -79,8 +79,8 @@ Contraction SumOver(const Shape& left, const Shape& right, const std::vector<int
   std::string a = Letters('a', ranks[0]);
   std::string b = Letters(static_cast<char>('a' + ranks[0]), ranks[1]);
   for (int pair = 0; pair < left.rank(); ++pair) {
-    const char letter = a[AxisOf(left[pair], ranks[0])];
-    char& partner = b[AxisOf(right[pair], ranks[1])];
+    const char letter = a[EinsumAxis(left[pair], ranks[0])];
+    char& partner = b[EinsumAxis(right[pair], ranks[1])];
     if (HasLetter(b, letter) || HasLetter(a, partner)) Fail("an axis is summed twice");
     partner = letter;
   }
@@ -114,7 +114,7 @@ Contraction SumOverEnds(const Node& node, const std::vector<int>& ranks) {
 Contraction Gemm(const Node& node, const std::vector<int>& ranks) {
   const auto& transposes = node.param<TransposesParam>();
   const auto& param = node.param<GemmParam>();
-  const int rows = AxisOf(param.axis, ranks[0]);
+  const int rows = EinsumAxis(param.axis, ranks[0]);
   if (ranks[0] != ranks[1] || rows == ranks[0] - 1) {
     Fail("the inputs must have the same number of axes, and `axis` must not be the last");
   }

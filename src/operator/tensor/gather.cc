@@ -70,14 +70,14 @@ struct ExtentParam : dmlc::Parameter<ExtentParam> {
 };
 REQUANT_REGISTER_PARAMETER(ExtentParam);
 
-int AxisOf(const Node& node, const Shape& data) {
+int GatherAxis(const Node& node, const Shape& data) {
   return ResolveAxis(node.param<TakeParam>().axis, data);
 }
 
 void Take(const OpCall& call) {
   const Shape& data = call.in[0].shape();
-  const Rows rows = SlicesAt(data, AxisOf(call.node, data), ReadIndices(call), call.in[1].size(),
-                             call.node.param<TakeParam>().mode);
+  const Rows rows = SlicesAt(data, GatherAxis(call.node, data), ReadIndices(call),
+                             call.in[1].size(), call.node.param<TakeParam>().mode);
   GatherRows(call.in[0], rows, call.out[0]);
 }
 
@@ -167,7 +167,7 @@ REQUANT_REGISTER_OP(take)
     .params<TakeParam>()
     .family(Indexes)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      const int axis = AxisOf(node, in[0]);
+      const int axis = GatherAxis(node, in[0]);
       return Shapes{Spliced(in[0], axis, axis + 1, in[1])};
     })
     .set_attr<FCompute>(Take)
@@ -200,12 +200,13 @@ REQUANT_REGISTER_OP(_requant_gather_elements)
     .params<TakeParam>()
     .family(Indexes)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      CheckPlaces(in[0], in[1], AxisOf(node, in[0]));
+      CheckPlaces(in[0], in[1], GatherAxis(node, in[0]));
       return Shapes{in[1]};
     })
     .set_attr<FCompute>([](const OpCall& call) {
-      const Rows rows = ElementsAt(call, call.in[1].shape(), AxisOf(call.node, call.in[0].shape()),
-                                   call.node.param<TakeParam>().mode);
+      const Rows rows =
+          ElementsAt(call, call.in[1].shape(), GatherAxis(call.node, call.in[0].shape()),
+                     call.node.param<TakeParam>().mode);
       GatherRows(call.in[0], rows, call.out[0]);
     });
 

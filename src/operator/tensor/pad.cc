@@ -112,12 +112,12 @@ Borders GivenBorders(const Node& node, const Operands& in) {
 }
 
 /// The axes in the third input. None stands for all.
-Shape ListedAxes(const Operands& in) {
+Shape PaddedAxes(const Operands& in) {
   return in.shape(2).size() == 0 ? AxesOf(in.shape(0)) : ResolveAxes(in.list(2), in.shape(0));
 }
 
 Borders ListedBorders(const Node& /*node*/, const Operands& in) {
-  const Shape axes = ListedAxes(in);
+  const Shape axes = PaddedAxes(in);
   if (in.shape(1) != Shape{2 * int64_t{axes.rank()}}) {
     Fail("pads is {}, but must hold two values for each of {} axes", in.shape(1), axes.rank());
   }
@@ -128,7 +128,7 @@ Borders ListedBorders(const Node& /*node*/, const Operands& in) {
 }
 
 Borders CenteringBorders(const Node& /*node*/, const Operands& in) {
-  const Shape axes = ListedAxes(in);
+  const Shape axes = PaddedAxes(in);
   const Shape extents = in.list(1);
   if (extents.rank() != axes.rank() || extents.has_open_extent()) {
     Fail("shape is {}, but must hold an extent for each of {} axes", extents, axes.rank());

@@ -34,7 +34,7 @@ struct BlockParam : dmlc::Parameter<BlockParam> {
 };
 REQUANT_REGISTER_PARAMETER(BlockParam);
 
-View Reversed(const Node& node, const Operands& in) {
+View ReversedView(const Node& node, const Operands& in) {
   const Shape& data = in.shape(0);
   const Shape axes = ResolveAxes(node.param<ReverseParam>().axis.value_or(AxesOf(data)), data);
   const Shape strides = in.strides();
@@ -135,7 +135,7 @@ REQUANT_REGISTER_OP(reverse)
     .describe("Reverses the order along some axes.")
     .alias({"flip", "_npi_flip"})
     .params<ReverseParam>()
-    .family(CopiesView(Reversed))
+    .family(CopiesView(ReversedView))
     .family(AlsoMovesCodes);
 
 REQUANT_REGISTER_OP(_np_roll)

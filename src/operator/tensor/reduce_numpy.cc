@@ -72,7 +72,7 @@ DType Counting(DType data) { return data == DType::kBool ? DType::kInt64 : data;
 DType Real(DType /*data*/) { return DType::kFloat32; }
 DType Truth(DType /*data*/) { return DType::kBool; }
 
-struct Row {
+struct ReductionRow {
   Names names;
   Reduction reduction;
   const char* description;
@@ -80,7 +80,7 @@ struct Row {
 };
 
 [[maybe_unused]] const bool kNumpyReductions = [] {
-  for (const Row& row : std::initializer_list<Row>{
+  for (const ReductionRow& row : std::initializer_list<ReductionRow>{
            {{"_np_sum", "_npi_sum"}, Reduction::kSum, "The sum", Counting},
            {{"_np_prod", "_np_product", "_npi_prod"}, Reduction::kProduct, "The product", Counting},
            {{"_np_max", "_np_amax", "_npi_max", "_npi_amax"}, Reduction::kMax, "The maximum", Same},

@@ -60,7 +60,7 @@ struct Tuples {
 
 void GatherRows(const Tensor& data, const Rows& rows, const Tensor& out);
 
-enum Reduction { kReplace, kAdd, kMultiply, kMaximum, kMinimum };
+enum ScatterReduction { kReplace, kAdd, kMultiply, kMaximum, kMinimum };
 /// In order, so that the last of several updates to one place stays. Only float32, int32 and int64
 /// can be reduced.
 void ScatterRows(const Tensor& updates, const Rows& rows, int reduction, const Tensor& out);

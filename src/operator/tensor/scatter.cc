@@ -81,7 +81,7 @@ std::function<void(Op&)> Updates(Rows (*rule)(const OpCall&)) {
   };
 }
 
-int AxisOf(const Node& node, const Shape& result) {
+int ScatterAxis(const Node& node, const Shape& result) {
   return ResolveAxis(node.param<IndexedAxisParam>().axis, result);
 }
 
@@ -90,7 +90,7 @@ Rows UpdatedSlices(const OpCall& call) {
 }
 
 Rows UpdatedElements(const OpCall& call) {
-  return ElementsAt(call, call.in[1].shape(), AxisOf(call.node, call.in[0].shape()), kRaise);
+  return ElementsAt(call, call.in[1].shape(), ScatterAxis(call.node, call.in[0].shape()), kRaise);
 }
 
 Rows UpdatedTuples(const OpCall& call) {
@@ -103,7 +103,7 @@ Tuples ListedTuples(const Operands& in) {
   return Tuples::Leading(in.shape(0), indices.rank() < 2 ? Shape{1, indices.size()} : indices);
 }
 
-std::function<void(Op&)> BroadcastsUpdates(Reduction reduction) {
+std::function<void(Op&)> BroadcastsUpdates(ScatterReduction reduction) {
   return [reduction](Op& op) {
     op.inputs({"a", "ind", "val"})
         .family(Indexes)
@@ -160,7 +160,7 @@ void OneHot(const OpCall& call) {
 Shapes DynamicOneHotShape(const Node& node, InputShapes& in) {
   in.Expect(2, {2});
   if (in[1].size() != 1) Fail("depth is {}, but must be one number", in[1]);
-  const int axis = AxisOf(node, Shape::Filled(in[0].rank() + 1, 1));
+  const int axis = ScatterAxis(node, Shape::Filled(in[0].rank() + 1, 1));
   return {Spliced(in[0], axis, axis, Operands(in).list(1))};
 }
 
@@ -203,7 +203,7 @@ REQUANT_REGISTER_OP(_requant_scatter_elements)
     .params<IndexedAxisParam, ReductionParam>()
     .family(Updates(UpdatedElements))
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      CheckPlaces(in[0], in[1], AxisOf(node, in[0]));
+      CheckPlaces(in[0], in[1], ScatterAxis(node, in[0]));
       in.Expect(2, in[1]);
       return Shapes{in[0]};
     });
@@ -250,7 +250,7 @@ REQUANT_REGISTER_OP(_requant_dynamic_one_hot)
     .set_attr<FInferShape>(DynamicOneHotShape)
     .set_attr<FInferType>([](const Node&, const DTypes& in) { return DTypes{in[2]}; })
     .set_attr<FCompute>([](const OpCall& call) {
-      MarkIndices(call, call.in[2], AxisOf(call.node, call.out[0].shape()), true);
+      MarkIndices(call, call.in[2], ScatterAxis(call.node, call.out[0].shape()), true);
     });
 
 }  // namespace requant

@@ -41,7 +41,7 @@ struct BordersParam : dmlc::Parameter<BordersParam> {
 };
 REQUANT_REGISTER_PARAMETER(BordersParam);
 
-int PartCount(const Node& node) {
+int SplitCount(const Node& node) {
   const auto* param = node.find_param<BordersParam>();
   if (param == nullptr) return node.param<OutputCountParam>().num_outputs;
   return param->sections > 0 ? param->sections : static_cast<int>(param->indices.size());
@@ -51,21 +51,21 @@ int PartCount(const Node& node) {
 using Border = int64_t (*)(const Node&, const Operands&, int64_t extent, int part);
 
 int64_t EqualBorder(const Node& node, const Operands& /*in*/, int64_t extent, int part) {
-  if (extent % PartCount(node) != 0) {
-    Fail("an axis of extent {} does not split into {} equal parts", extent, PartCount(node));
+  if (extent % SplitCount(node) != 0) {
+    Fail("an axis of extent {} does not split into {} equal parts", extent, SplitCount(node));
   }
-  return extent / PartCount(node) * part;
+  return extent / SplitCount(node) * part;
 }
 
 int64_t GivenBorder(const Node& node, const Operands& /*in*/, int64_t extent, int part) {
   const auto& param = node.param<BordersParam>();
-  if (part == PartCount(node)) return extent;
+  if (part == SplitCount(node)) return extent;
   if (param.sections == 0) return param.indices[part].value_or(0);
   return extent / param.sections * part + std::min<int64_t>(part, extent % param.sections);
 }
 
 int64_t ListedBorder(const Node& node, const Operands& in, int64_t extent, int part) {
-  const int64_t count = PartCount(node);
+  const int64_t count = SplitCount(node);
   if (in.shape(1).size() == 0) return std::min(CeilDiv(extent, count) * part, extent);
   if (in.shape(1) != Shape{count}) Fail("sizes is {}, but there are {} parts", in.shape(1), count);
   const int64_t* sizes = in.value(1).data<int64_t>();
@@ -75,7 +75,7 @@ int64_t ListedBorder(const Node& node, const Operands& in, int64_t extent, int p
   return border;
 }
 
-int AxisOf(const Node& node, const Shape& data) {
+int SplitAxis(const Node& node, const Shape& data) {
   const bool is_horizontal = node.Is("_npi_hsplit");
   return ResolveAxis(
       is_horizontal ? std::min(data.rank() - 1, 1) : node.param<SplitAxisParam>().axis, data);
@@ -83,7 +83,7 @@ int AxisOf(const Node& node, const Shape& data) {
 
 void CheckNotedExtent(const Node& node, const Shape& data) {
   const auto note = node.attrs.find(kSplitExtentNote);
-  const int64_t extent = data[AxisOf(node, data)];
+  const int64_t extent = data[SplitAxis(node, data)];
   if (note != node.attrs.end() && note->second != std::to_string(extent)) {
     Fail("the sizes add up to {}, not to the extent {}", note->second, extent);
   }
@@ -91,7 +91,7 @@ void CheckNotedExtent(const Node& node, const Shape& data) {
 
 View PartOf(const Node& node, const Operands& in, Border border, int part) {
   const Shape& data = in.shape(0);
-  const int cut = AxisOf(node, data);
+  const int cut = SplitAxis(node, data);
   const int64_t begin = border(node, in, data[cut], part);
   const int64_t end = border(node, in, data[cut], part + 1);
   const bool squeezes = node.param<SplitAxisParam>().squeeze_axis;
@@ -113,18 +113,18 @@ std::function<void(Op&)> SplitsAt(Border border) {
   return [border](Op& op) {
     op.params<SplitAxisParam>()
         .outputs({"output0", "output1"},
-                 [](const Node& node) { return NumberedNames("output", PartCount(node)); })
+                 [](const Node& node) { return NumberedNames("output", SplitCount(node)); })
         .set_attr<FInferShape>([border](const Node& node, InputShapes& in) {
           CheckNotedExtent(node, in[0]);
-          Shapes parts(PartCount(node));
-          for (int part = 0; part < PartCount(node); ++part) {
+          Shapes parts(SplitCount(node));
+          for (int part = 0; part < SplitCount(node); ++part) {
             parts[part] = PartOf(node, Operands(in), border, part).shape();
           }
           return parts;
         })
         .set_attr<FInferType>(FirstType)
         .set_attr<FCompute>([border](const OpCall& call) {
-          for (int part = 0; part < PartCount(call.node); ++part) {
+          for (int part = 0; part < SplitCount(call.node); ++part) {
             PartOf(call.node, Operands(call), border, part).Copy(call.in[0], call.out[part]);
           }
         })

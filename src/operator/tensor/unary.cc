@@ -60,14 +60,14 @@ void MapsFloats(Op& op) {
 /// A function with a pole, a jump or unbounded growth is of no use on 256 values.
 enum class InInt8 { kNo, kYes };
 
-struct Row {
+struct UnaryRow {
   Names names;  ///< The first is also the function's.
   const char* description;
   InInt8 in_int8 = InInt8::kNo;
 };
 
 [[maybe_unused]] const bool kPlainFunctions = [] {
-  for (const Row& row : std::initializer_list<Row>{
+  for (const UnaryRow& row : std::initializer_list<UnaryRow>{
            {{"abs", "_npi_abs", "_npi_absolute"}, "|x|", InInt8::kYes},
            {{"erf", "_npx_erf"}, "The error function.", InInt8::kYes},
            {{"negative", "_npi_negative"}, "-x", InInt8::kYes},

@@ -39,9 +39,9 @@ size_t ScratchBytes(const OpCall& call) {
 }
 
 /// Gives the operands the types that the kernel needs.
-class Operands {
+class WhereOperands {
  public:
-  explicit Operands(const OpCall& call) : call_(call), scratch_(call.scratch) {}
+  explicit WhereOperands(const OpCall& call) : call_(call), scratch_(call.scratch) {}
 
   Tensor Input(size_t input) {
     const Tensor& given = call_.in[input];
@@ -66,7 +66,7 @@ class Operands {
 };
 
 /// `gather` gives the condition, x and y.
-std::function<void(Op&)> Selects(std::array<Tensor, 3> (*gather)(const OpCall&, Operands&)) {
+std::function<void(Op&)> Selects(std::array<Tensor, 3> (*gather)(const OpCall&, WhereOperands&)) {
   return [=](Op& op) {
     op.set_attr<FInferShape>(BroadcastAll)
         .set_attr<FInferType>([](const Node&, const DTypes& in) {
@@ -74,7 +74,7 @@ std::function<void(Op&)> Selects(std::array<Tensor, 3> (*gather)(const OpCall&, 
         })
         .set_attr<FResourceRequest>(ScratchBytes)
         .set_attr<FCompute>([=](const OpCall& call) {
-          Operands operands(call);
+          WhereOperands operands(call);
           const auto [condition, x, y] = gather(call, operands);
           kernel::Select(condition, x, y, call.out[0]);
         })
@@ -88,7 +88,7 @@ std::function<void(Op&)> Selects(std::array<Tensor, 3> (*gather)(const OpCall&, 
 REQUANT_REGISTER_OP(where)
     .describe("x where the condition is not 0, else y. A condition with one axis chooses rows.")
     .inputs({"condition", "x", "y"})
-    .family(Selects([](const OpCall& call, Operands& operands) {
+    .family(Selects([](const OpCall& call, WhereOperands& operands) {
       Tensor condition = operands.Input(0);
       if (condition.shape().rank() == 1) {
         condition = condition.Reshaped(ChannelShape(call.out[0].shape(), 0));
@@ -110,7 +110,7 @@ REQUANT_REGISTER_OP(where)
 REQUANT_REGISTER_OP(_npi_where)
     .describe("x where the condition is not 0, else y, with broadcasting.")
     .inputs({"condition", "x", "y"})
-    .family(Selects([](const OpCall&, Operands& operands) {
+    .family(Selects([](const OpCall&, WhereOperands& operands) {
       return std::array{operands.Input(0), operands.Input(1), operands.Input(2)};
     }));
 
@@ -118,7 +118,7 @@ REQUANT_REGISTER_OP(_npi_where_lscalar)
     .describe("scalar where the condition is not 0, else the data.")
     .inputs({"condition", "x"})
     .params<ScalarParam>()
-    .family(Selects([](const OpCall&, Operands& operands) {
+    .family(Selects([](const OpCall&, WhereOperands& operands) {
       return std::array{operands.Input(0), operands.Scalar(), operands.Input(1)};
     }));
 
@@ -126,7 +126,7 @@ REQUANT_REGISTER_OP(_npi_where_rscalar)
     .describe("The data where the condition is not 0, else scalar.")
     .inputs({"condition", "y"})
     .params<ScalarParam>()
-    .family(Selects([](const OpCall&, Operands& operands) {
+    .family(Selects([](const OpCall&, WhereOperands& operands) {
       return std::array{operands.Input(0), operands.Input(1), operands.Scalar()};
     }));
 
@@ -134,7 +134,7 @@ REQUANT_REGISTER_OP(_npi_where_scalar2)
     .describe("The constant x where the condition is not 0, else the constant y.")
     .inputs({"condition"})
     .params<TwoScalarsParam>()
-    .family(Selects([](const OpCall& call, Operands& operands) {
+    .family(Selects([](const OpCall& call, WhereOperands& operands) {
       const auto& param = call.node.param<TwoScalarsParam>();
       return std::array{operands.Input(0), operands.Constant(param.x), operands.Constant(param.y)};
     }));

@@ -53,7 +53,7 @@ void MultiBoxPrior(const OpCall& call) {
   }
 }
 
-enum Input { kClasses, kOffsets, kAnchors };
+enum DetectionInput { kClasses, kOffsets, kAnchors };
 constexpr int64_t kColumns = 6;
 
 Shapes DetectionShape(const Node& node, InputShapes& in) {
@@ -96,8 +96,8 @@ int64_t DecodeAnchors(const OpCall& call, int64_t picture, float* rows) {
 }
 
 /// Sorts the rows, and gives those that are suppressed the class -1. They keep their places.
-void SuppressRows(const MultiBoxDetectionParam& param, float* rows, int64_t count,
-                  ScratchPieces scratch) {
+void SuppressDetections(const MultiBoxDetectionParam& param, float* rows, int64_t count,
+                        ScratchPieces scratch) {
   auto* found = scratch.Take<Detection>(count);
   auto* classes = scratch.Take<float>(count);
   for (int64_t index = 0; index < count; ++index) {
@@ -123,7 +123,7 @@ void MultiBoxDetection(const OpCall& call) {
   for (int64_t picture = 0; picture < out.shape()[0]; ++picture) {
     float* rows = out.data<float>() + picture * out.shape()[1] * kColumns;
     const int64_t count = DecodeAnchors(call, picture, rows);
-    if (param.suppresses()) SuppressRows(param, rows, count, ScratchPieces(call.scratch));
+    if (param.suppresses()) SuppressDetections(param, rows, count, ScratchPieces(call.scratch));
   }
 }
 

@@ -21,16 +21,16 @@ namespace {
 using kernel::Box;
 using kernel::Detection;
 
-enum Input { kScores, kOffsets, kPictures };
+enum ProposalInput { kObjectness, kDeltas, kPictures };
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes ProposalShapes(const Node& node, InputShapes& in) {
   const auto& param = node.param<ProposalParam>();
   const auto anchors = static_cast<int64_t>(param.scales.size() * param.ratios.size());
-  const Shape& scores = in[kScores];
+  const Shape& scores = in[kObjectness];
   if (scores.rank() != 4 || scores[1] != 2 * anchors || scores.size(1, 4) == 0) {
     Fail("cls_prob is {}, but must be (batch, {}, height, width)", scores, 2 * anchors);
   }
-  in.Expect(kOffsets, {scores[0], 4 * anchors, scores[2], scores[3]});
+  in.Expect(kDeltas, {scores[0], 4 * anchors, scores[2], scores[3]});
   in.Expect(kPictures, {scores[0], 3});
   const int64_t regions = scores[0] * param.rpn_post_nms_top_n;
   Shapes shapes{{regions, 5}, {regions, 1}};
@@ -53,10 +53,10 @@ Box Region(const ProposalParam& param, int64_t anchor, float row, float column,
 /// One for each anchor of each cell. Those in the padding or too small get the score -1.
 void FindRegions(const OpCall& call, int64_t picture, Detection* found) {
   const auto& param = call.node.param<ProposalParam>();
-  const Shape& shape = call.in[kScores].shape();
+  const Shape& shape = call.in[kObjectness].shape();
   const int64_t anchors = shape[1] / 2;
   const int64_t cells = shape[2] * shape[3];
-  const float* scores = call.in[kScores].data<float>() + (2 * picture + 1) * anchors * cells;
+  const float* scores = call.in[kObjectness].data<float>() + (2 * picture + 1) * anchors * cells;
   const float* info = call.in[kPictures].data<float>() + 3 * picture;
   const float height = info[0];
   const float width = info[1];
@@ -69,7 +69,7 @@ void FindRegions(const OpCall& call, int64_t picture, Detection* found) {
     const auto row = static_cast<float>(line);
     const auto column = static_cast<float>(cell % shape[3]);
     const float* at =
-        call.in[kOffsets].data<float>() + 4 * (picture * anchors + anchor) * cells + cell;
+        call.in[kDeltas].data<float>() + 4 * (picture * anchors + anchor) * cells + cell;
     Box box = Region(param, anchor, row, column, {at[0], at[cells], at[2 * cells], at[3 * cells]})
                   .Clipped(width - 1, height - 1);
     const bool small = box.right - box.left + 1 < least || box.bottom - box.top + 1 < least;
@@ -81,7 +81,7 @@ void FindRegions(const OpCall& call, int64_t picture, Detection* found) {
   }
 }
 
-int64_t RegionCount(const OpCall& call) { return call.in[kScores].shape().size(1, 4) / 2; }
+int64_t RegionCount(const OpCall& call) { return call.in[kObjectness].shape().size(1, 4) / 2; }
 
 void Proposal(const OpCall& call) {
   const auto& param = call.node.param<ProposalParam>();
@@ -91,7 +91,7 @@ void Proposal(const OpCall& call) {
       param.threshold, param.rpn_pre_nms_top_n > 0 ? param.rpn_pre_nms_top_n : count, wanted, 1};
   auto* found = reinterpret_cast<Detection*>(call.scratch);
   auto* out = call.out[0].data<float>();
-  for (int64_t picture = 0; picture < call.in[kScores].shape()[0]; ++picture) {
+  for (int64_t picture = 0; picture < call.in[kObjectness].shape()[0]; ++picture) {
     FindRegions(call, picture, found);
     const Detection* end = std::remove_if(found, found + kernel::Suppress(rule, found, count),
                                           [](const Detection& region) { return !region.kept; });
@@ -113,7 +113,7 @@ void Proposes(Op& op) {
                                                                  : Names{"output"};
                })
       .params<ProposalParam>()
-      .set_attr<FInferShape>(InferShape)
+      .set_attr<FInferShape>(ProposalShapes)
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FResourceRequest>(
           [](const OpCall& call) { return ScratchPieces::BytesFor<Detection>(RegionCount(call)); })

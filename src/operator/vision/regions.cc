@@ -30,7 +30,7 @@ int64_t PartsOf(const Node& node) {
   return parts > 0 ? parts : node.param<RegionParam>().pooled_size[0];
 }
 
-Shapes InferShape(const Node& node, InputShapes& in) {
+Shapes RegionShapes(const Node& node, InputShapes& in) {
   const Shape& data = in[0];
   if (data.rank() != 4 || data.size(1, 4) == 0) {
     Fail("data is {}, but must be (batch, channels, height, width)", data);
@@ -64,7 +64,7 @@ void Align(const OpCall& call) {
 void PoolsRegions(Op& op) {
   op.inputs({"data", "rois"})
       .params<RegionParam>()
-      .set_attr<FInferShape>(InferShape)
+      .set_attr<FInferShape>(RegionShapes)
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FChannelsLast>(DataInput);
 }

@@ -23,7 +23,7 @@ struct Operand {
 
 using UnaryWriter = std::function<Value(const Operand&)>;
 
-UnaryWriter Plain(const char* op) {
+UnaryWriter PlainUnary(const char* op) {
   return [=](const Operand& o) { return o.t.Emit(op, {o.x}); };
 }
 
@@ -101,25 +101,25 @@ Value SmoothL1(const Operand& o) {
 }
 
 const std::map<std::string, UnaryWriter> kUnary{
-    {"abs", Plain("Abs")},
-    {"arccos", Plain("Acos")},
-    {"arccosh", Plain("Acosh")},
-    {"arcsin", Plain("Asin")},
-    {"arcsinh", Plain("Asinh")},
-    {"arctan", Plain("Atan")},
-    {"arctanh", Plain("Atanh")},
+    {"abs", PlainUnary("Abs")},
+    {"arccos", PlainUnary("Acos")},
+    {"arccosh", PlainUnary("Acosh")},
+    {"arcsin", PlainUnary("Asin")},
+    {"arcsinh", PlainUnary("Asinh")},
+    {"arctan", PlainUnary("Atan")},
+    {"arctanh", PlainUnary("Atanh")},
     {"around", Around},
     {"cbrt", SignedPower(1.0 / 3)},
-    {"ceil", Plain("Ceil")},
+    {"ceil", PlainUnary("Ceil")},
     {"clip", Clip},
-    {"cos", Plain("Cos")},
-    {"cosh", Plain("Cosh")},
+    {"cos", PlainUnary("Cos")},
+    {"cosh", PlainUnary("Cosh")},
     {"degrees", Times(180 / M_PI)},
     {"elu", WithAlpha("Elu")},
-    {"erf", Plain("Erf")},
-    {"exp", Plain("Exp")},
+    {"erf", PlainUnary("Erf")},
+    {"exp", PlainUnary("Exp")},
     {"expm1", ExpMinusOne},
-    {"floor", Plain("Floor")},
+    {"floor", PlainUnary("Floor")},
     {"coarse_gelu", Gelu},
     {"gelu", Gelu},
     {"gelu_tanh", GeluByTanh},
@@ -127,10 +127,10 @@ const std::map<std::string, UnaryWriter> kUnary{
      [](const Operand& o) {
        return o.t.Emit("HardSigmoid", {o.x}, {{"alpha", o.alpha}, {"beta", o.beta}});
      }},
-    {"hard_swish", Plain("HardSwish")},
+    {"hard_swish", PlainUnary("HardSwish")},
     {"identity", [](const Operand& o) { return o.x; }},
     {"leaky", WithAlpha("LeakyRelu")},
-    {"log", Plain("Log")},
+    {"log", PlainUnary("Log")},
     {"log10", Logarithm(10)},
     {"log1p", LogOfOnePlus},
     {"log2", Logarithm(2)},
@@ -140,24 +140,24 @@ const std::map<std::string, UnaryWriter> kUnary{
      [](const Operand& o) { return o.t.Cast(o.Of("Equal", o.x, o.Number(0)), o.dtype); }},
     {"mish",
      [](const Operand& o) { return o.Of("Mul", o.x, o.Of("Tanh", o.Of("Softplus", o.x))); }},
-    {"negative", Plain("Neg")},
+    {"negative", PlainUnary("Neg")},
     {"radians", Times(M_PI / 180)},
     {"rcbrt", [](const Operand& o) { return o.Of("Reciprocal", SignedPower(1.0 / 3)(o)); }},
-    {"reciprocal", Plain("Reciprocal")},
-    {"relu", Plain("Relu")},
+    {"reciprocal", PlainUnary("Reciprocal")},
+    {"relu", PlainUnary("Relu")},
     {"rint", [](const Operand& o) { return Nearest(o, o.x, "Greater"); }},
     {"round",
      [](const Operand& o) { return o.WithSign(Nearest(o, o.Of("Abs", o.x), "GreaterOrEqual")); }},
     {"rsqrt", [](const Operand& o) { return o.t.Emit("Reciprocal", {o.t.Emit("Sqrt", {o.x})}); }},
-    {"selu", Plain("Selu")},
-    {"sigmoid", Plain("Sigmoid")},
-    {"sign", Plain("Sign")},
-    {"sin", Plain("Sin")},
-    {"sinh", Plain("Sinh")},
+    {"selu", PlainUnary("Selu")},
+    {"sigmoid", PlainUnary("Sigmoid")},
+    {"sign", PlainUnary("Sign")},
+    {"sin", PlainUnary("Sin")},
+    {"sinh", PlainUnary("Sinh")},
     {"smooth_l1", SmoothL1},
-    {"softrelu", Plain("Softplus")},
-    {"softsign", Plain("Softsign")},
-    {"sqrt", Plain("Sqrt")},
+    {"softrelu", PlainUnary("Softplus")},
+    {"softsign", PlainUnary("Softsign")},
+    {"sqrt", PlainUnary("Sqrt")},
     {"square",
      [](const Operand& o) {
        return o.t.Emit("Mul", {o.x, o.x});
@@ -166,8 +166,8 @@ const std::map<std::string, UnaryWriter> kUnary{
      [](const Operand& o) {
        return o.t.Emit("Mul", {o.x, o.t.Emit("Sigmoid", {o.x})});
      }},
-    {"tan", Plain("Tan")},
-    {"tanh", Plain("Tanh")},
+    {"tan", PlainUnary("Tan")},
+    {"tanh", PlainUnary("Tanh")},
     {"trunc", [](const Operand& o) { return o.WithSign(o.Of("Floor", o.Of("Abs", o.x))); }},
 };
 

@@ -19,7 +19,7 @@ Values IsFinite(Translation& t) {
 
 Values Not(Translation& t) { return {t.Emit("Not", {Truth(t)})}; }
 
-Values Invert(Translation& t) {
+Values InvertBits(Translation& t) {
   if (t.type(0) == DType::kBool) return Not(t);
   constexpr DType kWide = DType::kInt64;
   return {EmitBinary(t, "sub", t.Scalar(-1, kWide), t.InputAs(0, kWide), kWide, t.type(0))};
@@ -58,8 +58,8 @@ Values Where(Translation& t) {
 REQUANT_EXPORT({"_npi_isnan", OfFloats("IsNaN")}, {"_npi_isinf", OfFloats("IsInf")},
                {"_npi_isposinf", OfFloats("IsInf", {{"detect_negative", int64_t{0}}})},
                {"_npi_isneginf", OfFloats("IsInf", {{"detect_positive", int64_t{0}}})},
-               {"_npi_isfinite", IsFinite}, {"_npi_logical_not", Not}, {"_npi_bitwise_not", Invert},
-               {"where", Where}, {"_npi_where", Selects(1, 2)},
+               {"_npi_isfinite", IsFinite}, {"_npi_logical_not", Not},
+               {"_npi_bitwise_not", InvertBits}, {"where", Where}, {"_npi_where", Selects(1, 2)},
                {"_npi_where_lscalar", Selects("scalar", 1)},
                {"_npi_where_rscalar", Selects(1, "scalar")},
                {"_npi_where_scalar2", Selects("x", "y")});

@@ -6,7 +6,7 @@ namespace requant::onnx {
 namespace {
 
 /// Rows of corners and score, one for each anchor of each cell.
-Expression Regions(Translation& t, const ProposalParam& param) {
+Expression ProposedRegions(Translation& t, const ProposalParam& param) {
   const auto anchors = static_cast<int64_t>(param.scales.size() * param.ratios.size());
   // Until the end, values have the axes (batch, height, width, anchors, columns).
   const auto by_anchor = [&](const Value& maps) {
@@ -47,7 +47,7 @@ Expression Regions(Translation& t, const ProposalParam& param) {
 
 Values Proposal(Translation& t) {
   const auto& param = t.node.param<ProposalParam>();
-  const Expression all = Regions(t, param);
+  const Expression all = ProposedRegions(t, param);
   const Expression scores = all.Columns(4);
   const auto [rows, counts] =
       Best(t, {all, scores.Apply("Equal", scores)}, scores,

@@ -88,7 +88,7 @@ Values WithRangeOf(Translation& t, const Value& codes, const Value& min, const V
   return {codes, t.Emit("Neg", {magnitude}), magnitude};
 }
 
-Values Quantize(Translation& t) {
+Values QuantizeInRange(Translation& t) {
   return WithRangeOf(t, ToCodes(t, GivenScaling(t, t.output_type())), t.input(1), t.input(2));
 }
 
@@ -110,7 +110,7 @@ Values QuantizeRows(Translation& t) {
   return WithRangeOf(t, ToCodes(t, ComputedScaling(t, min, max, t.output_type(), false)), min, max);
 }
 
-Values Dequantize(Translation& t) {
+Values DequantizeCodes(Translation& t) {
   const std::vector<Edge>& in = t.node.inputs;
   const Node& source = t.graph().producer(in[0]);
   if (source.Is("_contrib_quantize_v2") && t.type(0) == DType::kUint8 && in[1].node == in[0].node) {
@@ -131,7 +131,7 @@ Values Dequantize(Translation& t) {
 
 }  // namespace
 
-REQUANT_EXPORT({"_contrib_quantize", Quantize}, {"_contrib_quantize_v2", QuantizeByExtremes},
-               {"_requant_quantize_rows", QuantizeRows}, {"_contrib_dequantize", Dequantize});
+REQUANT_EXPORT({"_contrib_quantize", QuantizeInRange}, {"_contrib_quantize_v2", QuantizeByExtremes},
+               {"_requant_quantize_rows", QuantizeRows}, {"_contrib_dequantize", DequantizeCodes});
 
 }  // namespace requant::onnx

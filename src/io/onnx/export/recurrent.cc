@@ -45,7 +45,7 @@ Attributes CellAttributes(const Translation& t) {
   return attributes;
 }
 
-enum OnnxInput { kData, kWeight, kHiddenWeight, kBias, kLengths, kState };
+enum OnnxInput { kSequence, kWeight, kHiddenWeight, kBias, kLengths, kState };
 
 /// Moves the first state into the data: it becomes more inputs at each sequence's first step, which
 /// meet the hidden weights there.
@@ -53,11 +53,11 @@ void FeedStateAsData(Translation& t, Values& in) {
   const auto& param = t.node.param<RecurrentParam>();
   const Value zero = t.Scalar(0, DType::kInt64);
   const Value one = t.Scalar(1, DType::kInt64);
-  const Value count = t.Squeeze(t.Extent(in[kData], 0), {0});
+  const Value count = t.Squeeze(t.Extent(in[kSequence], 0), {0});
   const Value steps = t.Unsqueeze(t.Emit("Range", {zero, count, one}), {1, 2});
   const Value lengths =
       in[kLengths].empty() ? count : t.Unsqueeze(t.Cast(in[kLengths], DType::kInt64), {1});
-  Values data{in[kData]};
+  Values data{in[kSequence]};
   Values weights{in[kWeight]};
   for (int64_t direction = 0; direction < param.directions(); ++direction) {
     const Value first =
@@ -69,7 +69,7 @@ void FeedStateAsData(Translation& t, Values& in) {
     const Value own = t.Constant(Tensor({param.directions(), 1, 1}, is_own));
     weights.push_back(t.Emit("Mul", {in[kHiddenWeight], own}));
   }
-  in[kData] = t.Emit("Concat", data, {{"axis", int64_t{2}}});
+  in[kSequence] = t.Emit("Concat", data, {{"axis", int64_t{2}}});
   in[kWeight] = t.Emit("Concat", weights, {{"axis", int64_t{2}}});
   in[kState] = "";
 }

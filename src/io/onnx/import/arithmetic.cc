@@ -136,7 +136,7 @@ void Cast(NodeImport& node) {
   node.SetOutput(0, As(node, node.input(0), dtype));
 }
 
-const ImportTable kImports{
+const ImportTable kArithmeticImports{
     {"Add", OfTwo(kAdd)},
     {"Sub", OfTwo({"broadcast_sub", "_minus_scalar", "_rminus_scalar"})},
     {"Mul", OfTwo({"broadcast_mul", "_mul_scalar"})},

@@ -104,7 +104,7 @@ void Attention(NodeImport& node) {
   node.SetOutput(0, result);
 }
 
-const ImportTable kImports{{"Attention", Attention}};
+const ImportTable kAttentionImports{{"Attention", Attention}};
 
 }  // namespace
 }  // namespace requant::onnx

@@ -9,7 +9,7 @@ Edge Plus(NodeImport& node, Edge edge, int input) {
   return node.has_input(input) ? node.EmitOnnx("Add", {edge, node.input(input)}) : edge;
 }
 
-Translation Gelu(const std::string& approximate) {
+Translation ContribGelu(const std::string& approximate) {
   return [=](NodeImport& node) {
     node.SetOutput(
         0, node.EmitOnnx("Gelu", {Plus(node, node.input(0), 1)}, {{"approximate", approximate}}));
@@ -68,10 +68,10 @@ void FusedGemm(NodeImport& node) {
   node.SetOutput(0, Activated(node, name, params, node.Delegate("Gemm", FirstThree(node))));
 }
 
-const ImportTable kImports{
-    {"com.microsoft.Gelu", Gelu("none")},
-    {"com.microsoft.BiasGelu", Gelu("none")},
-    {"com.microsoft.FastGelu", Gelu("tanh")},
+const ImportTable kContribImports{
+    {"com.microsoft.Gelu", ContribGelu("none")},
+    {"com.microsoft.BiasGelu", ContribGelu("none")},
+    {"com.microsoft.FastGelu", ContribGelu("tanh")},
     {"com.microsoft.QuickGelu", QuickGelu},
     {"com.microsoft.SkipLayerNormalization", SkipNormalization<false>},
     {"com.microsoft.SkipSimplifiedLayerNormalization", SkipNormalization<true>},

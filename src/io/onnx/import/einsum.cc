@@ -66,7 +66,7 @@ void Einsum(NodeImport& node) {
               {{"subscripts", equation}, {"num_args", node.num_inputs()}});
 }
 
-const ImportTable kImports{{"Einsum", Einsum}};
+const ImportTable kEinsumImports{{"Einsum", Einsum}};
 
 }  // namespace
 }  // namespace requant::onnx

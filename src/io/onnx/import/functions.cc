@@ -75,7 +75,7 @@ void Shrink(NodeImport& node) {
   node.SetOutput(0, node.EmitOnnx("CastLike", {shrunk, node.input(0)}));
 }
 
-const ImportTable kImports{
+const ImportTable kFunctionImports{
     {"Abs", Direct("abs")},
     {"Neg", Direct("negative")},
     {"Sign", Direct("sign")},

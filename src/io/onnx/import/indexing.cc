@@ -89,17 +89,17 @@ void ReverseSequence(NodeImport& node) {
               {{"use_sequence_length", true}, {"axis", time_axis}});
 }
 
-const ImportTable kImports{{"Gather", Gather},
-                           {"GatherElements", GatherElements},
-                           {"GatherND", GatherND},
-                           {"Scatter", ScatterElements},
-                           {"ScatterElements", ScatterElements},
-                           {"ScatterND", ScatterND},
-                           {"OneHot", OneHot},
-                           {"Trilu", Trilu},
-                           {"NonZero", NonZero},
-                           {"Compress", Compress},
-                           {"ReverseSequence", ReverseSequence}};
+const ImportTable kIndexingImports{{"Gather", Gather},
+                                   {"GatherElements", GatherElements},
+                                   {"GatherND", GatherND},
+                                   {"Scatter", ScatterElements},
+                                   {"ScatterElements", ScatterElements},
+                                   {"ScatterND", ScatterND},
+                                   {"OneHot", OneHot},
+                                   {"Trilu", Trilu},
+                                   {"NonZero", NonZero},
+                                   {"Compress", Compress},
+                                   {"ReverseSequence", ReverseSequence}};
 
 }  // namespace
 }  // namespace requant::onnx

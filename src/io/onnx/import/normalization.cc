@@ -54,12 +54,12 @@ Ints AxesFrom(const NodeImport& node, Edge data, int64_t axis) {
   return axes;
 }
 
-Edge Mean(NodeImport& node, Edge data, const Ints& axes) {
+Edge MeanOver(NodeImport& node, Edge data, const Ints& axes) {
   return node.Emit("mean", {data}, {{"axis", axes}, {"keepdims", true}});
 }
 
 Edge RootMeanSquare(NodeImport& node, Edge data, const Ints& axes, float epsilon) {
-  const Edge mean = Mean(node, node.Emit("square", {data}), axes);
+  const Edge mean = MeanOver(node, node.Emit("square", {data}), axes);
   return node.Emit("sqrt", {node.Emit("_plus_scalar", {mean}, {{"scalar", epsilon}})});
 }
 
@@ -72,10 +72,10 @@ void BatchNormalization(NodeImport& node) {
     const Edge data = inputs[0];
     Ints axes(std::max(node.RequireRank(data) - 1, 1));
     std::iota(axes.begin() + 1, axes.end(), 2);
-    const Edge mean = Mean(node, data, axes);
+    const Edge mean = MeanOver(node, data, axes);
     const Edge squares = node.Emit("square", {node.Emit("broadcast_sub", {data, mean})});
     int input = 3;
-    for (const Edge statistic : {mean, Mean(node, squares, axes)}) {
+    for (const Edge statistic : {mean, MeanOver(node, squares, axes)}) {
       const Edge old = node.Emit("_mul_scalar", {node.input(input)}, {{"scalar", momentum}});
       inputs[input] = node.Emit("Reshape", {statistic}, {{"shape", Ints{-1}}});
       const Edge added = node.Emit("_mul_scalar", {inputs[input]}, {{"scalar", 1 - momentum}});
@@ -96,7 +96,7 @@ void LayerNormalization(NodeImport& node) {
     const Edge bias = node.has_input(2) ? node.input(2) : Filled(node, scale->size(), 0);
     return node.Return("LayerNorm", {data, node.input(1), bias}, {{"eps", Epsilon(node)}});
   }
-  const Edge mean = Mean(node, data, axes);
+  const Edge mean = MeanOver(node, data, axes);
   const Edge centred = node.Emit("broadcast_sub", {data, mean});
   const Edge deviation = RootMeanSquare(node, centred, axes, Epsilon(node));
   const Edge scaled =
@@ -117,7 +117,8 @@ void RmsNormalization(NodeImport& node) {
 
 void MeanVarianceNormalization(NodeImport& node) {
   const Ints axes = node.attr<Ints>("axes", {0, 2, 3});
-  const Edge centred = node.Emit("broadcast_sub", {node.input(0), Mean(node, node.input(0), axes)});
+  const Edge centred =
+      node.Emit("broadcast_sub", {node.input(0), MeanOver(node, node.input(0), axes)});
   const Edge deviation = RootMeanSquare(node, centred, axes, 0);
   node.Return("broadcast_div", {centred, node.Emit("_plus_scalar", {deviation},
                                                    {{"scalar", node.attr("epsilon", 1e-9F)}})});
@@ -173,7 +174,7 @@ void PRelu(NodeImport& node) {
   node.Return("LeakyReLU", {data, slopes}, {{"act_type", "prelu"}});
 }
 
-const ImportTable kImports{
+const ImportTable kNormalizationImports{
     {"BatchNormalization", BatchNormalization},
     {"InstanceNormalization", InstanceNormalization},
     {"GroupNormalization", GroupNormalization},

@@ -116,11 +116,11 @@ void CenterCropPad(NodeImport& node) {
               {node.input(0), node.input(1), node.Vector(node.attr<Ints>("axes", {}))});
 }
 
-const ImportTable kImports{{"Concat", Concat},
-                           {"Split", Split},
-                           {"Slice", Slice},
-                           {"Pad", Pad},
-                           {"CenterCropPad", CenterCropPad}};
+const ImportTable kPartImports{{"Concat", Concat},
+                               {"Split", Split},
+                               {"Slice", Slice},
+                               {"Pad", Pad},
+                               {"CenterCropPad", CenterCropPad}};
 
 }  // namespace
 }  // namespace requant::onnx

@@ -42,7 +42,7 @@ Edge Layer(NodeImport& node, Edge data, Edge weight, bool flatten, std::optional
                    attrs);
 }
 
-Edge Times(NodeImport& node, Edge edge, float factor) {
+Edge Scaled(NodeImport& node, Edge edge, float factor) {
   return factor == 1 ? edge : node.Emit("_mul_scalar", {edge}, {{"scalar", factor}});
 }
 
@@ -64,7 +64,7 @@ void Gemm(NodeImport& node) {
   const float alpha = node.attr("alpha", 1.0F);
   const float beta = node.attr("beta", 1.0F);
   std::optional<Edge> addend;
-  if (node.has_input(2) && beta != 0) addend = Times(node, node.input(2), beta);
+  if (node.has_input(2) && beta != 0) addend = Scaled(node, node.input(2), beta);
   if (node.flag("transA")) left = Swapped(node, left);
   const bool is_transposed = node.flag("transB");
   Edge product;
@@ -84,7 +84,7 @@ void Gemm(NodeImport& node) {
     if (is_transposed) right = node.Emit("transpose", {right});
     product = node.Emit("_requant_matmul", {left, right});
   }
-  product = Times(node, product, alpha);
+  product = Scaled(node, product, alpha);
   node.SetOutput(0, addend ? node.Emit("broadcast_add", {product, *addend}) : product);
 }
 
@@ -97,10 +97,10 @@ void FusedMatMul(NodeImport& node) {
     const Edge edge = node.input(static_cast<int>(inputs.size()));
     inputs.push_back(node.flag(name) ? Swapped(node, edge) : edge);
   }
-  node.SetOutput(0, Times(node, node.EmitOnnx("MatMul", inputs), node.attr("alpha", 1.0F)));
+  node.SetOutput(0, Scaled(node, node.EmitOnnx("MatMul", inputs), node.attr("alpha", 1.0F)));
 }
 
-const ImportTable kImports{
+const ImportTable kProductImports{
     {"MatMul", MatMul}, {"Gemm", Gemm}, {"com.microsoft.FusedMatMul", FusedMatMul}};
 
 }  // namespace

@@ -171,7 +171,7 @@ void QLinearWhere(NodeImport& node) {
   ReturnQuantized(node, result, 7, node.dtype(node.input(1)));
 }
 
-const ImportTable kImports{
+const ImportTable kQuantizedImports{
     {"QuantizeLinear", QuantizeLinear},
     {"DequantizeLinear", DequantizeLinear},
     {"DynamicQuantizeLinear", DynamicQuantizeLinear},

@@ -108,10 +108,10 @@ void DynamicQuantizeLstm(NodeImport& node) {
   ImportLayer(node, "lstm", {weight, hidden, min_weight, max_weight, min_hidden, max_hidden});
 }
 
-const ImportTable kImports{{"RNN", FloatLayer("rnn")},
-                           {"GRU", FloatLayer("gru")},
-                           {"LSTM", FloatLayer("lstm")},
-                           {"com.microsoft.DynamicQuantizeLSTM", DynamicQuantizeLstm}};
+const ImportTable kRecurrentImports{{"RNN", FloatLayer("rnn")},
+                                    {"GRU", FloatLayer("gru")},
+                                    {"LSTM", FloatLayer("lstm")},
+                                    {"com.microsoft.DynamicQuantizeLSTM", DynamicQuantizeLstm}};
 
 }  // namespace
 }  // namespace requant::onnx

@@ -88,7 +88,7 @@ void Accumulate(NodeImport& node) {
               {{"multiplies", multiplies}, {"exclusive", exclusive}, {"reverse", reverse}});
 }
 
-const ImportTable kImports{
+const ImportTable kReductionImports{
     {"ReduceSum", Reduces("sum", "_np_sum")},
     {"ReduceMean", Reduces("mean", "_npi_mean")},
     {"ReduceProd", Reduces("prod", "_np_prod")},

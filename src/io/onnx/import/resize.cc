@@ -47,7 +47,7 @@ void Resize(NodeImport& node) {
   node.Return("_requant_resize", inputs, attrs);
 }
 
-const ImportTable kImports{{"Resize", Resize}, {"Upsample", Upsample}};
+const ImportTable kResizeImports{{"Resize", Resize}, {"Upsample", Upsample}};
 
 }  // namespace
 }  // namespace requant::onnx

@@ -102,7 +102,7 @@ void ConcatFromSequence(NodeImport& node) {
       {{"num_args", parts.size()}, {stacks ? "axis" : "dim", node.RequireAttr<int64_t>("axis")}});
 }
 
-const ImportTable kImports{
+const ImportTable kSequenceImports{
     {"SplitToSequence", SplitToSequence}, {"SequenceAt", SequenceAt},
     {"SequenceEmpty", SequenceEmpty},     {"SequenceConstruct", SequenceConstruct},
     {"SequenceInsert", SequenceInsert},   {"SequenceErase", SequenceErase},

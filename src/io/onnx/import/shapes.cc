@@ -106,7 +106,7 @@ void Col2Im(NodeImport& node) {
                {"pad", node.attr<Ints>("pads", {})}});
 }
 
-const ImportTable kImports{
+const ImportTable kShapeImports{
     {"Shape", ShapeOf},
     {"Size", Size},
     {"Reshape", Reshape},

@@ -58,7 +58,7 @@ void If(NodeImport& node) {
   node.Return("_requant_if", inputs, {{"num_outputs", node.num_outputs()}});
 }
 
-const ImportTable kImports{
+const ImportTable kStructureImports{
     {"Constant", Constant}, {"Identity", Identity}, {"Dropout", Dropout}, {"If", If}};
 
 }  // namespace

@@ -84,12 +84,12 @@ void DeformConv(NodeImport& node) {
                        {{"kernel_shape", Ints{1, 1}}, {"group", node.attr<int64_t>("group", 1)}}));
 }
 
-const ImportTable kImports{{"NonMaxSuppression", NonMaxSuppression},
-                           {"RoiAlign", RoiAlign},
-                           {"MaxRoiPool", MaxRoiPool},
-                           {"GridSample", GridSample},
-                           {"AffineGrid", AffineGrid},
-                           {"DeformConv", DeformConv}};
+const ImportTable kVisionImports{{"NonMaxSuppression", NonMaxSuppression},
+                                 {"RoiAlign", RoiAlign},
+                                 {"MaxRoiPool", MaxRoiPool},
+                                 {"GridSample", GridSample},
+                                 {"AffineGrid", AffineGrid},
+                                 {"DeformConv", DeformConv}};
 
 }  // namespace
 }  // namespace requant::onnx

@@ -150,7 +150,7 @@ void LpPool(NodeImport& node) {
               attrs);
 }
 
-const ImportTable kImports{
+const ImportTable kWindowImports{
     {"Conv", Conv<false>},
     {"ConvTranspose", Conv<true>},
     {"MaxPool", MaxPool<false>},
