@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "requant/plugin/extents.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -47,7 +48,7 @@ std::string ToString(const Shape& shape) {
   std::string text = "[";
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (axis > 0) text += ',';
-    text += shape[axis] == Shape::kOpen ? "?" : std::to_string(shape[axis]);
+    text += shape[axis] == Shape::kOpen || IsOpen(shape[axis]) ? "?" : std::to_string(shape[axis]);
   }
   return text + "]";
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/memory.h"
+#include "requant/plugin/extents.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -115,22 +116,22 @@ Shape BroadcastShapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.rank() >= b.rank() ? b : a;
   for (int axis = 0; axis < shorter.rank(); ++axis) {
     int64_t& extent = result[result.rank() - shorter.rank() + axis];
-    if (extent == 1) {
-      extent = shorter[axis];
-    } else if (shorter[axis] != 1 && shorter[axis] != extent) {
+    if (extent != 1 && shorter[axis] != 1 && MustDiffer(extent, shorter[axis])) {
       Fail(
           "the shapes {} and {} do not broadcast: from the last axis on, extents must be equal or "
           "1",
           a, b);
     }
+    extent = BroadcastExtents(extent, shorter[axis]);
   }
   return result;
 }
 
 bool BroadcastsTo(const Shape& from, const Shape& to) {
   const int missing = to.rank() - from.rank();
-  return missing >= 0 && std::equal(from.begin(), from.end(), to.begin() + missing,
-                                    [](int64_t a, int64_t b) { return a == 1 || a == b; });
+  return missing >= 0 &&
+         std::equal(from.begin(), from.end(), to.begin() + missing,
+                    [](int64_t a, int64_t b) { return a == 1 || !MustDiffer(a, b); });
 }
 
 Shape BroadcastStrides(const Tensor& tensor, int rank) {

@@ -9,7 +9,9 @@ namespace {
 
 constexpr int kUnread = -1;
 
-bool IsTrue(const Node& choice, const Tensor& condition) {
+}  // namespace
+
+bool TakesThen(const Node& choice, const Tensor& condition) {
   if (condition.size() != 1) {
     throw NodeError(choice,
                     Format("the condition is {}, but must be one value", condition.shape()));
@@ -17,11 +19,9 @@ bool IsTrue(const Node& choice, const Tensor& condition) {
   return condition.ToVector<double>()[0] != 0;
 }
 
-}  // namespace
-
 std::vector<Edge> ChosenInputs(const Node& choice, const Tensor& condition) {
   const auto first =
-      choice.inputs.begin() + 1 + (IsTrue(choice, condition) ? 0 : choice.num_outputs);
+      choice.inputs.begin() + 1 + (TakesThen(choice, condition) ? 0 : choice.num_outputs);
   return {first, first + choice.num_outputs};
 }
 
@@ -67,7 +67,7 @@ std::optional<bool> Branches::Runs(int node, const std::function<Tensor(Edge)>& 
     if (!value.has_data()) {
       runs.reset();
       if (open != nullptr) *open = condition;
-    } else if (IsTrue(choice, value) != branches_[branch].is_then) {
+    } else if (TakesThen(choice, value) != branches_[branch].is_then) {
       runs = false;
     }
   }

@@ -17,7 +17,10 @@ struct FChoosesBranch {
   using Type = bool;
 };
 
-/// The inputs that such a node hands on.
+/// Whether such a node hands on its first side. Throws unless the condition is one value.
+bool TakesThen(const Node& choice, const Tensor& condition);
+
+/// The inputs that it hands on.
 std::vector<Edge> ChosenInputs(const Node& choice, const Tensor& condition);
 
 /// Which branch each node of a graph belongs to: the innermost that holds all its readers.

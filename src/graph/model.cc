@@ -8,19 +8,6 @@
 namespace requant {
 namespace {
 
-/// The declared shapes whose batch axis is open, with that axis set.
-std::map<std::string, Shape> WithBatch(const Graph& graph, int64_t batch) {
-  std::map<std::string, Shape> shapes;
-  for (const Node& node : graph.nodes) {
-    if (node.is_input() && node.shape && node.shape->rank() > 0 &&
-        (*node.shape)[0] == Shape::kOpen) {
-      shapes[node.name] = *node.shape;
-      shapes[node.name][0] = batch;
-    }
-  }
-  return shapes;
-}
-
 template <class Infer>
 auto IfPossible(const Infer& infer) -> std::optional<decltype(infer())> {
   try {
@@ -45,13 +32,11 @@ std::vector<TensorInfo> Model::inputs() const {
 std::vector<TensorInfo> Model::outputs() const {
   // An untyped input counts as float32 here, which the model need not accept.
   const auto types = IfPossible([&] { return InferTypes(*graph_); });
-  // Inference takes no open extents, so two batch sizes show which extents depend on the batch.
-  const auto one = InferShapes(*graph_, WithBatch(*graph_, 1));
-  const auto two = IfPossible([&] { return InferShapes(*graph_, WithBatch(*graph_, 2)); });
+  const auto shapes = InferOpenShapes(*graph_);
   std::vector<TensorInfo> outputs;
   for (const Output& output : graph_->outputs) {
     const Edge edge = output.edge;
-    const std::optional<Shape> inferred = two ? CommonShape(one[edge], (*two)[edge]) : one[edge];
+    const std::optional<Shape>& inferred = shapes[edge];
     outputs.push_back({output.name, std::nullopt, inferred ? inferred : output.shape});
     if (types) outputs.back().dtype = (*types)[edge];
   }

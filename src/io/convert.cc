@@ -1,8 +1,8 @@
 #include "requant/convert.h"
 
 #include "io/onnx/export/save.h"
+#include "io/sample_shapes.h"
 #include "io/text.h"
-#include "io/trial_shapes.h"
 
 namespace requant {
 

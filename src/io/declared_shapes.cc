@@ -30,20 +30,17 @@ void ApplyRequested(Graph& graph, ShapesByName requested) {
   }
 }
 
-/// The declared shapes, with an open batch axis set to 1.
-ShapesByName TrialShapes(const Graph& graph) {
+ShapesByName DeclaredShapes(const Graph& graph) {
   ShapesByName shapes;
   for (const Node& node : graph.nodes) {
-    if (!node.is_input() || !node.shape) continue;
-    Shape& shape = shapes[node.name] = *node.shape;
-    if (shape.rank() > 0 && shape[0] == Shape::kOpen) shape[0] = 1;
+    if (node.is_input() && node.shape) shapes[node.name] = *node.shape;
   }
   return shapes;
 }
 
 std::optional<std::string> InferenceError(const Graph& graph) {
   try {
-    InferShapes(graph, TrialShapes(graph));
+    InferFacts(graph);
     return std::nullopt;
   } catch (const Error& error) {
     return error.what();
@@ -73,11 +70,11 @@ void SettleInputShapes(Graph& graph, const ShapesByName& requested) {
   }
   if (!error) return;
   std::string inputs;
-  for (const auto& [name, shape] : TrialShapes(graph)) {
+  for (const auto& [name, shape] : DeclaredShapes(graph)) {
     inputs += Format("{} {}={}", inputs.empty() ? ", for" : "", name, shape);
   }
   Fail("the shapes do not fit{}: {}{}", inputs, *error,
-       requested.empty() ? "" : LayoutHint(graph, TrialShapes(graph)));
+       requested.empty() ? "" : LayoutHint(graph, DeclaredShapes(graph)));
 }
 
 }  // namespace requant

@@ -24,7 +24,7 @@ DTypes SameTypes(const Node& node, const DTypes& in) {
   return out;
 }
 
-Shapes FirstShape(const Node& /*node*/, InputShapes& in) { return {in[0]}; }
+Shapes FirstShape(const Node& /*node*/, InputShapes& in) { return {in.symbolic(0)}; }
 
 int ResolveAxis(int64_t axis, const Shape& shape) {
   if (axis < -shape.rank() || axis >= shape.rank()) {

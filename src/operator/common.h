@@ -5,6 +5,8 @@
 #include "core/dtype.h"
 #include "core/memory.h"
 #include "core/strided.h"
+#include "graph/node_inference.h"
+#include "graph/tensor_facts.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"

@@ -127,7 +127,7 @@ def test_sequences(nodes):
 def test_a_sequence_of_unknown_length_cannot_be_joined():
     nodes = [node("SplitToSequence", "x", "s"), node("ConcatFromSequence", "s", axis=1)]
     with pytest.raises(requant.Error, match="known length"):
-        load(make_model(nodes, {"x": X}))
+        load(make_model(nodes, {"x": X}, shapes={"x": ["n", *X.shape[1:]]}))
 
 
 @pytest.mark.parametrize(

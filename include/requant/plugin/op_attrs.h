@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "requant/plugin/extents.h"
 #include "requant/plugin/op.h"
 
 namespace requant {
@@ -17,26 +18,43 @@ namespace requant {
 // ---- Inference ----
 
 /// The shapes of a node's inputs. A parameter's may be unknown until the operator states it.
+///
+/// A rule also serves models whose extents are open. Where it asks for more than is known, it is
+/// left by an exception that is no error, and its results count as unknown.
 class InputShapes {
  public:
+  /// Without `partial_values`, the caller is a run, which can wait for any value.
   InputShapes(const Node& node, std::vector<std::optional<Shape>>& shapes,
-              const std::vector<Tensor>* values = nullptr)
-      : node_(node), shapes_(shapes), values_(values) {}
+              const std::vector<Tensor>* values = nullptr,
+              const std::vector<Tensor>* partial_values = nullptr)
+      : node_(node), shapes_(shapes), values_(values), partial_values_(partial_values) {}
 
   int size() const { return static_cast<int>(shapes_.size()); }
+  /// Whether at least the rank is.
   bool known(int input) const { return shapes_[input].has_value(); }
-  /// Throws if the shape is unknown.
+  /// A shape without open extents.
   const Shape& operator[](int input) const;
-  /// Sets an unknown shape, and checks a known one.
+  /// A shape that may have open extents: see plugin/extents.h.
+  const Shape& symbolic(int input) const;
+  /// The same, for an operator that takes only one rank, and so need not be told it.
+  Shape symbolic(int input, int usual_rank) const;
+  /// Sets what is unknown of a shape, and checks what is known.
   void Expect(int input, const Shape& shape);
+
   /// The elements of an input on which the result's shape depends, such as a list of extents. If
   /// they depend on the model's data, a run pauses here to bind the rest: so ask for small tensors.
   const Tensor& value(int input) const;
+  /// The same, for a rule that can tell something without them. Null if only a run will tell.
+  const Tensor* optional_value(int input) const;
+  /// The same, or else an int64 tensor with open extents for the elements that only a run will
+  /// tell.
+  Tensor symbolic_value(int input) const;
 
  private:
   const Node& node_;
   std::vector<std::optional<Shape>>& shapes_;
   const std::vector<Tensor>* values_;
+  const std::vector<Tensor>* partial_values_;
 };
 
 using Shapes = std::vector<Shape>;

@@ -45,19 +45,7 @@ std::optional<int64_t> LengthOf(Symbol symbol, Edge tensor, const LoadOptions& o
   for (Node& node : imported.nodes) builder.Add(std::move(node));
   const Graph graph = SettleFirstStates(std::move(builder).Finish(imported.outputs), numpy_shapes);
 
-  const auto shape_if_open_is = [&](int64_t extent) {
-    std::map<std::string, Shape> shapes = options.shapes;
-    for (const Node& node : graph.nodes) {
-      // What is open in a weight is its input size, which its layer will tell.
-      const bool has_open_batch =
-          node.shape && node.shape->rank() > 0 && (*node.shape)[0] == Shape::kOpen;
-      if (has_open_batch) shapes.emplace(node.name, *node.shape);
-    }
-    for (auto& [name, shape] : shapes)
-      std::replace(shape.begin(), shape.end(), Shape::kOpen, extent);
-    return InferShapes(graph, shapes)[graph.outputs[0].edge];
-  };
-  const std::optional<Shape> shape = CommonShape(shape_if_open_is(1), shape_if_open_is(2));
+  const std::optional<Shape> shape = InferOpenShapes(graph, options.shapes)[graph.outputs[0].edge];
   if (!shape || shape->rank() == 0 || (*shape)[0] < 1) return std::nullopt;
   return (*shape)[0];
 }

@@ -13,32 +13,8 @@ namespace requant::onnx {
 namespace {
 
 bool AreSmall(const std::vector<Tensor>& tensors) {
-  constexpr int64_t kLargest = 256;
   return std::all_of(tensors.begin(), tensors.end(),
-                     [](const Tensor& tensor) { return tensor.size() <= kLargest; });
-}
-
-/// `sides` are the results of one branch, and then of the other. None unless their ranks agree.
-std::vector<Tensor> CommonToBranches(const std::vector<Tensor>& sides) {
-  std::vector<Tensor> common(sides.size() / 2);
-  for (size_t i = 0; i < common.size(); ++i) {
-    if (sides[i].shape().rank() != sides[common.size() + i].shape().rank()) return {};
-    common[i] = Tensor::View(nullptr, sides[i].dtype(), sides[i].shape());
-  }
-  return common;
-}
-
-/// Takes `guess` for each count that only the data decides, such as that of the boxes found.
-std::vector<Tensor> InferWithGuesses(const Node& node, std::vector<Tensor> inputs, int64_t guess) {
-  while (true) {
-    try {
-      return InferOutputs(node, inputs);
-    } catch (const UnknownValue& unknown) {
-      Tensor& input = inputs[unknown.input];
-      if (!AreSmall({input})) return {};
-      input = Tensor(input.shape(), std::vector(input.size(), guess)).As(input.dtype());
-    }
-  }
+                     [](const Tensor& tensor) { return IsWorthComputing(tensor.shape()); });
 }
 
 }  // namespace
@@ -112,83 +88,38 @@ Graph Draft::Finish(std::vector<Output> outputs) && {
   return std::move(builder).Finish(std::move(outputs));
 }
 
-// Sizes that suit pictures, text and sound. One that a model rejects tells nothing from there on.
-Ranks::Ranks(const Draft& draft) : draft_(draft), trials_{{1, 256}, {2, 32}, {1, 16000}} {}
-
-Ranks::Outputs Ranks::Infer(const Node& node, const Trial& trial) {
-  if (node.is_constant() && AreSmall({node.value})) return {node.value};
-  if (node.op == nullptr) {
-    if (!node.shape) return {};
-    Shape shape = *node.shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      // A recurrent state is (layers, batch, features).
-      const bool is_batch = axis == 0 || (axis == 1 && shape.rank() == 3 && (*node.shape)[0] > 1);
-      if (shape[axis] == Shape::kOpen) shape[axis] = is_batch ? trial.batch : trial.other_extents;
+std::optional<Shape> DraftShapes::Infer(Edge edge, bool opens_inputs) {
+  ShapeInference& facts = opens_inputs ? at_any_size_ : as_declared_;
+  while (facts.size() <= edge.node) {
+    const Node& node = draft_.node(facts.size());
+    if (node.op != nullptr) {
+      facts.AddCall(node, false);  // Only the whole graph will show which branch it is in.
+      continue;
     }
-    return {Tensor::View(nullptr, node.dtype.value_or(DType::kFloat32), shape)};
+    std::optional<Shape> shape = node.shape;
+    if (shape && node.is_input() && opens_inputs)
+      shape = Shape::Filled(shape->rank(), Shape::kOpen);
+    // Holding on to a weight would keep the draft from freeing it.
+    facts.AddVariable(draft_.dtype({facts.size(), 0}), shape,
+                      AreSmall({node.value}) ? node.value : Tensor());
   }
-  const auto known = [&](const std::vector<Edge>& edges) {
-    Outputs tensors;
-    for (const Edge edge : edges) {
-      if (trial.nodes[edge.node].empty()) return Outputs();
-      tensors.push_back(trial.nodes[edge.node][edge.index]);
-    }
-    return tensors;
-  };
-  if (HasFlag<FChoosesBranch>(node)) {
-    const Outputs condition = known({node.inputs[0]});
-    if (!condition.empty() && condition[0].has_data())
-      return known(ChosenInputs(node, condition[0]));
-    return CommonToBranches(known({node.inputs.begin() + 1, node.inputs.end()}));
-  }
-  const Outputs in = known(node.inputs);
-  if (in.size() != node.inputs.size()) return {};
-  Outputs out = InferWithGuesses(node, in, trial.batch);
-  for (size_t i = 0; i < in.size(); ++i) {
-    if (!in[i].has_data() && !Holds<FReadsOnlyShape>(node, static_cast<int>(i))) return out;
-  }
-  return AreSmall(out) ? Evaluate(node, in) : out;
+  return WithoutNames(facts[edge].shape);
 }
 
-std::vector<Shape> Ranks::TrialShapes(Edge edge) {
-  if (const Node& node = draft_.node(edge.node); node.op == nullptr && node.shape) {
-    return {*node.shape};
-  }
-  std::vector<Shape> shapes;
-  for (Trial& trial : trials_) {
-    for (int id = static_cast<int>(trial.nodes.size()); id <= edge.node; ++id) {
-      try {
-        trial.nodes.push_back(Infer(draft_.node(id), trial));
-      } catch (const Error&) {
-        trial.nodes.emplace_back();
-      }
-    }
-    const Outputs& outputs = trial.nodes[edge.node];
-    if (!outputs.empty()) shapes.push_back(outputs[edge.index].shape());
-  }
-  return shapes;
+std::optional<int> DraftShapes::Rank(Edge edge) {
+  const std::optional<Shape> shape = Infer(edge, true);
+  return shape ? std::optional(shape->rank()) : std::nullopt;
 }
 
-std::optional<Shape> Ranks::FixedShape(Edge edge) {
-  const std::vector<Shape> shapes = TrialShapes(edge);
-  const auto differs = [&](const Shape& shape) {
-    return shape != shapes[0] || shape.has_open_extent();
-  };
-  if (shapes.empty() || std::any_of(shapes.begin(), shapes.end(), differs)) return std::nullopt;
-  return shapes[0];
+std::optional<Shape> DraftShapes::UsualShape(Edge edge) {
+  const Node& node = draft_.node(edge.node);
+  return node.op == nullptr ? node.shape : Infer(edge, false);
 }
 
-std::optional<int> Ranks::Of(Edge edge) {
-  std::set<int> found;
-  for (const Shape& shape : TrialShapes(edge)) found.insert(shape.rank());
-  if (found.size() != 1) return std::nullopt;
-  return *found.begin();
-}
-
-std::optional<int> Ranks::OfOrDeclared(Edge edge) {
+std::optional<int> DraftShapes::UsualRank(Edge edge) {
+  if (const std::optional<Shape> shape = UsualShape(edge)) return shape->rank();
   const auto declared = declared_.find(edge);
-  if (declared == declared_.end() || !TrialShapes(edge).empty()) return Of(edge);
-  return declared->second;
+  return declared != declared_.end() ? std::optional(declared->second) : std::nullopt;
 }
 
 }  // namespace requant::onnx

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/folding_budget.h"
+#include "graph/shape_inference.h"
 #include "io/limits.h"
 #include "requant/error.h"
 #include "requant/plugin/graph.h"
@@ -57,35 +58,26 @@ class Draft {
   std::vector<Entry> entries_;
 };
 
-/// Finds ranks by inferring shapes for a few trial sizes of the inputs' open extents.
-class Ranks {
+/// What inference proves of the tensors of a draft. It goes only as far as it is asked.
+class DraftShapes {
  public:
-  explicit Ranks(const Draft& draft);
+  explicit DraftShapes(const Draft& draft) : draft_(draft) {}
 
-  /// The rank, if all trials that tell agree on it.
-  std::optional<int> Of(Edge edge);
-  /// Else what the file says, if no trial tells. Files keep such notes from earlier versions of the
-  /// graph, so this is only for translations that have no form for all ranks.
-  std::optional<int> OfOrDeclared(Edge edge);
-  /// The shape, if all trials that tell agree on it.
-  std::optional<Shape> FixedShape(Edge edge);
+  /// The rank, if inputs of any size give it. A run may bring other extents than are declared.
+  std::optional<int> Rank(Edge edge);
+  /// The shape for inputs as they are declared, with Shape::kOpen where that leaves an extent open.
+  std::optional<Shape> UsualShape(Edge edge);
+  /// The rank of that shape, or else what the file says. Files keep such notes from earlier
+  /// versions of the graph, so this is only for translations that have no form for all ranks.
+  std::optional<int> UsualRank(Edge edge);
   void Declare(Edge edge, int rank) { declared_[edge] = rank; }
 
  private:
-  /// The outputs of a node: none if they are unknown, and with data only if it is small.
-  using Outputs = std::vector<Tensor>;
-  struct Trial {
-    int64_t batch;
-    int64_t other_extents;
-    std::vector<Outputs> nodes = {};
-  };
-
-  static Outputs Infer(const Node& node, const Trial& trial);
-  /// One for each trial that tells.
-  std::vector<Shape> TrialShapes(Edge edge);
+  std::optional<Shape> Infer(Edge edge, bool opens_inputs);
 
   const Draft& draft_;
-  std::vector<Trial> trials_;
+  ShapeInference at_any_size_;
+  ShapeInference as_declared_;
   std::map<Edge, int> declared_;
 };
 

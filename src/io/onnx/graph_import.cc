@@ -142,15 +142,17 @@ std::optional<Edge> GraphImport::AddAsBias(Edge sums, Edge addend) {
   }
   Node layer = draft.node(sums.node);
   const WeightInfo info = (*weights)(layer);
-  const std::optional<Shape> weight = ranks.FixedShape(layer.inputs[1]);
-  const std::optional<Shape> shape = ranks.FixedShape(addend);
-  if (!weight || !shape || (info.has_bias && !draft.is_constant(layer.inputs[2])))
+  const std::optional<Shape> weight = shapes.UsualShape(layer.inputs[1]);
+  const std::optional<Shape> shape = shapes.UsualShape(addend);
+  if (!weight || !shape || weight->has_open_extent() || shape->has_open_extent() ||
+      (info.has_bias && !draft.is_constant(layer.inputs[2]))) {
     return std::nullopt;
+  }
   const int64_t channels = info.transposed ? (*weight)[1] * info.groups : (*weight)[0];
   const int axis = shape->rank() - (info.result_rank ? *info.result_rank - 1 : 1);
   // The addend must not give the result more axes.
   if (axis < 0 || shape->size() != channels || (*shape)[axis] != channels ||
-      (axis > 0 && shape->rank() > (info.result_rank ? info.result_rank : ranks.Of(sums)))) {
+      (axis > 0 && shape->rank() > (info.result_rank ? info.result_rank : shapes.Rank(sums)))) {
     return std::nullopt;
   }
   Tensor bias = draft.Compute(addend).Reshaped({channels});
@@ -186,7 +188,7 @@ void GraphImport::Bind(const std::string& name, const Value& value) {
   ExpectReads(value, reads != reads_.end() ? reads->second : 0);
   const auto rank = declared_ranks_.find(name);
   if (rank != declared_ranks_.end() && std::holds_alternative<Edge>(value)) {
-    ranks.Declare(std::get<Edge>(value), rank->second);
+    shapes.Declare(std::get<Edge>(value), rank->second);
   }
 }
 

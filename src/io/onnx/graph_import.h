@@ -28,7 +28,7 @@ class GraphImport {
   int64_t opset(const std::string& domain) const;
 
   Draft draft;
-  Ranks ranks{draft};
+  DraftShapes shapes{draft};
   std::map<Edge, Edge> transposes;
 
  private:

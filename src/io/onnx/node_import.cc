@@ -63,10 +63,10 @@ Edges NodeImport::inputs() const {
 
 DType NodeImport::dtype(Edge edge) const { return graph_.draft.dtype(edge); }
 
-std::optional<int> NodeImport::rank(Edge edge) const { return graph_.ranks.Of(edge); }
+std::optional<int> NodeImport::rank(Edge edge) const { return graph_.shapes.Rank(edge); }
 
 int NodeImport::RequireRank(Edge edge) const {
-  const std::optional<int> known = graph_.ranks.OfOrDeclared(edge);
+  const std::optional<int> known = graph_.shapes.UsualRank(edge);
   if (!known) {
     Fail("the rank of '{}' must be known at load. Give the shapes of the inputs with --shape",
          producer(edge).name);
@@ -75,7 +75,15 @@ int NodeImport::RequireRank(Edge edge) const {
 }
 
 std::optional<Shape> NodeImport::usual_shape(Edge edge) const {
-  return graph_.ranks.FixedShape(edge);
+  const std::optional<Shape> shape = graph_.shapes.UsualShape(edge);
+  return shape && !shape->has_open_extent() ? shape : std::nullopt;
+}
+
+std::optional<int64_t> NodeImport::usual_extent(Edge edge, int64_t axis) const {
+  const Shape shape = graph_.shapes.UsualShape(edge).value_or(Shape());
+  if (axis < -shape.rank() || axis >= shape.rank()) return std::nullopt;
+  const int64_t extent = shape[static_cast<int>(axis < 0 ? axis + shape.rank() : axis)];
+  return extent != Shape::kOpen ? std::optional(extent) : std::nullopt;
 }
 
 bool NodeImport::is_constant(Edge edge) const { return graph_.draft.is_constant(edge); }

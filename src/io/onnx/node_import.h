@@ -86,12 +86,13 @@ class NodeImport {
 
   /// Never a float type other than float32.
   DType dtype(Edge edge) const;
-  /// Nothing where the model does not tell. Extents are never known: a run may bring others.
+  /// Nothing unless it is the same for inputs of any size.
   std::optional<int> rank(Edge edge) const;
   int RequireRank(Edge edge) const;
   /// The shape for inputs as they are declared, if it has no open extent. A run may bring others,
   /// so use it only where a node checks it again, as for the shape of a weight.
   std::optional<Shape> usual_shape(Edge edge) const;
+  std::optional<int64_t> usual_extent(Edge edge, int64_t axis) const;
   /// Whether it follows from the model's parameters alone. Computes nothing.
   bool is_constant(Edge edge) const;
   /// Its elements, if so.

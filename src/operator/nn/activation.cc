@@ -78,9 +78,9 @@ Shape SlopeShape(const Shape& data, const Shape& gamma) {
 }
 
 void ExpectSlopes(InputShapes& in) {
-  const Shape& data = in[0];
+  const Shape& data = in.symbolic(0);
   if (!in.known(1) || (in[1].rank() == 1 && in[1][0] != 1) || !BroadcastsTo(in[1], data)) {
-    in.Expect(1, {data.rank() > 1 ? data[1] : data.size()});
+    in.Expect(1, {data.rank() > 1 ? data[1] : CountElements(data)});
   }
 }
 
@@ -131,7 +131,7 @@ REQUANT_REGISTER_OP(LeakyReLU)
     .family(UnaryOp(LeakyFunction))
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
       if (in.size() > 1) ExpectSlopes(in);
-      return Shapes{in[0]};
+      return Shapes{in.symbolic(0)};
     })
     .set_attr<FCompute>(LeakyRelu)
     .set_attr<FQuantizable>(QuantizeType::kSupport)
@@ -147,8 +147,8 @@ REQUANT_REGISTER_OP(_requant_quantized_prelu)
     .family(ScalesByChannel)
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
       ExpectSlopes(in);
-      ExpectRanges(in, 2, in[0]);
-      return WithRange(in[0]);
+      ExpectRanges(in, 2, in.symbolic(0));
+      return WithRange(in.symbolic(0));
     })
     .set_attr<FResourceRequest>([](const OpCall& call) {
       return ByChannelBytes(call, Slopes(call).shape());

@@ -29,9 +29,9 @@ Shape ParameterShape(const Node& node, const Shape& data) {
 }
 
 Shapes BatchNormShapes(const Node& node, InputShapes& in) {
-  const int64_t channels = ParameterShape(node, in[kData])[0];
+  const int64_t channels = ParameterShape(node, in.symbolic(kData))[0];
   for (int input = kGamma; input <= kVariance; ++input) in.Expect(input, {channels});
-  return {in[kData]};
+  return {in.symbolic(kData)};
 }
 
 struct Affine {
@@ -154,7 +154,7 @@ REQUANT_REGISTER_OP(_contrib_quantized_batch_norm)
     .params_of(Op::Register("BatchNorm"))
     .family(ScalesByChannel)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      ExpectRanges(in, kRange, in[kData]);
+      ExpectRanges(in, kRange, in.symbolic(kData));
       return WithRange(BatchNormShapes(node, in)[0]);
     })
     .set_attr<FResourceRequest>([](const OpCall& call) {

@@ -88,13 +88,15 @@ kernel::Window ConvolutionWindow(const Node& node, const std::optional<Shape>& d
   kernel::Window window = param.Over(*data);
   const int count = param.kernel.rank();
   for (int index = 0; index < count; ++index) {
-    SetOutput(param, index, *data, AxisOf(window, index, count));
+    kernel::WindowAxis& axis = AxisOf(window, index, count);
+    axis.out = kUnknownExtent;
+    if (!IsOpen(axis.in)) SetOutput(param, index, *data, axis);
   }
   return window;
 }
 
 void CheckChannels(const Shape& data, const Shape& weight, int64_t channels) {
-  if (data[1] == channels) return;
+  if (!MustDiffer(data[1], channels)) return;
   Fail("weight {} takes {} channel(s), but data {} has {} on axis 1. {}", weight, channels, data,
        data[1],
        data.back() == channels
@@ -105,18 +107,18 @@ void CheckChannels(const Shape& data, const Shape& weight, int64_t channels) {
 template <bool kTransposed>
 Shape ConvolutionShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<ConvolutionParam<kTransposed>>();
-  const Shape& data = in[0];
+  const Shape data = in.symbolic(0, param.kernel.rank() + 2);
   param.Over(data);
   const int64_t groups = param.num_group;
-  if (in.known(1) && in[1].rank() == data.rank()) {
-    CheckChannels(data, in[1], kTransposed ? in[1][0] : in[1][1] * groups);
+  if (const Shape given = in.symbolic(1, 0); given.rank() == data.rank()) {
+    CheckChannels(data, given, kTransposed ? given[0] : MultiplyExtents(given[1], groups));
   }
-  if (data[1] == 0 || data[1] % groups != 0 || param.num_filter % groups != 0) {
+  if (data[1] == 0 || LeavesRemainder(data[1], groups) || param.num_filter % groups != 0) {
     Fail("{} input and {} output channels do not split into {} groups", data[1], param.num_filter,
          groups);
   }
   Shape weight = kTransposed ? Shape{data[1], param.num_filter / groups}
-                             : Shape{param.num_filter, data[1] / groups};
+                             : Shape{param.num_filter, DivideExtent(data[1], groups)};
   for (const int64_t extent : param.kernel) weight.push_back(extent);
   in.Expect(1, weight);
   return OutputShape(ConvolutionWindow<kTransposed>(node, data), param.num_filter,

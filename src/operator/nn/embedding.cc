@@ -21,7 +21,7 @@ REQUANT_REGISTER_PARAMETER(EmbeddingParam);
 
 Shape EmbeddedShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<EmbeddingParam>();
-  Shape shape = in[0];
+  Shape shape = in.symbolic(0);
   in.Expect(1, {param.input_dim, param.output_dim});
   shape.push_back(param.output_dim);
   return shape;
@@ -57,7 +57,7 @@ Shapes QuantizedShapes(const Node& node, InputShapes& in) {
     return WithRange(shape);
   }
   for (const int end : {2, 3}) in.Expect(end, {in[1][0], 1});
-  Shape range = in[0];
+  Shape range = in.symbolic(0);
   range.push_back(1);
   return WithRange(shape, range);
 }

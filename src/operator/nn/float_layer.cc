@@ -21,7 +21,7 @@ Names InputNames(const Node& node) {
 
 Shapes FloatLayerShapes(const Node& node, InputShapes& in) {
   const Shape own = LayerShape(node, in);
-  return {HasResidual(node) ? BroadcastShapes(own, in[ResidualInput(node)]) : own};
+  return {HasResidual(node) ? BroadcastShapes(own, in.symbolic(ResidualInput(node))) : own};
 }
 
 class PreparedFloatLayer final : public PreparedOp {

@@ -32,10 +32,10 @@ WeightInfo DenseWeights(const Node& node) {
 }
 
 Shape DenseShape(const Node& node, InputShapes& in) {
-  const Shape& data = in[0];
+  const Shape data = node.param<FullyConnectedParam>().flatten ? in.symbolic(0, 2) : in.symbolic(0);
   const int start = RowStart(node, data);
   const int64_t outputs = node.param<FullyConnectedParam>().num_hidden;
-  in.Expect(1, {outputs, data.size(start, data.rank())});
+  in.Expect(1, {outputs, CountElements(data, start)});
   Shape result(data.begin(), data.begin() + start);
   result.push_back(outputs);
   return result;

@@ -64,9 +64,9 @@ REQUANT_REGISTER_PARAMETER(InstanceNormParam);
 
 /// For data with channels on axis 1.
 Shapes ChannelsShape(const Node& /*node*/, InputShapes& in) {
-  const int64_t channels = in[0][ResolveAxis(1, in[0])];
+  const int64_t channels = in.symbolic(0)[ResolveAxis(1, in.symbolic(0))];
   for (int input = 1; input < in.size(); ++input) in.Expect(input, {channels});
-  return {in[0]};
+  return {in.symbolic(0)};
 }
 
 void Lrn(const OpCall& call) {
@@ -93,10 +93,11 @@ void Standardize(const OpCall& call, const Lines& lines, float epsilon, int axis
 }
 
 Shapes LayerNormShape(const Node& node, InputShapes& in) {
-  const int64_t length = in[0][ResolveAxis(node.param<LayerNormParam>().axis, in[0])];
+  const int64_t length =
+      in.symbolic(0)[ResolveAxis(node.param<LayerNormParam>().axis, in.symbolic(0))];
   in.Expect(1, {length});
   in.Expect(2, {length});
-  return {in[0]};
+  return {in.symbolic(0)};
 }
 
 void LayerNorm(const OpCall& call) {

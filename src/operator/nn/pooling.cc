@@ -105,13 +105,21 @@ kernel::Pooling PoolingOf(const Node& node, const Shape& data) {
   const int count = attrs.kernel.rank();
   for (int index = 0; index < count; ++index) {
     kernel::WindowAxis& axis = AxisOf(pooling.window, index, count);
+    axis.out = kUnknownExtent;
+    if (IsOpen(axis.in)) continue;
     const int64_t pad_end = pooling.pad_end[3 - count + index] = attrs.PadEnd(axis, index);
     axis.out = param.global_pool ? 1 : OutputExtent(param.pooling_convention, axis, pad_end, data);
   }
   return pooling;
 }
 
-Shape PooledShape(const Node& node, const Shape& data) {
+Shape PooledShape(const Node& node, const InputShapes& in) {
+  const auto* param = node.find_param<PoolingParam>();
+  const bool is_global = param != nullptr && param->global_pool;
+  Shape data =
+      is_global ? in.symbolic(0) : in.symbolic(0, param != nullptr ? param->kernel.rank() + 2 : 4);
+  // The result is the same for a picture of any size.
+  if (is_global && data.rank() > 2) std::replace_if(data.begin() + 2, data.end(), IsOpen, 1);
   const kernel::Window window = PoolingOf(node, data).window;
   return OutputShape(window, data[1], data.rank() - 2);
 }
@@ -148,7 +156,7 @@ void QuantizedPool(const OpCall& call) {
 std::function<void(Op&)> Pools(const std::string& twin) {
   return [=](Op& op) {
     op.set_attr<FInferShape>(
-          [](const Node& node, InputShapes& in) { return Shapes{PooledShape(node, in[0])}; })
+          [](const Node& node, InputShapes& in) { return Shapes{PooledShape(node, in)}; })
         .set_attr<FInferType>(FloatTypes)
         .set_attr<FCompute>([](const OpCall& call) {
           kernel::PoolFloats(PoolingOf(call.node, call.in[0].shape()), call.in[0], call.out[0]);
@@ -169,7 +177,7 @@ std::function<void(Op&)> Pools(const std::string& twin) {
         .family(OneQuantizedOutput)
         .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
           ExpectOneRange(in, 1);
-          return WithRange(PooledShape(node, in[0]));
+          return WithRange(PooledShape(node, in));
         })
         .set_attr<FInferType>(QuantizedPoolingTypes)
         .set_attr<FInferRange>(QuantizedRange)

@@ -109,13 +109,13 @@ void SoftmaxWithLength(const OpCall& call) {
 }
 
 Shapes ShapeWithLength(const Node& node, InputShapes& in) {
-  const int axis = ResolveAxis(node.param<SoftmaxParam>().axis, in[0]);
+  const int axis = ResolveAxis(node.param<SoftmaxParam>().axis, in.symbolic(0));
   Shape lengths;
-  for (int other = 0; other < in[0].rank(); ++other) {
-    if (other != axis) lengths.push_back(in[0][other]);
+  for (int other = 0; other < in.symbolic(0).rank(); ++other) {
+    if (other != axis) lengths.push_back(in.symbolic(0)[other]);
   }
   in.Expect(1, lengths.rank() > 0 ? lengths : Shape{1});
-  return {in[0]};
+  return {in.symbolic(0)};
 }
 
 void SoftmaxOutput(const OpCall& call) {
@@ -164,8 +164,9 @@ void QuantizedSoftmax(const OpCall& call) {
 }
 
 void SumsToOne(Op& op) {
-  op.set_attr<FInferShape>(
-        [](const Node& node, InputShapes& in) { return Shapes{CheckedShape(node, in[0])}; })
+  op.set_attr<FInferShape>([](const Node& node, InputShapes& in) {
+      return Shapes{CheckedShape(node, in.symbolic(0))};
+    })
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput)
@@ -184,7 +185,8 @@ REQUANT_REGISTER_OP(softmax)
             })
     .family(SumsToOne)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      return UsesLength(node) ? ShapeWithLength(node, in) : Shapes{CheckedShape(node, in[0])};
+      return UsesLength(node) ? ShapeWithLength(node, in)
+                              : Shapes{CheckedShape(node, in.symbolic(0))};
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       return FloatTypes(node, {in[0]});
@@ -210,7 +212,7 @@ REQUANT_REGISTER_OP(_requant_quantized_softmax)
     .family(OneQuantizedOutput)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       ExpectOneRange(in, 1);
-      return WithRange(CheckedShape(node, in[0]));
+      return WithRange(CheckedShape(node, in.symbolic(0)));
     })
     .set_attr<FInferType>(QuantizedSoftmaxTypes)
     .set_attr<FInferRange>(WriteShareRange)

@@ -41,20 +41,25 @@ int64_t BilinearKernel(int64_t scale) { return 2 * scale - scale % 2; }
 
 Shapes UpSamplingShapes(const Node& node, InputShapes& in) {
   const UpSamplingParam& param = ParamOf(node);
-  if (in[0].rank() != 4) Fail("data is {}, but must be (batch, channels, height, width)", in[0]);
-  Shape shape{in[0][0], in[0][1], in[0][2] * param.scale, in[0][3] * param.scale};
+  const Shape data = in.symbolic(0, 4);
+  if (data.rank() != 4) Fail("data is {}, but must be (batch, channels, height, width)", data);
+  Shape shape{data[0], data[1], MultiplyExtents(data[2], param.scale),
+              MultiplyExtents(data[3], param.scale)};
   if (param.bilinear()) {
     in.Expect(1, {shape[1], 1, BilinearKernel(param.scale), BilinearKernel(param.scale)});
     return {shape};
   }
   const bool sums = param.multi_input_mode == UpSamplingParam::kSum;
   for (int input = 1; input < param.num_args; ++input) {
-    const Shape& other = in[input];
-    if (other.rank() != 4 || other[0] != shape[0] || (sums && other[1] != shape[1]) ||
-        other.size(2, 4) == 0 || shape[2] % other[2] != 0 || shape[3] % other[3] != 0) {
+    const Shape other = in.symbolic(input, 4);
+    const auto enlarges = [&](int axis) {
+      return IsOpen(other[axis]) || (other[axis] > 0 && !LeavesRemainder(shape[axis], other[axis]));
+    };
+    if (other.rank() != 4 || MustDiffer(other[0], shape[0]) ||
+        (sums && MustDiffer(other[1], shape[1])) || !enlarges(2) || !enlarges(3)) {
       Fail("input {} is {}, which does not enlarge to fit {}", input, other, shape);
     }
-    if (!sums) shape[1] += other[1];
+    if (!sums) shape[1] = AddExtents(shape[1], other[1]);
   }
   return {shape};
 }

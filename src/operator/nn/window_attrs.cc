@@ -51,9 +51,10 @@ kernel::Window WindowAttrs::Over(const Shape& data) const {
   window.batch = data[0];
   for (int index = 0; index < count; ++index) {
     const int64_t extent = data[index + 2];
-    if (extent < 1 || extent > INT32_MAX) Fail("data is {}, which is empty or too large", data);
     kernel::WindowAxis& axis = AxisOf(window, index, count);
     axis.in = extent;
+    if (IsOpen(extent)) continue;
+    if (extent < 1 || extent > INT32_MAX) Fail("data is {}, which is empty or too large", data);
     if (auto_pad != kAsGiven) axis.pad = PadStart(SamePadding(axis));
   }
   return window;

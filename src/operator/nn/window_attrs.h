@@ -22,7 +22,7 @@ struct WindowAttrs {
 
   /// Checks the attributes, and fills in all but the extents of data and result.
   kernel::Window Sliding() const;
-  /// Also checks `data`, and takes the batch and the input extents from it.
+  /// Also checks `data`, and takes the batch and the input extents from it, which may be open.
   kernel::Window Over(const Shape& data) const;
   /// The padding after the last input, on spatial axis `index` of a window that Over gave.
   int64_t PadEnd(const kernel::WindowAxis& axis, int index) const;

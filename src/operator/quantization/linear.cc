@@ -30,13 +30,15 @@ const DTypes kCodes{DType::kUint8, DType::kInt8, DType::kUint16, DType::kInt16, 
 
 Shapes LinearShapes(const Node& node, InputShapes& in) {
   const auto& param = node.param<LinearParam>();
-  const Shape& data = in[kData];
+  const Shape& data = in.symbolic(kData);
   Shape scales{1};
   if (param.axis &&
       (in[kScale].size() != 1 || in[kZeroPoint].size() != 1 || param.block_size > 0)) {
     const int axis = ResolveAxis(*param.axis, data);
     scales = param.block_size > 0 ? data : Shape{data[axis]};
-    if (param.block_size > 0) scales[axis] = CeilDiv<int64_t>(data[axis], param.block_size);
+    if (param.block_size > 0) {
+      scales[axis] = DivideExtent(AddExtents(data[axis], param.block_size - 1), param.block_size);
+    }
   }
   for (const int input : {kScale, kZeroPoint}) {
     if (in[input].size() != 1) in.Expect(input, scales);

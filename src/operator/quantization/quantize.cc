@@ -92,8 +92,8 @@ REQUANT_REGISTER_OP(_contrib_quantize)
     .outputs(NumberedNames("output", 3))
     .params<QuantizeParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      ExpectRanges(in, 1, in[0]);
-      return WithRange(in[0], in[1].size() == 1 ? Shape{1} : in[1]);
+      ExpectRanges(in, 1, in.symbolic(0));
+      return WithRange(in.symbolic(0), in[1].size() == 1 ? Shape{1} : in[1]);
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       FloatTypes(node, in);
@@ -113,7 +113,7 @@ REQUANT_REGISTER_OP(_contrib_quantize_v2)
         "data is copied.")
     .outputs(NumberedNames("output", 3))
     .params<Int8OutputParam>()
-    .set_attr<FInferShape>([](const Node&, InputShapes& in) { return WithRange(in[0]); })
+    .set_attr<FInferShape>([](const Node&, InputShapes& in) { return WithRange(in.symbolic(0)); })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       RequireType(node, in, 0, {DType::kFloat32, DType::kUint8, DType::kInt8});
       return WithRange(Is8Bit(in[0]) ? in[0] : OutputAttrsOf(node).Type());
@@ -130,8 +130,8 @@ REQUANT_REGISTER_OP(_contrib_dequantize)
     .inputs({"data", "min_range", "max_range"})
     .params<DequantizeParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      ExpectRanges(in, 1, in[0]);
-      return Shapes{in[0]};
+      ExpectRanges(in, 1, in.symbolic(0));
+      return Shapes{in.symbolic(0)};
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       RequireQuantized(node, in, 0, 1, kCodeTypes);
@@ -150,8 +150,8 @@ REQUANT_REGISTER_OP(_contrib_requantize)
     .outputs(NumberedNames("output", 3))
     .params<Int8OutputParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      ExpectRanges(in, 1, in[0]);
-      return WithRange(in[0]);
+      ExpectRanges(in, 1, in.symbolic(0));
+      return WithRange(in.symbolic(0));
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       RequireQuantized(node, in, 0, 1, kCodeTypes);

@@ -21,10 +21,10 @@ REQUANT_REGISTER_PARAMETER(QuantizeRowsParam);
 
 Shapes QuantizeRowsShapes(const Node& node, InputShapes& in) {
   const int axis = node.param<QuantizeRowsParam>().axis;
-  Shape range = in[0];
+  Shape range = in.symbolic(0);
   std::fill(range.begin() + (axis == range.rank() ? axis : ResolveAxis(axis, range)), range.end(),
             1);
-  return WithRange(in[0], range);
+  return WithRange(in.symbolic(0), range);
 }
 
 void QuantizeRows(const OpCall& call) {

@@ -21,7 +21,7 @@ void MapsCodes(Op& op) {
       .family(OneQuantizedOutput)
       .set_attr<FInferShape>([](const Node&, InputShapes& in) {
         ExpectOneRange(in, 1);
-        return WithRange(in[0]);
+        return WithRange(in.symbolic(0));
       })
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput);

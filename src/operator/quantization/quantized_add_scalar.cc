@@ -80,7 +80,7 @@ void AddsScalar(Op& op) {
       .family(OneQuantizedOutput)
       .set_attr<FInferShape>([](const Node&, InputShapes& in) {
         ExpectOneRange(in, 1);
-        return WithRange(in[0]);
+        return WithRange(in.symbolic(0));
       })
       .set_attr<FInferType>([](const Node& node, const DTypes& in) {
         RequireQuantized(node, in, 0, 1, kByteTypes);

@@ -24,9 +24,9 @@ DTypes ElemwiseTypes(const Node& node, const DTypes& in, const DTypes& allowed) 
 }
 
 Shapes AddShape(const Node& /*node*/, InputShapes& in) {
-  ExpectRanges(in, 2, in[0]);
-  ExpectRanges(in, 4, in[1]);
-  return WithRange(BroadcastShapes(in[0], in[1]));
+  ExpectRanges(in, 2, in.symbolic(0));
+  ExpectRanges(in, 4, in.symbolic(1));
+  return WithRange(BroadcastShapes(in.symbolic(0), in.symbolic(1)));
 }
 
 bool AddRange(const OpCall& call) {
@@ -50,7 +50,7 @@ void Add(const OpCall& call) {
 Shapes MultiplyShape(const Node& node, InputShapes& in) {
   ExpectOneRange(in, 2);
   ExpectOneRange(in, 4);
-  const Shape shape = BroadcastShapes(in[0], in[1]);
+  const Shape shape = BroadcastShapes(in.symbolic(0), in.symbolic(1));
   return HasFloatOutput(node) ? Shapes{shape} : WithRange(shape);
 }
 

@@ -35,8 +35,8 @@ Shapes QuantizedLayerShapes(const Node& node, InputShapes& in) {
 
   Shape shape = own;
   if (HasResidual(node)) {
-    ExpectRanges(in, ports.residual() + 1, in[ports.residual()]);
-    shape = BroadcastShapes(own, in[ports.residual()]);
+    ExpectRanges(in, ports.residual() + 1, in.symbolic(ports.residual()));
+    shape = BroadcastShapes(own, in.symbolic(ports.residual()));
   }
   return HasFloatOutput(node) ? Shapes{shape} : WithRange(shape);
 }

@@ -78,7 +78,7 @@ void MultiplyAllCodes(const OpCall& call) {
 Shapes QuantizedShape(const Node& node, InputShapes& in) {
   ExpectOneRange(in, 2);
   ExpectOneRange(in, 4);
-  const Products p = Products::Of(node, in[0], in[1]);
+  const Products p = Products::Of(node, in.symbolic(0), in.symbolic(1));
   if (p.k > INT32_MAX / (UINT8_MAX * UINT8_MAX)) {
     Fail("a sum of {} products could overflow int32. Exclude this node", p.k);
   }

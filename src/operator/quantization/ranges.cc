@@ -57,8 +57,8 @@ void ExpectOneRange(InputShapes& in, int range) {
 }
 
 void ExpectRanges(InputShapes& in, int range, const Shape& data) {
-  if (in.known(range) && BroadcastsTo(in[range], data)) {
-    in.Expect(range + 1, in[range]);
+  if (in.known(range) && BroadcastsTo(in.symbolic(range), data)) {
+    in.Expect(range + 1, in.symbolic(range));
   } else {
     ExpectOneRange(in, range);
   }

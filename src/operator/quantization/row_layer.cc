@@ -11,7 +11,7 @@ namespace {
 
 Shapes RowLayerShapes(const Node& node, InputShapes& in) {
   const Shape result = LayerShape(node, in);
-  Shape rows = in[0];
+  Shape rows = in.symbolic(0);
   std::fill(rows.begin() + result.rank() - 1, rows.end(), 1);
   const int range = LayerPorts(node).data_range();
   in.Expect(range, rows);

@@ -95,9 +95,10 @@ struct Sizes {
 
 Shapes RecurrentShapes(const Node& node, InputShapes& in) {
   const Sizes sizes(node, in[1], in[2]);
-  if (in[0].rank() != 3) Fail("data is {}, but must be [steps, batch, inputs]", in[0]);
-  const int64_t steps = in[0][0];
-  const int64_t batch = in[0][1];
+  const Shape data = in.symbolic(0, 3);
+  if (data.rank() != 3) Fail("data is {}, but must be [steps, batch, inputs]", data);
+  const int64_t steps = data[0];
+  const int64_t batch = data[1];
   std::map<std::string, Shape> shapes = sizes.WeightShapes();
   shapes.insert({{"data", {steps, batch, sizes.inputs}},
                  {"sequence_length", {batch}},

@@ -112,12 +112,12 @@ Names RnnOutputs(const Node& node) {
 
 Shapes RnnShapes(const Node& node, InputShapes& in) {
   const Stack stack(node);
-  const Shape data = in[0];
+  const Shape data = in.symbolic(0, 3);
   if (data.rank() != 3) Fail("data is {}, but must be [steps, batch, inputs]", data);
   Shapes out{{data[0], data[1], stack.directions * stack.state},
              {stack.cells, data[1], stack.state},
              {stack.cells, data[1], stack.units}};
-  in.Expect(1, {stack.ParameterCount(data[2])});
+  in.Expect(1, {IsOpen(data[2]) ? kUnknownExtent : stack.ParameterCount(data[2])});
   for (int state = 0; state < StateCount(node); ++state) in.Expect(2 + state, out[1 + state]);
   if (stack.param.use_sequence_length) in.Expect(in.size() - 1, {data[1]});
   out.resize(node.num_outputs);

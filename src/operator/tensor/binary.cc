@@ -17,13 +17,16 @@ struct AddNParam : dmlc::Parameter<AddNParam> {
 REQUANT_REGISTER_PARAMETER(AddNParam);
 
 Shapes EqualShapes(const Node& /*node*/, InputShapes& in) {
-  if (!in.known(0) && in.size() > 1) in.Expect(0, in[1]);
-  for (int input = 1; input < in.size(); ++input) in.Expect(input, in[0]);
-  return {in[0]};
+  if (!in.known(0) && in.size() > 1) in.Expect(0, in.symbolic(1));
+  for (int input = 1; input < in.size(); ++input) {
+    in.Expect(input, in.symbolic(0));
+    in.Expect(0, in.symbolic(input));
+  }
+  return {in.symbolic(0)};
 }
 
 Shapes BroadcastShape(const Node& /*node*/, InputShapes& in) {
-  return {BroadcastShapes(in[0], in[1])};
+  return {BroadcastShapes(in.symbolic(0), in.symbolic(1))};
 }
 
 /// What a function gives in NumPy mode. MXNet's older operators give their inputs' one type.
@@ -77,6 +80,7 @@ Op& RegisterBinary(const BinaryRow& row, const Names& names, const char* remark)
                  forward(call.in[0], call.in[1], call.out[0]);
                })
                .set_attr<FBinary>(function)
+               .set_attr<FElementFlow>(FElementFlow::kElementwise)
                .set_attr<FIsAdd>(function == "add")
                .set_attr<FFollowsLayout>(true)
                .set_attr<FInPlace>(FirstInput);
@@ -103,6 +107,7 @@ void RegisterWithScalar(const BinaryRow& row, const Names& names, bool reversed,
   }
   op.set_attr<FWithScalar>({row.function, reversed})
       .set_attr<FInferShape>(FirstShape)
+      .set_attr<FElementFlow>(FElementFlow::kElementwise)
       .set_attr<FInferType>([=](const Node& node, const DTypes& in) {
         return ResultType(gives, node, in, TypeWithScalar(node, in[0]));
       })

@@ -59,7 +59,7 @@ REQUANT_REGISTER_PARAMETER(RepeatParam);
 
 template <int64_t kKeep>
 Shape GivenShape(const Node& node, const Operands& in) {
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   Shape shape = node.param<BroadcastToParam>().shape;
   for (int back = 1; back <= std::min(shape.rank(), data.rank()); ++back) {
     int64_t& extent = shape[shape.rank() - back];
@@ -78,32 +78,34 @@ Shape WithExtents(Shape shape, const Shape& axes, const Shape& extents) {
 
 Shape AxisShape(const Node& node, const Operands& in) {
   const auto& param = node.param<BroadcastAxisParam>();
-  return WithExtents(in.shape(0), param.axis, param.size);
+  return WithExtents(in.symbolic(0), param.axis, param.size);
 }
 
 Shape LikeShape(const Node& node, const Operands& in) {
   const auto& param = node.param<BroadcastLikeParam>();
-  const Shape& like = in.shape(1);
+  const Shape& like = in.symbolic(1);
   if (!param.lhs_axes && !param.rhs_axes) return like;
   Shape extents = param.rhs_axes.value_or(Shape{});
   for (int64_t& extent : extents) extent = like[ResolveAxis(extent, like)];
-  return WithExtents(in.shape(0), param.lhs_axes.value_or(Shape{}), extents);
+  return WithExtents(in.symbolic(0), param.lhs_axes.value_or(Shape{}), extents);
 }
 
 Shape ExpandedShape(const Node& /*node*/, const Operands& in) {
-  return BroadcastShapes(in.shape(0), in.list(1));
+  return BroadcastShapes(in.symbolic(0), in.list(1));
 }
 
 std::function<void(Op&)> Broadcasts(Shape (*rule)(const Node&, const Operands&)) {
   return [rule](Op& op) {
     op.set_attr<FInferShape>([rule](const Node& node, InputShapes& in) {
         const Shape shape = rule(node, Operands(in));
-        if (!BroadcastsTo(in[0], shape)) {
-          Fail("data {} does not broadcast to {}: only extents of 1 stretch", in[0], shape);
+        if (!BroadcastsTo(in.symbolic(0), shape)) {
+          Fail("data {} does not broadcast to {}: only extents of 1 stretch", in.symbolic(0),
+               shape);
         }
         return Shapes{shape};
       })
         .set_attr<FInferType>(FirstType)
+        .set_attr<FElementFlow>(FElementFlow::kMoved)
         .set_attr<FCompute>([](const OpCall& call) { Copy(call.in[0], call.out[0]); })
         .set_attr<FFollowsLayout>(true)
         .family(AlsoMovesCodes);
@@ -113,7 +115,7 @@ std::function<void(Op&)> Broadcasts(Shape (*rule)(const Node&, const Operands&))
 View Tiled(const Node& node, const Operands& in) {
   const auto* param = node.find_param<TileParam>();
   const Shape copies = param != nullptr ? param->reps : in.list(1);
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   const Shape strides = in.strides();
   View view;
   for (int back = std::max(data.rank(), copies.rank()); back > 0; --back) {
@@ -126,7 +128,7 @@ View Tiled(const Node& node, const Operands& in) {
 
 View Repeated(const Node& node, const Operands& in) {
   const auto& param = node.param<RepeatParam>();
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   const Shape strides = in.strides();
   View view;
   if (!param.axis) view.Axis();

@@ -47,7 +47,7 @@ Piece Concatenated(const Node& node, const Shape& part) {
   const auto* param = node.find_param<ConcatParam>();
   const std::optional<int> axis =
       param != nullptr ? param->dim : node.param<JoinedAxisParam>().axis;
-  return axis ? Piece{part, ResolveAxis(*axis, part)} : Piece{{part.size()}, 0};
+  return axis ? Piece{part, ResolveAxis(*axis, part)} : Piece{{CountElements(part)}, 0};
 }
 
 Piece Stacked(const Node& node, const Shape& part) {
@@ -57,15 +57,15 @@ Piece Stacked(const Node& node, const Shape& part) {
 }
 
 Piece AsRows(const Node& /*node*/, const Shape& part) {
-  return {part.rank() < 2 ? Shape{1, part.size()} : part, 0};
+  return {part.rank() < 2 ? Shape{1, CountElements(part)} : part, 0};
 }
 
 Piece SideBySide(const Node& /*node*/, const Shape& part) {
-  return part.rank() < 2 ? Piece{{part.size()}, 0} : Piece{part, 1};
+  return part.rank() < 2 ? Piece{{CountElements(part)}, 0} : Piece{part, 1};
 }
 
 Piece AsColumns(const Node& /*node*/, const Shape& part) {
-  return {part.rank() < 2 ? Shape{part.size(), 1} : part, 1};
+  return {part.rank() < 2 ? Shape{CountElements(part), 1} : part, 1};
 }
 
 Piece InDepth(const Node& node, const Shape& part) {
@@ -79,14 +79,16 @@ Names PartNames(const Node& node) { return NumberedNames("arg", PartCount(node))
 Piece PieceOf(const Node& node, const Shape& part) { return (*AttrOf<FPiece>(node))(node, part); }
 
 Shapes ConcatShape(const Node& node, InputShapes& in) {
-  auto [joined, axis] = PieceOf(node, in[0]);
+  auto [joined, axis] = PieceOf(node, in.symbolic(0));
   for (int part = 1; part < PartCount(node); ++part) {
-    const Shape piece = PieceOf(node, in[part]).shape;
-    if (piece.rank() != joined.rank() || Without(piece, axis) != Without(joined, axis)) {
+    const Shape piece = PieceOf(node, in.symbolic(part)).shape;
+    if (piece.rank() != joined.rank() || MustDiffer(Without(piece, axis), Without(joined, axis))) {
       Fail("arg{} is {}, but must equal arg0 {} beside the axis along which they are joined", part,
-           in[part], in[0]);
+           in.symbolic(part), in.symbolic(0));
     }
-    joined[axis] += piece[axis];
+    for (int other = 0; other < piece.rank(); ++other) {
+      joined[other] = (other == axis ? AddExtents : MergeExtents)(joined[other], piece[other]);
+    }
   }
   return {joined};
 }
@@ -172,6 +174,7 @@ void TakesParts(Op& op) {
   op.params<PartsParam>()
       .inputs({"arg0", "arg1"}, PartNames)
       .set_attr<FInferShape>(ConcatShape)
+      .set_attr<FElementFlow>(FElementFlow::kJoined)
       .set_attr<FInferType>(SameTypes)
       .set_attr<FCompute>([](const OpCall& call) {
         ForEachPart(call,

@@ -20,9 +20,10 @@ struct Sized : Contraction {
       for (int axis = 0; axis < ranks[input]; ++axis) {
         const int64_t own = shapes[input][axis];
         int64_t& extent = extents.try_emplace(operands[input][axis], own).first->second;
-        if (broadcasts && extent == 1) extent = own;
-        if (own == extent || (broadcasts && own == 1)) continue;
-        Fail("axis {} of {} is multiplied with one of extent {}", axis, shapes[input], extent);
+        if (MustDiffer(own, extent) && !(broadcasts && (own == 1 || extent == 1))) {
+          Fail("axis {} of {} is multiplied with one of extent {}", axis, shapes[input], extent);
+        }
+        extent = broadcasts ? BroadcastExtents(extent, own) : MergeExtents(extent, own);
       }
     }
   }
@@ -136,7 +137,7 @@ std::function<void(Op&)> Contracts(FContracts::Type describe) {
     op.set_attr<FContracts>(describe)
         .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
           Shapes shapes(in.size());
-          for (int input = 0; input < in.size(); ++input) shapes[input] = in[input];
+          for (int input = 0; input < in.size(); ++input) shapes[input] = in.symbolic(input);
           const Sized sized(node, shapes);
           const bool gets_axis = sized.result.empty() && sized.at_least_one_axis;
           return Shapes{gets_axis ? Shape{1} : sized.ShapeOf(sized.result)};

@@ -40,8 +40,8 @@ REQUANT_REGISTER_OP(_np_cumsum)
     .params<CumsumParam>()
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       const std::optional<int> axis = node.param<CumsumParam>().axis;
-      if (axis) ResolveAxis(*axis, in[0]);
-      return Shapes{axis ? in[0] : Shape{in[0].size()}};
+      if (axis) ResolveAxis(*axis, in.symbolic(0));
+      return Shapes{axis ? in.symbolic(0) : Shape{CountElements(in.symbolic(0))}};
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       const DType usual = in[0] == DType::kBool ? DType::kInt64 : in[0];
@@ -57,7 +57,7 @@ REQUANT_REGISTER_OP(_requant_accumulate)
     .params<AccumulateParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
       if (in[1].size() != 1) Fail("axis is {}, but must be one number", in[1]);
-      return Shapes{in[0]};
+      return Shapes{in.symbolic(0)};
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       RequireType(node, in, 1, {DType::kInt32, DType::kInt64});

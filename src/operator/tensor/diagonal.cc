@@ -30,7 +30,7 @@ REQUANT_REGISTER_PARAMETER(MatrixAxesParam);
 
 View Diagonal(const Node& node, const Operands& in) {
   const auto& param = node.param<MatrixAxesParam>();
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   const Shape axes = ResolveAxes({param.axis1, param.axis2}, data);
   const auto rows = static_cast<int>(axes[0]);
   const auto columns = static_cast<int>(axes[1]);
@@ -42,14 +42,16 @@ View Diagonal(const Node& node, const Operands& in) {
   for (int axis = 0; axis < data.rank(); ++axis) {
     if (axis != rows && axis != columns) view.Axis().Loop(data[axis], strides[axis]);
   }
+  if (IsOpen(data[rows]) || IsOpen(data[columns])) return view.Axis().Loop(kUnknownExtent, 0);
   const int64_t length = std::min(data[rows] - row, data[columns] - column);
   if (length > 0) view.offset = row * strides[rows] + column * strides[columns];
   return view.Axis().Loop(std::max<int64_t>(length, 0), strides[rows] + strides[columns]);
 }
 
 Shapes DiagShape(const Node& node, InputShapes& in) {
-  if (in[0].rank() != 1) return {Diagonal(node, Operands(in)).shape()};
-  return {Shape::Filled(2, in[0][0] + std::abs(int64_t{node.param<DiagonalParam>().k}))};
+  if (in.symbolic(0).rank() != 1) return {Diagonal(node, Operands(in)).shape()};
+  return {Shape::Filled(
+      2, AddExtents(in.symbolic(0)[0], std::abs(int64_t{node.param<DiagonalParam>().k})))};
 }
 
 void Diag(const OpCall& call) {
@@ -65,7 +67,9 @@ void Diag(const OpCall& call) {
 
 /// As in NumPy, a vector stands for a square with it in each row.
 Shapes TriangleShape(const Node& /*node*/, InputShapes& in) {
-  return {in[0].rank() > 1 ? in[0] : Shape::Filled(2, in[0][ResolveAxis(0, in[0])])};
+  return {in.symbolic(0).rank() > 1
+              ? in.symbolic(0)
+              : Shape::Filled(2, in.symbolic(0)[ResolveAxis(0, in.symbolic(0))])};
 }
 
 template <bool kUpper>

@@ -83,11 +83,11 @@ void Take(const OpCall& call) {
 
 Shapes PickShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<PickParam>();
-  const int axis = ResolveAxis(param.axis, in[0]);
-  const Shape kept = Spliced(in[0], axis, axis + 1, {1});
-  if (in[1] != kept) in.Expect(1, Without(kept, axis));
+  const int axis = ResolveAxis(param.axis, in.symbolic(0));
+  const Shape kept = Spliced(in.symbolic(0), axis, axis + 1, {1});
+  if (MustDiffer(in.symbolic(1), kept)) in.Expect(1, Without(kept, axis));
   // Outside NumPy mode, MXNet has no scalars.
-  return {param.keepdims ? kept : kept.rank() == 1 ? in[1] : Without(kept, axis)};
+  return {param.keepdims ? kept : kept.rank() == 1 ? in.symbolic(1) : Without(kept, axis)};
 }
 
 void PickAlong(const OpCall& call, int axis, int mode) {
@@ -96,16 +96,17 @@ void PickAlong(const OpCall& call, int axis, int mode) {
 }
 
 Shapes BatchTakeShape(const Node& /*node*/, InputShapes& in) {
-  if (in[0].size(0, ResolveAxis(-1, in[0])) != in[1].size()) {
-    Fail("indices {} must hold one index for each row of data {}", in[1], in[0]);
+  if (MustDiffer(CountElements(in.symbolic(0), 0, ResolveAxis(-1, in.symbolic(0))),
+                 CountElements(in.symbolic(1)))) {
+    Fail("indices {} must hold one index for each row of data {}", in.symbolic(1), in.symbolic(0));
   }
-  return {in[1]};
+  return {in.symbolic(1)};
 }
 
 Tuples TuplesOf(const Node& node, const Operands& in) {
   const auto* param = node.find_param<BatchAxesParam>();
-  return param != nullptr ? Tuples::Trailing(in.shape(0), in.shape(1), param->batch_dims)
-                          : Tuples::Leading(in.shape(0), in.shape(1));
+  return param != nullptr ? Tuples::Trailing(in.symbolic(0), in.symbolic(1), param->batch_dims)
+                          : Tuples::Leading(in.symbolic(0), in.symbolic(1));
 }
 
 void GathersTuples(Op& op) {
@@ -120,7 +121,7 @@ void GathersTuples(Op& op) {
 }
 
 Shape RepeatedData(const RepeatsParam& param, const Shape& data) {
-  return param.axis ? data : Shape{data.size()};
+  return param.axis ? data : Shape{CountElements(data)};
 }
 
 int64_t TimesOf(const RepeatsParam& param, int64_t slice) {
@@ -131,13 +132,15 @@ int64_t TimesOf(const RepeatsParam& param, int64_t slice) {
 
 Shapes RepeatsShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<RepeatsParam>();
-  Shape shape = RepeatedData(param, in[0]);
+  Shape shape = RepeatedData(param, in.symbolic(0));
   int64_t& extent = shape[ResolveAxis(param.axis.value_or(0), shape)];
   const auto given = static_cast<int64_t>(param.repeats.size());
-  if (given != 1 && given != extent) Fail("repeats has {} values for {} slices", given, extent);
+  if (given != 1 && MustDiffer(given, extent)) {
+    Fail("repeats has {} values for {} slices", given, extent);
+  }
   int64_t sum = 0;
   for (int64_t slice = 0; slice < given; ++slice) sum += TimesOf(param, slice);
-  extent = Shape{sum, given == 1 ? extent : 1}.size();
+  extent = MultiplyExtents(sum, given == 1 ? extent : 1);
   return {shape};
 }
 
@@ -167,9 +170,10 @@ REQUANT_REGISTER_OP(take)
     .params<TakeParam>()
     .family(Indexes)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      const int axis = GatherAxis(node, in[0]);
-      return Shapes{Spliced(in[0], axis, axis + 1, in[1])};
+      const int axis = GatherAxis(node, in.symbolic(0));
+      return Shapes{Spliced(in.symbolic(0), axis, axis + 1, in.symbolic(1))};
     })
+    .set_attr<FElementFlow>(FElementFlow::kMoved)
     .set_attr<FCompute>(Take)
     .family(AlsoMovesCodes);
 
@@ -200,8 +204,9 @@ REQUANT_REGISTER_OP(_requant_gather_elements)
     .params<TakeParam>()
     .family(Indexes)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      CheckPlaces(in[0], in[1], GatherAxis(node, in[0]));
-      return Shapes{in[1]};
+      const Shape& data = in.symbolic(0);
+      CheckPlaces(data, in.symbolic(1), GatherAxis(node, data));
+      return Shapes{in.symbolic(1)};
     })
     .set_attr<FCompute>([](const OpCall& call) {
       const Rows rows =

@@ -56,6 +56,7 @@ void Convert(const OpCall& call) { kernel::Cast(call.in[0], call.out[0]); }
 
 void HandsOn(Op& op) {
   op.set_attr<FInferShape>(FirstShape)
+      .set_attr<FElementFlow>(FElementFlow::kMoved)
       .set_attr<FInferType>(SameTypes)
       .set_attr<FCompute>(Convert)
       .set_attr<FFollowsLayout>(true)
@@ -103,6 +104,7 @@ REQUANT_REGISTER_OP(Cast)
     .params<CastParam>()
     .set_attr<FInferShape>(FirstShape)
     .set_attr<FInferType>(CastType)
+    .set_attr<FElementFlow>(FElementFlow::kConverted)
     .set_attr<FReadsWholeNumbers>([](const Node& node) {
       return !IsFloating(CastType(node, {})[0]);
     })
@@ -124,7 +126,7 @@ REQUANT_REGISTER_OP(amp_multicast)
     .outputs({"output0", "output1"}, OneForEach("output"))
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
       Shapes shapes(in.size());
-      for (int input = 0; input < in.size(); ++input) shapes[input] = in[input];
+      for (int input = 0; input < in.size(); ++input) shapes[input] = in.symbolic(input);
       return shapes;
     })
     .set_attr<FInferType>([](const Node&, const DTypes& in) { return in; })

@@ -12,7 +12,7 @@ Shape Operands::list(int input) const {
   }
   Shape numbers = Shape::Filled(static_cast<int>(listed.size()), 0);
   if (numbers.rank() == 0) return numbers;
-  const Tensor& tensor = value(input);
+  const Tensor tensor = symbolic_value(input);
   ConvertElements(tensor.raw(), tensor.dtype(), numbers.begin(), DType::kInt64, numbers.rank());
   return numbers;
 }
@@ -48,7 +48,7 @@ Shape AxesOf(const Shape& shape) {
 
 Shape ResolveAxes(Shape axes, const Shape& shape) {
   for (int64_t& axis : axes) {
-    axis = ResolveAxis(axis, shape);
+    axis = ResolveAxis(RequireClosed(axis), shape);
     if (std::count(axes.begin(), &axis, axis) > 0) Fail("axis {} is named twice", axis);
   }
   return axes;
@@ -81,8 +81,8 @@ View& View::Axis() {
 
 View& View::Loop(int64_t extent, int64_t stride) {
   const int axis = shape_.rank() - 1;
-  shape_[axis] = Shape{shape_[axis], extent}.size();
-  if (extent != 1) {
+  shape_[axis] = MultiplyExtents(shape_[axis], extent);
+  if (extent != 1 && !IsOpen(extent)) {
     loop_extents_.push_back(extent);
     loop_strides_.push_back(stride);
     loop_axes_.push_back(axis);
@@ -108,6 +108,7 @@ std::function<void(Op&)> CopiesView(View (*rule)(const Node&, const Operands&)) 
         return Shapes{rule(node, Operands(in)).shape()};
       })
         .set_attr<FInferType>(FirstType)
+        .set_attr<FElementFlow>(FElementFlow::kMoved)
         .set_attr<FCompute>([rule](const OpCall& call) {
           rule(call.node, Operands(call)).Copy(call.in[0], call.out[0]);
         })

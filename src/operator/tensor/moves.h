@@ -24,14 +24,22 @@ class Operands {
   const Shape& shape(int input) const {
     return shapes_ != nullptr ? (*shapes_)[input] : (*tensors_)[input].shape();
   }
-  const Tensor& value(int input) const {
-    return shapes_ != nullptr ? shapes_->value(input) : (*tensors_)[input];
+
+  /// These three are as in InputShapes. A forward finds nothing open.
+  const Shape& symbolic(int input) const {
+    return shapes_ != nullptr ? shapes_->symbolic(input) : shape(input);
   }
-  /// The elements of an input that lists extents or axes.
+  Shape symbolic(int input, int usual_rank) const {
+    return shapes_ != nullptr ? shapes_->symbolic(input, usual_rank) : shape(input);
+  }
+  Tensor symbolic_value(int input) const {
+    return shapes_ != nullptr ? shapes_->symbolic_value(input) : (*tensors_)[input];
+  }
+  /// The elements of an input that lists extents or axes. Those that only a run will tell are open.
   Shape list(int input) const;
-  /// The first input's. Shape inference gets those of row-major order.
+  /// The first input's. Shape inference, which has no use for them, gets zeros.
   Shape strides() const {
-    return shapes_ != nullptr ? Strides(shape(0), Layout::kRowMajor) : (*tensors_)[0].strides();
+    return shapes_ != nullptr ? Shape::Filled(Shape::kMaxRank, 0) : (*tensors_)[0].strides();
   }
 
  private:

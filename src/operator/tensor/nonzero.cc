@@ -31,8 +31,10 @@ int64_t ForEachNonzero(const Tensor& tensor, const Visit& visit) {
   return found;
 }
 
-int64_t CountNonzero(const Tensor& tensor) {
-  return ForEachNonzero(tensor, [](int64_t, int64_t) {});
+/// Open unless the input's elements are known.
+int64_t CountNonzero(const InputShapes& in, int input) {
+  const Tensor* tensor = in.optional_value(input);
+  return tensor != nullptr ? ForEachNonzero(*tensor, [](int64_t, int64_t) {}) : kUnknownExtent;
 }
 
 /// The index of the n-th on axis a goes to n * `next_found` + a * `next_axis`.
@@ -48,10 +50,10 @@ int64_t ListNonzero(const OpCall& call, int64_t next_found, int64_t next_axis) {
 }
 
 Shapes MaskedShape(const Node& node, InputShapes& in) {
-  Shape shape = in[0];
+  Shape shape = in.symbolic(0);
   int64_t& extent = shape[ResolveAxis(node.param<MaskParam>().axis, shape)];
   in.Expect(1, {extent});
-  extent = CountNonzero(in.value(1));
+  extent = CountNonzero(in, 1);
   return {shape};
 }
 
@@ -88,7 +90,7 @@ REQUANT_REGISTER_OP(_npx_nonzero)
     .alias({"_npi_nonzero"})
     .family(GivesIndices)
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      return Shapes{{CountNonzero(in.value(0)), std::max(in[0].rank(), 1)}};
+      return Shapes{{CountNonzero(in, 0), std::max(in.symbolic(0).rank(), 1)}};
     })
     .set_attr<FCompute>([](const OpCall& call) { ListNonzero(call, call.out[0].shape()[1], 1); });
 
@@ -97,7 +99,8 @@ REQUANT_REGISTER_OP(_requant_padded_nonzero)
     .outputs({"output", "count"})
     .family(GivesIndices)
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      return Shapes{{in[0].rank(), in[0].size()}, {1}};
+      if (!in.known(0)) return Shapes{{kUnknownExtent, kUnknownExtent}, {1}};
+      return Shapes{{in.symbolic(0).rank(), CountElements(in.symbolic(0))}, {1}};
     })
     .set_attr<FCompute>([](const OpCall& call) {
       *call.out[1].data<int64_t>() = ListNonzero(call, 1, call.in[0].size());

@@ -61,16 +61,17 @@ Ordering Top(const Node& node) {
 /// An ordering, for data of one shape.
 struct Choice : Ordering {
   Choice(const Node& node, const Shape& data, const Tensor* given_count)
-      : Ordering((*AttrOf<FOrders>(node))(node)), shape(axis ? data : Shape{data.size()}) {
+      : Ordering((*AttrOf<FOrders>(node))(node)), shape(axis ? data : Shape{CountElements(data)}) {
     const int along = ResolveAxis(axis.value_or(0), shape);
-    lines = kernel::Lines::Across(shape, along, along + 1);
+    const int64_t length = shape[along];
+    if (!HasOpen(shape)) lines = kernel::Lines::Across(shape, along, along + 1);
     if (given_count != nullptr) {
       if (given_count->size() != 1) Fail("k is {}, but must be one number", given_count->shape());
       count = *given_count->data<int64_t>();
     }
-    kept = count.value_or(lines.length);
-    if (kept < 0 || kept > lines.length) {
-      Fail("k is {}, but there are {} elements to choose from", kept, lines.length);
+    kept = count.value_or(length);
+    if (!IsOpen(kept) && !IsOpen(length) && (kept < 0 || kept > length)) {
+      Fail("k is {}, but there are {} elements to choose from", kept, length);
     }
     shape[along] = kept;
   }
@@ -78,7 +79,7 @@ struct Choice : Ordering {
       : Choice(call.node, call.in[0].shape(), call.in.size() > 1 ? &call.in[1] : nullptr) {}
 
   Shape shape;
-  kernel::Lines lines;
+  kernel::Lines lines = {};
   int64_t kept;
 };
 
@@ -113,8 +114,10 @@ std::function<void(Op&)> Orders(FOrders::Type describe) {
     op.params<SortParam>()
         .set_attr<FOrders>(describe)
         .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-          const Choice choice(node, in[0], in.size() > 1 ? &in.value(1) : nullptr);
-          return Shapes(node.num_outputs, choice.result == Ordering::kMask ? in[0] : choice.shape);
+          const Tensor count = in.size() > 1 ? in.symbolic_value(1) : Tensor();
+          const Shape& data = in.symbolic(0);
+          const Choice choice(node, data, in.size() > 1 ? &count : nullptr);
+          return Shapes(node.num_outputs, choice.result == Ordering::kMask ? data : choice.shape);
         })
         .set_attr<FInferType>([=](const Node& node, const DTypes& in) {
           if (in.size() > 1) RequireType(node, in, 1, {DType::kInt64});

@@ -80,8 +80,17 @@ bool HasValueInput(const Node& node) {
 struct Borders {
   explicit Borders(const Shape& data) : before(Shape::Filled(data.rank(), 0)), after(before) {}
 
+  static Borders Unknown(const Shape& data) {
+    Borders borders(data);
+    borders.before = Shape::Filled(data.rank(), kUnknownExtent);
+    return borders;
+  }
+
   void Set(int64_t axis, int64_t first, int64_t second) {
-    if (std::min(first, second) < INT32_MIN || std::max(first, second) > INT32_MAX) {
+    const auto is_absurd = [](int64_t width) {
+      return !IsOpen(width) && (width < INT32_MIN || width > INT32_MAX);
+    };
+    if (is_absurd(first) || is_absurd(second)) {
       Fail("axis {} gets the absurd widths {} and {}", axis, first, second);
     }
     before[static_cast<int>(axis)] = first;
@@ -100,7 +109,7 @@ using BordersRule = Borders (*)(const Node&, const Operands&);
 
 Borders GivenBorders(const Node& node, const Operands& in) {
   const OptionalInts& widths = node.param<WidthsParam>().pad_width.values;
-  const Shape& data = in.shape(0);
+  const Shape data = in.symbolic(0, static_cast<int>(widths.size() / 2));
   if (static_cast<int>(widths.size()) != 2 * data.rank()) {
     Fail("pad_width has {} values, but data {} needs two for each axis", widths.size(), data);
   }
@@ -113,29 +122,39 @@ Borders GivenBorders(const Node& node, const Operands& in) {
 
 /// The axes in the third input. None stands for all.
 Shape PaddedAxes(const Operands& in) {
-  return in.shape(2).size() == 0 ? AxesOf(in.shape(0)) : ResolveAxes(in.list(2), in.shape(0));
+  const Shape& data = in.symbolic(0);
+  return in.shape(2).size() == 0 ? AxesOf(data) : ResolveAxes(in.list(2), data);
 }
 
 Borders ListedBorders(const Node& /*node*/, const Operands& in) {
+  if (HasOpen(in.list(2))) return Borders::Unknown(in.symbolic(0));
   const Shape axes = PaddedAxes(in);
   if (in.shape(1) != Shape{2 * int64_t{axes.rank()}}) {
     Fail("pads is {}, but must hold two values for each of {} axes", in.shape(1), axes.rank());
   }
-  const int64_t* widths = in.value(1).data<int64_t>();
-  Borders borders(in.shape(0));
+  const Tensor listed = in.symbolic_value(1);
+  const int64_t* widths = listed.data<int64_t>();
+  Borders borders(in.symbolic(0));
   for (int i = 0; i < axes.rank(); ++i) borders.Set(axes[i], widths[i], widths[axes.rank() + i]);
   return borders;
 }
 
 Borders CenteringBorders(const Node& /*node*/, const Operands& in) {
+  if (HasOpen(in.list(2))) return Borders::Unknown(in.symbolic(0));
   const Shape axes = PaddedAxes(in);
   const Shape extents = in.list(1);
-  if (extents.rank() != axes.rank() || extents.has_open_extent()) {
+  if (extents.rank() != axes.rank() ||
+      std::any_of(extents.begin(), extents.end(), [](int64_t n) { return n < 0 && !IsOpen(n); })) {
     Fail("shape is {}, but must hold an extent for each of {} axes", extents, axes.rank());
   }
-  Borders borders(in.shape(0));
+  Borders borders(in.symbolic(0));
   for (int i = 0; i < axes.rank(); ++i) {
-    const int64_t growth = extents[i] - in.shape(0)[static_cast<int>(axes[i])];
+    const int64_t extent = in.symbolic(0)[static_cast<int>(axes[i])];
+    if (IsOpen(extent) || IsOpen(extents[i])) {
+      borders.Set(axes[i], kUnknownExtent, kUnknownExtent);
+      continue;
+    }
+    const int64_t growth = extents[i] - extent;
     borders.Set(axes[i], growth / 2, growth - growth / 2);
   }
   return borders;
@@ -145,7 +164,8 @@ Shape PaddedShape(const Node& node, const Shape& data, const Borders& borders) {
   const bool needs_data = node.param<BorderParam>().mode != BorderParam::kConstant;
   Shape shape = data;
   for (int axis = 0; axis < data.rank(); ++axis) {
-    shape[axis] += borders.before[axis] + borders.after[axis];
+    shape[axis] = AddExtents(data[axis], AddExtents(borders.before[axis], borders.after[axis]));
+    if (IsOpen(shape[axis])) continue;
     const int64_t kept = borders.Kept(axis, data[axis]);
     if (shape[axis] < 0 || (kept <= 0 && needs_data && shape[axis] > 0)) {
       Fail("axis {} of data {} is too short for the widths {} and {}", axis, data,
@@ -226,7 +246,8 @@ std::function<void(Op&)> Pads(BordersRule rule, const std::string& twin) {
         .set_attr<FInferShape>([rule](const Node& node, InputShapes& in) {
           if (IsQuantized(node) && !KeepsRange(node)) Fail("codes can only be padded with zero");
           if (HasValueInput(node) && in[kValueInput].size() != 1) in.Expect(kValueInput, {});
-          return Shapes{PaddedShape(node, in[0], rule(node, Operands(in)))};
+          const Borders borders = rule(node, Operands(in));
+          return Shapes{PaddedShape(node, in.symbolic(0, borders.before.rank()), borders)};
         })
         .set_attr<FInferType>([](const Node& node, const DTypes& in) {
           if (HasValueInput(node)) RequireType(node, in, kValueInput, {in[0]});

@@ -47,10 +47,13 @@ class Patches {
     pad_ = param.pad.rank() > 0 ? param.pad : Shape::Filled(rank, 0);
     if (kernel.rank() != rank || stride_.rank() != rank || dilate_.rank() != rank ||
         (pad_.rank() != rank && pad_.rank() != 2 * rank) || pad_.has_open_extent() ||
-        stride_.size() == 0 || dilate_.size() == 0 || kernel.size() == 0 || extents.size() == 0) {
+        stride_.size() == 0 || dilate_.size() == 0 || CountElements(kernel) == 0 ||
+        CountElements(extents) == 0) {
       Fail("kernel, stride, dilate and pad must each suit the extents {}", extents);
     }
     for (int axis = 0; axis < rank; ++axis) {
+      places_[axis] = kUnknownExtent;
+      if (IsOpen(extents[axis]) || IsOpen(kernel[axis])) continue;
       const int64_t padded = extents[axis] + pad_[axis] + pad_[pad_.rank() - rank + axis];
       const int64_t travel = padded - Shape{kernel[axis] - 1, dilate_[axis]}.size() - 1;
       if (travel < 0) Fail("the kernel {} does not fit the extents {}", kernel, extents);
@@ -59,10 +62,12 @@ class Patches {
   }
 
   Shape Columns(int64_t batch, int64_t channels) const {
-    return {batch, Shape{channels, kernel_.size()}.size(), places_.size()};
+    return {batch, MultiplyExtents(channels, CountElements(kernel_)), CountElements(places_)};
   }
   Shape Pictures(int64_t batch, int64_t rows) const {
-    return Spliced(extents_, 0, 0, {batch, rows / kernel_.size()});
+    const int64_t taps = CountElements(kernel_);
+    return Spliced(extents_, 0, 0,
+                   {batch, IsOpen(taps) ? kUnknownExtent : DivideExtent(rows, taps)});
   }
 
   /// For each tap, calls `visit(shape, in the pictures, in the columns)` with the block of places
@@ -143,7 +148,8 @@ void SumsColumns(Op& op) {
   op.params<SlideParam>()
       .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
         const Patches patches = PatchesOfResult(node, Operands(in));
-        const Shape pictures = patches.Pictures(in[0][0], in[0][ResolveAxis(1, in[0])]);
+        const Shape columns = in.symbolic(0, 3);
+        const Shape pictures = patches.Pictures(columns[0], columns[ResolveAxis(1, columns)]);
         in.Expect(0, patches.Columns(pictures[0], pictures[1]));
         return Shapes{pictures};
       })
@@ -161,7 +167,8 @@ REQUANT_REGISTER_OP(im2col)
     .describe("A column for each patch that a convolution would read.")
     .params<KernelParam, SlideParam>()
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      return Shapes{PatchesOfData(node, in[0]).Columns(in[0][0], in[0][1])};
+      const Shape& data = in.symbolic(0);
+      return Shapes{PatchesOfData(node, data).Columns(data[0], data[1])};
     })
     .set_attr<FInferType>(SameTypes)
     .set_attr<FCompute>(ToColumns);

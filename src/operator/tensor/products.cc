@@ -29,7 +29,7 @@ Products Pair(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b
   p.m = left[left.rank() - (transpose_a ? 1 : 2)];
   p.k = left[left.rank() - (transpose_a ? 2 : 1)];
   p.n = right[right.rank() - (transpose_b ? 2 : 1)];
-  if (p.k != right[right.rank() - (transpose_b ? 1 : 2)]) {
+  if (MustDiffer(p.k, right[right.rank() - (transpose_b ? 1 : 2)])) {
     Fail("the matrices of lhs {} and rhs {} cannot be multiplied", a, b);
   }
   p.batch_a = Shape(left.begin(), left.end() - 2);
@@ -41,7 +41,8 @@ Products Pair(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b
 }
 
 Products PairOneByOne(const Node& node, const Shape& a, const Shape& b) {
-  if (a.rank() < 3 || b.rank() != a.rank() || !std::equal(a.begin(), a.end() - 2, b.begin())) {
+  if (a.rank() < 3 || b.rank() != a.rank() ||
+      MustDiffer(Shape(a.begin(), a.end() - 2), Shape(b.begin(), b.end() - 2))) {
     Fail("lhs {} and rhs {} are not equally many matrices that can be multiplied", a, b);
   }
   const auto& param = node.param<DotParam>();
@@ -68,7 +69,7 @@ void Multiply(const OpCall& call) {
 void TakesFloats(Op& op) {
   op.inputs({"lhs", "rhs"})
       .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-        return Shapes{Products::Of(node, in[0], in[1]).result};
+        return Shapes{Products::Of(node, in.symbolic(0), in.symbolic(1)).result};
       })
       .set_attr<FInferType>(FloatTypes);
 }

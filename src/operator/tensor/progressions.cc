@@ -140,7 +140,8 @@ REQUANT_REGISTER_OP(_contrib_arange_like)
     .params<ArangeParam, LikeAxisParam>()
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       const std::optional<int> axis = node.param<LikeAxisParam>().axis;
-      return Shapes{axis ? Shape{in[0][ResolveAxis(*axis, in[0])]} : in[0]};
+      const Shape& data = in.symbolic(0);
+      return Shapes{axis ? Shape{data[ResolveAxis(*axis, data)]} : data};
     })
     .set_attr<FCompute>(Arange);
 
@@ -148,6 +149,9 @@ REQUANT_REGISTER_OP(_requant_range)
     .describe("Values at equal steps, from three numbers that are tensors.")
     .inputs({"start", "stop", "step"})
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
+      for (int input = 0; input < in.size(); ++input) {
+        if (in.optional_value(input) == nullptr) return Shapes{Shape{kUnknownExtent}};
+      }
       const double start = OnlyElement(in.value(0));
       const double stop = OnlyElement(in.value(1));
       return Shapes{{StepCount(start, stop, OnlyElement(in.value(2)))}};

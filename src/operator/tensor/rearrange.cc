@@ -35,7 +35,7 @@ struct BlockParam : dmlc::Parameter<BlockParam> {
 REQUANT_REGISTER_PARAMETER(BlockParam);
 
 View ReversedView(const Node& node, const Operands& in) {
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   const Shape axes = ResolveAxes(node.param<ReverseParam>().axis.value_or(AxesOf(data)), data);
   const Shape strides = in.strides();
   View view;
@@ -63,7 +63,7 @@ Shape Shifts(const RollParam& param, const Shape& data) {
 }
 
 Shape RolledShape(const RollParam& param, const Shape& data) {
-  return param.axis ? data : Shape{data.size()};
+  return param.axis ? data : Shape{CountElements(data)};
 }
 
 /// Each axis has a head that moves on and a tail that wraps round. Copies every combination.
@@ -93,12 +93,12 @@ enum class Fastest { kChannel, kPlace };
 template <Fastest kFastest>
 View DepthToSpace(const Node& node, const Operands& in) {
   const int64_t side = node.param<BlockParam>().block_size;
-  const Shape& data = in.shape(0);
-  if (data.rank() != 4 || data[1] % (side * side) != 0) {
+  const Shape data = in.symbolic(0, 4);
+  if (data.rank() != 4 || LeavesRemainder(data[1], side * side)) {
     Fail("data is {}, but must have 4 axes and a multiple of {} channels", data, side * side);
   }
   const Shape strides = in.strides();
-  const int64_t channels = data[1] / (side * side);
+  const int64_t channels = DivideExtent(data[1], side * side);
   const int64_t place = strides[1] * (kFastest == Fastest::kPlace ? 1 : channels);
   View view;
   view.Axis().Loop(data[0], strides[0]);
@@ -110,8 +110,8 @@ View DepthToSpace(const Node& node, const Operands& in) {
 template <Fastest kFastest>
 View SpaceToDepth(const Node& node, const Operands& in) {
   const int64_t side = node.param<BlockParam>().block_size;
-  const Shape& data = in.shape(0);
-  if (data.rank() != 4 || data[2] % side != 0 || data[3] % side != 0) {
+  const Shape data = in.symbolic(0, 4);
+  if (data.rank() != 4 || LeavesRemainder(data[2], side) || LeavesRemainder(data[3], side)) {
     Fail("data is {}, but must have 4 axes, and the last two a multiple of {}", data, side);
   }
   const Shape strides = in.strides();
@@ -120,8 +120,8 @@ View SpaceToDepth(const Node& node, const Operands& in) {
   if (kFastest == Fastest::kPlace) view.Loop(data[1], strides[1]);
   view.Loop(side, strides[2]).Loop(side, strides[3]);
   if (kFastest == Fastest::kChannel) view.Loop(data[1], strides[1]);
-  view.Axis().Loop(data[2] / side, side * strides[2]);
-  return view.Axis().Loop(data[3] / side, side * strides[3]);
+  view.Axis().Loop(DivideExtent(data[2], side), side * strides[2]);
+  return view.Axis().Loop(DivideExtent(data[3], side), side * strides[3]);
 }
 
 std::function<void(Op&)> MovesBlocks(View (*rule)(const Node&, const Operands&)) {
@@ -143,8 +143,8 @@ REQUANT_REGISTER_OP(_np_roll)
     .alias({"_npi_roll"})
     .params<RollParam>()
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      Shifts(node.param<RollParam>(), RolledShape(node.param<RollParam>(), in[0]));
-      return Shapes{in[0]};
+      Shifts(node.param<RollParam>(), RolledShape(node.param<RollParam>(), in.symbolic(0)));
+      return Shapes{in.symbolic(0)};
     })
     .set_attr<FInferType>(SameTypes)
     .set_attr<FCompute>(Roll)

@@ -70,13 +70,20 @@ Shape ReducedShape(const Shape& data, kernel::AxisSet axes, bool keepdims) {
 }
 
 Shapes InferShape(const Node& node, InputShapes& in) {
+  const Shape& data = in.symbolic(0);
+  if (in.size() > 1 && in.optional_value(1) == nullptr) {
+    // Several axes may name the same one.
+    const bool keeps = ReducingOf(node, nullptr).keepdims;
+    if (keeps || in[1].size() == 1)
+      return {Shape::Filled(data.rank() - (keeps ? 0 : 1), kUnknownExtent)};
+  }
   const Reducing reducing = ReducingOf(node, in.size() > 1 ? &in.value(1) : nullptr);
-  Shape shape = ReducedShape(in[0], reducing.AxesOf(in[0]), reducing.keepdims);
+  Shape shape = ReducedShape(data, reducing.AxesOf(data), reducing.keepdims);
   if (shape.rank() == 0 && reducing.at_least_one_axis) shape = {1};
   const bool finds_place =
       reducing.reduction >= Reduction::kFirstMaxAt && reducing.reduction <= Reduction::kLastMinAt;
-  if (finds_place && in[0].size() == 0 && shape.size() > 0) {
-    Fail("data {} is empty along the axis, and so has no extreme", in[0]);
+  if (finds_place && CountElements(data) == 0 && CountElements(shape) > 0) {
+    Fail("data {} is empty along the axis, and so has no extreme", data);
   }
   Shapes shapes(node.num_outputs, shape);
   return shapes;

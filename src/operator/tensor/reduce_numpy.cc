@@ -121,7 +121,7 @@ REQUANT_REGISTER_OP(_npi_norm)
     .family(Reduces(Norm))
     .set_attr<FInferShape>([infer = *Op::Register("_np_sum").attr<FInferShape>()](const Node& node,
                                                                                   InputShapes& in) {
-      const Shape axes = node.param<AxesParam>().axis.value_or(in[0]);
+      const Shape axes = node.param<AxesParam>().axis.value_or(in.symbolic(0));
       if (node.param<OrderParam>().flag == -1 && axes.rank() > 1) {
         Fail("of the norms of matrices, only Frobenius's is supported");
       }

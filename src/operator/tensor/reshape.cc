@@ -88,6 +88,14 @@ struct SqueezeParam : dmlc::Parameter<SqueezeParam> {
 };
 REQUANT_REGISTER_PARAMETER(SqueezeParam);
 
+/// Only the code that copies all further axes needs the data's rank.
+Shape ReshapedInput(const InputShapes& in, const Shape& target, const ReshapeCodes& codes,
+                    bool reverse) {
+  const bool needs_rank = std::count(target.begin(), target.end(), codes.copy_rest) > 0;
+  return Reshaped(needs_rank ? in.symbolic(0) : in.symbolic(0, Shape::kMaxRank), target, codes,
+                  reverse);
+}
+
 Shapes ReshapeShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<ReshapeParam>();
   Shape codes = param.shape;
@@ -96,18 +104,18 @@ Shapes ReshapeShape(const Node& node, InputShapes& in) {
     std::replace(codes.begin(), codes.end(), int64_t{0}, kInferredExtent);
     if (param.keep_highest && codes.rank() > 0) codes[0] = kClassicCodes.copy;
   }
-  return {Reshaped(in[0], codes, kClassicCodes, param.reverse)};
+  return {ReshapedInput(in, codes, kClassicCodes, param.reverse)};
 }
 
 Shapes NumpyReshapeShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<NumpyReshapeParam>();
-  return {Reshaped(in[0], param.newshape, kNumpyCodes, param.reverse)};
+  return {ReshapedInput(in, param.newshape, kNumpyCodes, param.reverse)};
 }
 
 Shapes DynamicReshapeShape(const Node& node, InputShapes& in) {
   ReshapeCodes codes;
   if (!node.param<AllowZeroParam>().allowzero) codes.copy = 0;
-  return {Reshaped(in[0], Operands(in).list(1), codes, false)};
+  return {ReshapedInput(in, Operands(in).list(1), codes, false)};
 }
 
 /// A border between axes, from 0 to the rank.
@@ -117,30 +125,36 @@ int ResolvePlace(int place, const Shape& shape) {
 
 Shapes ReshapeLikeShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<ReshapeLikeParam>();
-  const int begin = ResolvePlace(param.lhs_begin.value_or(0), in[0]);
-  const int end = ResolvePlace(param.lhs_end.value_or(in[0].rank()), in[0]);
-  const int like_begin = ResolvePlace(param.rhs_begin.value_or(0), in[1]);
-  const int like_end = ResolvePlace(param.rhs_end.value_or(in[1].rank()), in[1]);
+  const Shape data = param.lhs_begin || param.lhs_end ? in.symbolic(0) : in.symbolic(0, 1);
+  const Shape& like = in.symbolic(1);
+  const int begin = ResolvePlace(param.lhs_begin.value_or(0), data);
+  const int end = ResolvePlace(param.lhs_end.value_or(data.rank()), data);
+  const int like_begin = ResolvePlace(param.rhs_begin.value_or(0), like);
+  const int like_end = ResolvePlace(param.rhs_end.value_or(like.rank()), like);
   if (begin > end || like_begin > like_end ||
-      in[0].size(begin, end) != in[1].size(like_begin, like_end)) {
-    Fail("axes {} to {} of lhs {} cannot be reshaped to axes {} to {} of rhs {}", begin, end, in[0],
-         like_begin, like_end, in[1]);
+      MustDiffer(CountElements(data, begin, end), CountElements(like, like_begin, like_end))) {
+    Fail("axes {} to {} of lhs {} cannot be reshaped to axes {} to {} of rhs {}", begin, end, data,
+         like_begin, like_end, like);
   }
-  return {Spliced(in[0], begin, end, Part(in[1], like_begin, like_end))};
+  return {Spliced(data, begin, end, Part(like, like_begin, like_end))};
 }
 
 Shapes FlattenShape(const Node& node, InputShapes& in) {
   const auto* param = node.find_param<PlaceParam>();
-  const int place = ResolvePlace(param != nullptr ? param->axis : 1, in[0]);
-  return {{in[0].size(0, place), in[0].size(place, in[0].rank())}};
+  if (!in.known(0)) return {{kUnknownExtent, kUnknownExtent}};
+  const Shape& data = in.symbolic(0);
+  const int place = ResolvePlace(param != nullptr ? param->axis : 1, data);
+  return {{CountElements(data, 0, place), CountElements(data, place)}};
 }
 
 Shapes ExpandDimsShape(const Node& node, InputShapes& in) {
   const auto* param = node.find_param<PlaceParam>();
   Shape axes = param != nullptr ? Shape{param->axis} : Operands(in).list(1);
-  axes = ResolveAxes(axes, Shape::Filled(in[0].rank() + axes.rank(), 1));
+  const Shape unknown = Shape::Filled(in.symbolic(0).rank() + axes.rank(), kUnknownExtent);
+  if (HasOpen(axes)) return {unknown};
+  axes = ResolveAxes(axes, unknown);
   std::sort(axes.begin(), axes.end());
-  Shape shape = in[0];
+  Shape shape = in.symbolic(0);
   for (const int64_t axis : axes) {
     shape = Spliced(shape, static_cast<int>(axis), static_cast<int>(axis), {1});
   }
@@ -150,11 +164,13 @@ Shapes ExpandDimsShape(const Node& node, InputShapes& in) {
 Shapes SqueezeShape(const Node& node, InputShapes& in) {
   const auto* param = node.find_param<SqueezeParam>();
   const std::optional<Shape> axes = param != nullptr ? param->axis : Operands(in).list(1);
-  Shape marked = in[0];
+  // Without axes, the rank depends on which extents are 1.
+  Shape marked = axes ? in.symbolic(0) : in[0];
+  if (axes && HasOpen(*axes)) return {Shape::Filled(marked.rank() - axes->rank(), kUnknownExtent)};
   if (!axes) std::replace(marked.begin(), marked.end(), int64_t{1}, Shape::kOpen);
   for (const int64_t axis : axes.value_or(Shape{})) {
     int64_t& extent = marked[ResolveAxis(axis, marked)];
-    if (extent != 1) Fail("axis {} of data {} is not of extent 1", axis, in[0]);
+    if (MustDiffer(extent, 1)) Fail("axis {} of data {} is not of extent 1", axis, in.symbolic(0));
     extent = Shape::kOpen;
   }
   return {Shape(marked.begin(), std::remove(marked.begin(), marked.end(), Shape::kOpen))};
@@ -162,6 +178,7 @@ Shapes SqueezeShape(const Node& node, InputShapes& in) {
 
 void KeepsOrder(Op& op) {
   op.set_attr<FInferType>(FirstType)
+      .set_attr<FElementFlow>(FElementFlow::kMoved)
       .set_attr<FInPlace>(FirstInput)
       .set_attr<FCompute>(
           [](const OpCall& call) { Copy(call.in[0].Reshaped(call.out[0].shape()), call.out[0]); });

@@ -54,7 +54,7 @@ Tuples Checked(const Tuples& tuples) {
   const int batch_axes = tuples.batch_axes;
   if (tuples.length < 1 || batch_axes + tuples.length > tuples.data.rank() ||
       batch_axes > tuples.places.rank() ||
-      Part(tuples.places, 0, batch_axes) != Part(tuples.data, 0, batch_axes)) {
+      MustDiffer(Part(tuples.places, 0, batch_axes), Part(tuples.data, 0, batch_axes))) {
     Fail("{} tuples of {} indices, with {} batch axes, do not fit data {}", tuples.places,
          tuples.length, batch_axes, tuples.data);
   }
@@ -94,7 +94,8 @@ Rows SlicesAt(const Shape& data, int axis, int64_t* indices, int64_t count, int 
 void CheckPlaces(const Shape& data, const Shape& places, int axis) {
   bool fits = places.rank() == data.rank();
   for (int other = 0; fits && other < data.rank(); ++other) {
-    fits = other == axis || places[other] <= data[other];
+    fits = other == axis || IsOpen(places[other]) || IsOpen(data[other]) ||
+           places[other] <= data[other];
   }
   if (!fits) Fail("indices {} do not fit into data {} beside axis {}", places, data, axis);
 }
@@ -121,12 +122,12 @@ Rows ElementsAt(const OpCall& call, const Shape& places, int axis, int mode) {
 
 Tuples Tuples::Leading(const Shape& data, const Shape& indices) {
   const int axis = ResolveAxis(0, indices);
-  return Checked({data, Without(indices, axis), indices[axis], true, 0});
+  return Checked({data, Without(indices, axis), RequireClosed(indices[axis]), true, 0});
 }
 
 Tuples Tuples::Trailing(const Shape& data, const Shape& indices, int batch_axes) {
   const int axis = ResolveAxis(-1, indices);
-  return Checked({data, Without(indices, axis), indices[axis], false, batch_axes});
+  return Checked({data, Without(indices, axis), RequireClosed(indices[axis]), false, batch_axes});
 }
 
 Shape Tuples::Picked() const {

@@ -99,8 +99,9 @@ Rows UpdatedTuples(const OpCall& call) {
 
 /// A vector of indices picks on the first axis alone.
 Tuples ListedTuples(const Operands& in) {
-  const Shape& indices = in.shape(1);
-  return Tuples::Leading(in.shape(0), indices.rank() < 2 ? Shape{1, indices.size()} : indices);
+  const Shape& indices = in.symbolic(1);
+  return Tuples::Leading(in.symbolic(0),
+                         indices.rank() < 2 ? Shape{1, CountElements(indices)} : indices);
 }
 
 std::function<void(Op&)> BroadcastsUpdates(ScatterReduction reduction) {
@@ -109,8 +110,10 @@ std::function<void(Op&)> BroadcastsUpdates(ScatterReduction reduction) {
         .family(Indexes)
         .set_attr<FInferShape>([](const Node&, InputShapes& in) {
           const Shape picked = ListedTuples(Operands(in)).Picked();
-          if (!BroadcastsTo(in[2], picked)) Fail("val {} does not broadcast to {}", in[2], picked);
-          return Shapes{in[0]};
+          const Shape& values = in.symbolic(2);
+          if (!BroadcastsTo(values, picked))
+            Fail("val {} does not broadcast to {}", values, picked);
+          return Shapes{in.symbolic(0)};
         })
         .set_attr<FInferType>([reduction](const Node& node, const DTypes& in) {
           return UpdatedType(node, in, reduction);
@@ -160,8 +163,8 @@ void OneHot(const OpCall& call) {
 Shapes DynamicOneHotShape(const Node& node, InputShapes& in) {
   in.Expect(2, {2});
   if (in[1].size() != 1) Fail("depth is {}, but must be one number", in[1]);
-  const int axis = ScatterAxis(node, Shape::Filled(in[0].rank() + 1, 1));
-  return {Spliced(in[0], axis, axis, Operands(in).list(1))};
+  const int axis = ScatterAxis(node, Shape::Filled(in.symbolic(0).rank() + 1, 1));
+  return {Spliced(in.symbolic(0), axis, axis, Operands(in).list(1))};
 }
 
 void MarksIndices(Op& op) {
@@ -179,7 +182,7 @@ REQUANT_REGISTER_OP(scatter_nd)
     .family(Indexes)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       const Shape& shape = node.param<ScatterNdParam>().shape;
-      in.Expect(0, Tuples::Leading(shape, in[1]).Picked());
+      in.Expect(0, Tuples::Leading(shape, in.symbolic(1)).Picked());
       return Shapes{shape};
     })
     .set_attr<FCompute>([](const OpCall& call) {
@@ -193,8 +196,8 @@ REQUANT_REGISTER_OP(_contrib_index_copy)
     .inputs({"old_tensor", "index_vector", "new_tensor"})
     .family(Updates(UpdatedSlices))
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      in.Expect(2, Spliced(in[0], ResolveAxis(0, in[0]), 1, in[1]));
-      return Shapes{in[0]};
+      in.Expect(2, Spliced(in.symbolic(0), ResolveAxis(0, in.symbolic(0)), 1, in.symbolic(1)));
+      return Shapes{in.symbolic(0)};
     });
 
 REQUANT_REGISTER_OP(_requant_scatter_elements)
@@ -203,9 +206,9 @@ REQUANT_REGISTER_OP(_requant_scatter_elements)
     .params<IndexedAxisParam, ReductionParam>()
     .family(Updates(UpdatedElements))
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      CheckPlaces(in[0], in[1], ScatterAxis(node, in[0]));
-      in.Expect(2, in[1]);
-      return Shapes{in[0]};
+      CheckPlaces(in.symbolic(0), in.symbolic(1), ScatterAxis(node, in.symbolic(0)));
+      in.Expect(2, in.symbolic(1));
+      return Shapes{in.symbolic(0)};
     });
 
 REQUANT_REGISTER_OP(_requant_scatter_nd)
@@ -214,8 +217,8 @@ REQUANT_REGISTER_OP(_requant_scatter_nd)
     .params<ReductionParam>()
     .family(Updates(UpdatedTuples))
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      in.Expect(2, Tuples::Trailing(in[0], in[1], 0).Picked());
-      return Shapes{in[0]};
+      in.Expect(2, Tuples::Trailing(in.symbolic(0), in.symbolic(1), 0).Picked());
+      return Shapes{in.symbolic(0)};
     });
 
 REQUANT_REGISTER_OP(_npx_index_update)
@@ -233,7 +236,7 @@ REQUANT_REGISTER_OP(one_hot)
     .params<OneHotParam>()
     .family(MarksIndices)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      Shape shape = in[0];
+      Shape shape = in.symbolic(0);
       shape.push_back(node.param<OneHotParam>().depth);
       return Shapes{shape};
     })

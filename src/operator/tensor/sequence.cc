@@ -76,9 +76,10 @@ class Sequences {
 
 Shapes SequenceShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<SequenceParam>();
-  if (in[0].rank() < 2) Fail("data is {}, but needs an axis of time and one of samples", in[0]);
-  if (param.use_sequence_length) in.Expect(1, {in[0][1 - param.axis]});
-  return {in[0]};
+  if (in.symbolic(0).rank() < 2)
+    Fail("data is {}, but needs an axis of time and one of samples", in.symbolic(0));
+  if (param.use_sequence_length) in.Expect(1, {in.symbolic(0)[1 - param.axis]});
+  return {in.symbolic(0)};
 }
 
 void SequenceMask(const OpCall& call) {

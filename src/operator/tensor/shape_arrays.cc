@@ -44,7 +44,10 @@ REQUANT_REGISTER_OP(shape_array)
     .describe("The input's extents.")
     .alias({"_npx_shape_array"})
     .family(DescribesInput)
-    .set_attr<FInferShape>([](const Node&, InputShapes& in) { return Shapes{Shape{in[0].rank()}}; })
+    .set_attr<FInferShape>([](const Node&, InputShapes& in) {
+      return Shapes{Shape{in.known(0) ? in.symbolic(0).rank() : kUnknownExtent}};
+    })
+    .set_attr<FElementFlow>(FElementFlow::kExtents)
     .set_attr<FCompute>([](const OpCall& call) {
       std::copy(call.in[0].shape().begin(), call.in[0].shape().end(), call.out[0].data<int64_t>());
     });
@@ -62,8 +65,8 @@ REQUANT_REGISTER_OP(_contrib_index_array)
     .params<IndexArrayParam>()
     .family(DescribesInput)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
-      Shape shape = in[0];
-      shape.push_back(ListedAxes(node, in[0]).rank());
+      Shape shape = in.symbolic(0);
+      shape.push_back(ListedAxes(node, shape).rank());
       return Shapes{shape};
     })
     .set_attr<FCompute>(IndexArray);

@@ -64,6 +64,13 @@ struct Selection {
   void Cut(int axis, std::optional<int64_t> begin, std::optional<int64_t> end, int64_t by) {
     if (by == 0) Fail("a step is 0");
     const int64_t extent = shape[axis];
+    if (HasOpen({extent, begin.value_or(0), end.value_or(0), by})) {
+      constexpr int64_t kPastAnyExtent = int64_t{1} << 46;
+      const bool takes_all =
+          by == 1 && begin.value_or(0) == 0 && end.value_or(INT64_MAX) >= kPastAnyExtent;
+      if (!takes_all) shape[axis] = kUnknownExtent;
+      return;
+    }
     by = std::clamp(by, -extent - 1, extent + 1);
     const int64_t lowest = by > 0 ? 0 : -1;
     const int64_t highest = extent + lowest;
@@ -79,6 +86,10 @@ struct Selection {
 
   /// Takes `count` elements from `begin` on, which must all be there.
   void Keep(int axis, int64_t begin, int64_t count) {
+    if (IsOpen(shape[axis]) || IsOpen(count)) {
+      shape[axis] = count;
+      return;
+    }
     if (begin < 0 || count < 0 || begin + count > shape[axis]) {
       Fail("axis {} has extent {}, and so lacks {} elements from index {} on", axis, shape[axis],
            count, begin);
@@ -106,9 +117,9 @@ View Slice(const Node& node, const Operands& in) {
   if (param.end.size() != param.begin.size() || param.step.size() > param.begin.size()) {
     Fail("begin, end and step differ in length");
   }
-  Selection selection(in.shape(0));
+  Selection selection(in.symbolic(0));
   for (size_t axis = 0; axis < param.begin.size(); ++axis) {
-    selection.Cut(ResolveAxis(static_cast<int64_t>(axis), in.shape(0)), param.begin[axis],
+    selection.Cut(ResolveAxis(static_cast<int64_t>(axis), in.symbolic(0)), param.begin[axis],
                   param.end[axis], axis < param.step.size() ? param.step[axis].value_or(1) : 1);
   }
   return selection.Of(in);
@@ -116,15 +127,16 @@ View Slice(const Node& node, const Operands& in) {
 
 View SliceAxis(const Node& node, const Operands& in) {
   const auto& param = node.param<SliceAxisParam>();
-  Selection selection(in.shape(0));
-  selection.Cut(ResolveAxis(param.axis, in.shape(0)), param.begin, param.end, 1);
+  Selection selection(in.symbolic(0));
+  selection.Cut(ResolveAxis(param.axis, in.symbolic(0)), param.begin, param.end, 1);
   return selection.Of(in);
 }
 
 View DynamicSlice(const Node& /*node*/, const Operands& in) {
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   const Shape begin = in.list(1);
   const Shape end = in.list(2);
+  if (HasOpen(in.list(3))) return Selection(Shape::Filled(data.rank(), kUnknownExtent)).Of(in);
   Shape axes = ResolveAxes(in.list(3), data);
   Shape step = in.list(4);
   if (axes.rank() == 0) axes = ResolveAxes(AxesOf(begin), data);
@@ -136,28 +148,29 @@ View DynamicSlice(const Node& /*node*/, const Operands& in) {
   for (int i = 0; i < begin.rank(); ++i) {
     const auto axis = static_cast<int>(axes[i]);
     // Unlike Python's, a backward slice from before the start takes the first element.
-    selection.Cut(axis, std::max(begin[i], -data[axis]), end[i], step[i]);
+    const bool is_open = IsOpen(begin[i]) || IsOpen(data[axis]);
+    selection.Cut(axis, is_open ? begin[i] : std::max(begin[i], -data[axis]), end[i], step[i]);
   }
   return selection.Of(in);
 }
 
 View SliceLike(const Node& node, const Operands& in) {
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   const Shape& axes = node.param<SliceLikeParam>().axes;
-  if (axes.rank() == 0 && data.rank() != in.shape(1).rank()) {
-    Fail("data {} and shape_like {} differ in rank, so axes must be given", data, in.shape(1));
+  if (axes.rank() == 0 && data.rank() != in.symbolic(1).rank()) {
+    Fail("data {} and shape_like {} differ in rank, so axes must be given", data, in.symbolic(1));
   }
   Selection selection(data);
   for (const int64_t axis : ResolveAxes(axes.rank() > 0 ? axes : AxesOf(data), data)) {
-    selection.Keep(static_cast<int>(axis), 0, in.shape(1)[ResolveAxis(axis, in.shape(1))]);
+    selection.Keep(static_cast<int>(axis), 0, in.symbolic(1)[ResolveAxis(axis, in.symbolic(1))]);
   }
   return selection.Of(in);
 }
 
 View Crop(const Node& node, const Operands& in) {
   const auto& param = node.param<CropParam>();
-  const Shape& data = in.shape(0);
-  const Shape like = param.num_args == 2 ? in.shape(1) : Spliced(param.h_w, 0, 0, {1, 1});
+  const Shape& data = in.symbolic(0);
+  const Shape like = param.num_args == 2 ? in.symbolic(1) : Spliced(param.h_w, 0, 0, {1, 1});
   if (data.rank() != 4 || like.rank() != 4 || param.offset.rank() != 2) {
     Fail("its inputs must have 4 axes, and offset and h_w two values each");
   }

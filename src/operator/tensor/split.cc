@@ -51,6 +51,7 @@ int SplitCount(const Node& node) {
 using Border = int64_t (*)(const Node&, const Operands&, int64_t extent, int part);
 
 int64_t EqualBorder(const Node& node, const Operands& /*in*/, int64_t extent, int part) {
+  if (IsOpen(extent)) return kUnknownExtent;
   if (extent % SplitCount(node) != 0) {
     Fail("an axis of extent {} does not split into {} equal parts", extent, SplitCount(node));
   }
@@ -61,17 +62,27 @@ int64_t GivenBorder(const Node& node, const Operands& /*in*/, int64_t extent, in
   const auto& param = node.param<BordersParam>();
   if (part == SplitCount(node)) return extent;
   if (param.sections == 0) return param.indices[part].value_or(0);
+  if (IsOpen(extent)) return kUnknownExtent;
   return extent / param.sections * part + std::min<int64_t>(part, extent % param.sections);
 }
 
 int64_t ListedBorder(const Node& node, const Operands& in, int64_t extent, int part) {
   const int64_t count = SplitCount(node);
-  if (in.shape(1).size() == 0) return std::min(CeilDiv(extent, count) * part, extent);
+  if (in.shape(1).size() == 0) {
+    return IsOpen(extent) ? kUnknownExtent : std::min(CeilDiv(extent, count) * part, extent);
+  }
   if (in.shape(1) != Shape{count}) Fail("sizes is {}, but there are {} parts", in.shape(1), count);
-  const int64_t* sizes = in.value(1).data<int64_t>();
+  const Tensor listed = in.symbolic_value(1);
+  const int64_t* sizes = listed.data<int64_t>();
+  const int64_t too_large = IsOpen(extent) ? int64_t{1} << 46 : extent + 1;
   int64_t border = 0;
-  for (int i = 0; i < part; ++i) border += std::clamp<int64_t>(sizes[i], -1, extent + 1);
-  if (part == count && border != extent) Fail("the sizes do not add up to the extent {}", extent);
+  for (int i = 0; i < part; ++i) {
+    if (IsOpen(sizes[i])) return kUnknownExtent;
+    border += std::clamp<int64_t>(sizes[i], -1, too_large);
+  }
+  if (part == count && MustDiffer(border, extent)) {
+    Fail("the sizes do not add up to the extent {}", extent);
+  }
   return border;
 }
 
@@ -84,18 +95,21 @@ int SplitAxis(const Node& node, const Shape& data) {
 void CheckNotedExtent(const Node& node, const Shape& data) {
   const auto note = node.attrs.find(kSplitExtentNote);
   const int64_t extent = data[SplitAxis(node, data)];
-  if (note != node.attrs.end() && note->second != std::to_string(extent)) {
+  if (note != node.attrs.end() && !IsOpen(extent) && note->second != std::to_string(extent)) {
     Fail("the sizes add up to {}, not to the extent {}", note->second, extent);
   }
 }
 
 View PartOf(const Node& node, const Operands& in, Border border, int part) {
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   const int cut = SplitAxis(node, data);
   const int64_t begin = border(node, in, data[cut], part);
   const int64_t end = border(node, in, data[cut], part + 1);
   const bool squeezes = node.param<SplitAxisParam>().squeeze_axis;
-  if (begin < 0 || end < begin || end > data[cut] || (squeezes && end != begin + 1)) {
+  const bool is_open = IsOpen(begin) || IsOpen(end);
+  const int64_t length = !is_open ? end - begin : (squeezes ? 1 : kUnknownExtent);
+  if (!is_open && (begin < 0 || length < 0 || (!IsOpen(data[cut]) && end > data[cut]) ||
+                   (squeezes && length != 1))) {
     Fail("axis {} of data {} has no part from {} to {}{}", cut, data, begin, end,
          squeezes ? " of extent 1" : "");
   }
@@ -104,7 +118,7 @@ View PartOf(const Node& node, const Operands& in, Border border, int part) {
   view.offset = begin * strides[cut];
   for (int axis = 0; axis < data.rank(); ++axis) {
     if (axis == cut && squeezes && data.rank() > 1) continue;
-    view.Axis().Loop(axis == cut ? end - begin : data[axis], strides[axis]);
+    view.Axis().Loop(axis == cut ? length : data[axis], strides[axis]);
   }
   return view;
 }
@@ -115,7 +129,7 @@ std::function<void(Op&)> SplitsAt(Border border) {
         .outputs({"output0", "output1"},
                  [](const Node& node) { return NumberedNames("output", SplitCount(node)); })
         .set_attr<FInferShape>([border](const Node& node, InputShapes& in) {
-          CheckNotedExtent(node, in[0]);
+          CheckNotedExtent(node, in.symbolic(0));
           Shapes parts(SplitCount(node));
           for (int part = 0; part < SplitCount(node); ++part) {
             parts[part] = PartOf(node, Operands(in), border, part).shape();
@@ -123,6 +137,7 @@ std::function<void(Op&)> SplitsAt(Border border) {
           return parts;
         })
         .set_attr<FInferType>(FirstType)
+        .set_attr<FElementFlow>(FElementFlow::kMoved)
         .set_attr<FCompute>([border](const OpCall& call) {
           for (int part = 0; part < SplitCount(call.node); ++part) {
             PartOf(call.node, Operands(call), border, part).Copy(call.in[0], call.out[part]);

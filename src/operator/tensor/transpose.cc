@@ -49,7 +49,7 @@ struct RollAxisParam : dmlc::Parameter<RollAxisParam> {
 REQUANT_REGISTER_PARAMETER(RollAxisParam);
 
 View Reordered(const Operands& in, const Shape& order) {
-  const Shape& data = in.shape(0);
+  const Shape data = in.symbolic(0, order.rank());
   if (order.rank() != data.rank()) {
     Fail("axes is {}, but must name each axis of data {} once", order, data);
   }
@@ -63,14 +63,15 @@ View Reordered(const Operands& in, const Shape& order) {
 
 View Transposed(const Node& node, const Operands& in) {
   const Shape& given = node.param<TransposeParam>().axes;
-  Shape reversed = AxesOf(in.shape(0));
+  if (given.rank() > 0) return Reordered(in, given);
+  Shape reversed = AxesOf(in.symbolic(0));
   std::reverse(reversed.begin(), reversed.end());
-  return Reordered(in, given.rank() > 0 ? given : reversed);
+  return Reordered(in, reversed);
 }
 
 View Swapped(const Node& node, const Operands& in) {
   const auto& param = node.param<SwapAxisParam>();
-  const Shape& data = in.shape(0);
+  const Shape& data = in.symbolic(0);
   Shape order = AxesOf(data);
   std::swap(order[ResolveAxis(param.dim1, data)], order[ResolveAxis(param.dim2, data)]);
   return Reordered(in, order);
@@ -78,12 +79,12 @@ View Swapped(const Node& node, const Operands& in) {
 
 View Moved(const Node& node, const Operands& in) {
   const auto& param = node.param<MoveAxisParam>();
-  return Reordered(in, OrderAfterMoving(in.shape(0), param.source, param.destination));
+  return Reordered(in, OrderAfterMoving(in.symbolic(0), param.source, param.destination));
 }
 
 View Rolled(const Node& node, const Operands& in) {
   const auto& param = node.param<RollAxisParam>();
-  return Reordered(in, OrderAfterRolling(in.shape(0), param.axis, param.start));
+  return Reordered(in, OrderAfterRolling(in.symbolic(0), param.axis, param.start));
 }
 
 }  // namespace

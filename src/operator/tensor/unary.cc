@@ -52,6 +52,7 @@ Unary ClipFunction(const Node& node) {
 
 void MapsFloats(Op& op) {
   op.set_attr<FInferShape>(FirstShape)
+      .set_attr<FElementFlow>(FElementFlow::kElementwise)
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput);

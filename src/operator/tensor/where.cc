@@ -18,8 +18,9 @@ struct TwoScalarsParam : dmlc::Parameter<TwoScalarsParam> {
 REQUANT_REGISTER_PARAMETER(TwoScalarsParam);
 
 Shapes BroadcastAll(const Node& /*node*/, InputShapes& in) {
-  Shape shape = in[0];
-  for (int input = 1; input < in.size(); ++input) shape = BroadcastShapes(shape, in[input]);
+  Shape shape = in.symbolic(0);
+  for (int input = 1; input < in.size(); ++input)
+    shape = BroadcastShapes(shape, in.symbolic(input));
   return {shape};
 }
 
@@ -96,11 +97,13 @@ REQUANT_REGISTER_OP(where)
       return std::array{condition, operands.Input(1), operands.Input(2)};
     }))
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
-      in.Expect(2, in[1]);
-      if (in[0] != in[1] && (in[1].rank() == 0 || in[0] != Shape{in[1][0]})) {
-        Fail("the condition {} must have the shape of x, {}, or of its first axis", in[0], in[1]);
+      const Shape& x = in.symbolic(1);
+      const Shape& condition = in.symbolic(0);
+      in.Expect(2, x);
+      if (MustDiffer(condition, x) && (x.rank() == 0 || MustDiffer(condition, Shape{x[0]}))) {
+        Fail("the condition {} must have the shape of x, {}, or of its first axis", condition, x);
       }
-      return Shapes{in[1]};
+      return Shapes{x};
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       RequireType(node, in, 2, {in[1]});
@@ -112,7 +115,8 @@ REQUANT_REGISTER_OP(_npi_where)
     .inputs({"condition", "x", "y"})
     .family(Selects([](const OpCall&, WhereOperands& operands) {
       return std::array{operands.Input(0), operands.Input(1), operands.Input(2)};
-    }));
+    }))
+    .set_attr<FElementFlow>(FElementFlow::kElementwise);
 
 REQUANT_REGISTER_OP(_npi_where_lscalar)
     .describe("scalar where the condition is not 0, else the data.")

@@ -29,10 +29,11 @@ Shapes NmsShape(const Node& node, InputShapes& in) {
   const auto& param = node.param<BoxNmsParam>();
   const int64_t last =
       std::max<int64_t>({param.coord_start + 3L, param.score_index, param.id_index});
-  if (in[0].rank() < 2 || in[0].back() <= last) {
-    Fail("data is {}, but must be rows of at least {} columns", in[0], last + 1);
+  if (in.symbolic(0).rank() < 2 ||
+      (!IsOpen(in.symbolic(0).back()) && in.symbolic(0).back() <= last)) {
+    Fail("data is {}, but must be rows of at least {} columns", in.symbolic(0), last + 1);
   }
-  return {in[0]};
+  return {in.symbolic(0)};
 }
 
 void SuppressRows(const BoxNmsParam& param, const float* in, int64_t rows, int64_t columns,
@@ -88,12 +89,15 @@ int64_t MostKept(const Tensor& limit, int64_t boxes) {
 }
 
 Shapes SelectShape(const Node& node, InputShapes& in) {
-  const Shape& scores = in[kScores];
+  const Shape scores = in.symbolic(kScores, 3);
   if (scores.rank() != 3) Fail("scores is {}, but must be (batch, classes, boxes)", scores);
   in.Expect(kBoxes, {scores[0], scores[2], 4});
   for (int input = kMostKept; input <= kScoreThreshold; ++input) {
-    if (in[input].size() != 1) Fail("{} must be one value", node.op->InputNames(node)[input]);
+    if (MustDiffer(CountElements(in.symbolic(input, 0)), 1)) {
+      Fail("{} must be one value", node.op->InputNames(node)[input]);
+    }
   }
+  if (HasOpen(scores) || in.optional_value(kMostKept) == nullptr) return {{kUnknownExtent, 3}, {1}};
   return {{scores[0] * scores[1] * MostKept(in.value(kMostKept), scores[2]), 3}, {1}};
 }
 
@@ -141,8 +145,9 @@ void SelectBoxes(const OpCall& call) {
 
 Shapes IouShape(const Node& /*node*/, InputShapes& in) {
   Shape shape;
-  for (const Shape& boxes : {in[0], in[1]}) {
-    if (boxes.rank() < 2 || boxes.back() != 4) Fail("{} is not rows of 4 coordinates", boxes);
+  for (const Shape& boxes : {in.symbolic(0), in.symbolic(1)}) {
+    if (boxes.rank() < 2 || MustDiffer(boxes.back(), 4))
+      Fail("{} is not rows of 4 coordinates", boxes);
     for (int axis = 0; axis < boxes.rank() - 1; ++axis) shape.push_back(boxes[axis]);
   }
   return {shape};
@@ -160,10 +165,13 @@ void BoxIou(const OpCall& call) {
 }
 
 Shapes DecodeShape(const Node& /*node*/, InputShapes& in) {
-  if (in[0].rank() != 3 || in[0][2] != 4) Fail("data is {}, but must be (batch, boxes, 4)", in[0]);
+  const Shape data = in.symbolic(0, 3);
+  if (data.rank() != 3 || MustDiffer(data[2], 4)) {
+    Fail("data is {}, but must be (batch, boxes, 4)", data);
+  }
   // MXNet reads the first picture's anchors for all.
-  if (!in.known(1) || in[1] != in[0]) in.Expect(1, {1, in[0][1], 4});
-  return {in[0]};
+  if (!in.known(1) || MustDiffer(in.symbolic(1), data)) in.Expect(1, {1, data[1], 4});
+  return {{data[0], data[1], 4}};
 }
 
 void BoxDecode(const OpCall& call) {

@@ -78,13 +78,15 @@ kernel::Window WindowOf(const Node& node, const Shape& data, const Shape& offset
 }
 
 Shapes PatchesShape(const Node& node, InputShapes& in) {
-  const Shape& data = in[kData];
-  const kernel::Window window = WindowOf(node, data, in[kOffset]);
+  const Shape data = in.symbolic(kData, 4);
+  const kernel::Window window = WindowOf(node, data, in.symbolic(kOffset, 4));
   const int64_t groups = node.param<DeformedWindowParam>().num_deformable_group;
-  if (data[1] % groups != 0) Fail("{} channels do not split into {} groups", data[1], groups);
+  if (LeavesRemainder(data[1], groups)) {
+    Fail("{} channels do not split into {} groups", data[1], groups);
+  }
   in.Expect(kOffset, OutputShape(window, 2 * groups * window.taps(), 2));
   if (HasMask(node)) in.Expect(kMask, OutputShape(window, groups * window.taps(), 2));
-  return {OutputShape(window, data[1] * window.taps(), 2)};
+  return {OutputShape(window, MultiplyExtents(data[1], window.taps()), 2)};
 }
 
 void GatherPatches(const OpCall& call) {
@@ -101,7 +103,8 @@ Shapes ConvolutionShape(const Node& node, InputShapes& in) {
   const Shape& kernel = node.param<DeformedWindowParam>().kernel;
   Shape shape = PatchesShape(node, in)[0];
   shape[1] = filters.num_filter;
-  in.Expect(WeightInput(node), {shape[1], in[kData][1] / filters.num_group, kernel[0], kernel[1]});
+  in.Expect(WeightInput(node), {shape[1], DivideExtent(in.symbolic(kData, 4)[1], filters.num_group),
+                                kernel[0], kernel[1]});
   if (!filters.no_bias) in.Expect(WeightInput(node) + 1, {shape[1]});
   return {shape};
 }

@@ -56,11 +56,11 @@ REQUANT_REGISTER_PARAMETER(TransformParam);
 // ---- ONNX's ----
 
 Shapes SampleShape(const Node& /*node*/, InputShapes& in) {
-  const Shape& data = in[0];
-  const Shape& grid = in[1];
+  const Shape& data = in.symbolic(0);
+  const Shape grid = in.symbolic(1, data.rank());
   const int rank = data.rank();
-  if (rank < 3 || rank > 5 || data.size(2, rank) == 0 || grid.rank() != rank ||
-      grid[0] != data[0] || grid.back() != rank - 2) {
+  if (rank < 3 || rank > 5 || CountElements(data, 2) == 0 || grid.rank() != rank ||
+      MustDiffer(grid[0], data[0]) || MustDiffer(grid.back(), rank - 2)) {
     Fail("data {} needs 1 to 3 spatial axes, and grid {} a coordinate for each", data, grid);
   }
   Shape shape = data;
@@ -69,13 +69,15 @@ Shapes SampleShape(const Node& /*node*/, InputShapes& in) {
 }
 
 Shapes AffineShape(const Node& /*node*/, InputShapes& in) {
-  const Shape size(in.value(1).ToVector<int64_t>());
+  const Shape size(in.symbolic_value(1).ToVector<int64_t>());
+  const Shape theta = in.symbolic(0, 3);
   const int axes = size.rank() - 2;
-  if (axes < 1 || in[0].rank() != 3 || *std::min_element(size.begin(), size.end()) < 0) {
-    Fail("theta is {} and size {}, but they must be matrices and an image's shape", in[0], size);
+  const auto is_negative = [](int64_t extent) { return extent < 0 && !IsOpen(extent); };
+  if (axes < 1 || theta.rank() != 3 || std::any_of(size.begin(), size.end(), is_negative)) {
+    Fail("theta is {} and size {}, but they must be matrices and an image's shape", theta, size);
   }
-  in.Expect(0, {in[0][0], axes, axes + 1});
-  Shape shape{in[0][0]};
+  in.Expect(0, {theta[0], axes, axes + 1});
+  Shape shape{theta[0]};
   for (int axis = 2; axis < size.rank(); ++axis) shape.push_back(size[axis]);
   shape.push_back(axes);
   return {shape};
@@ -105,7 +107,9 @@ void AffineGrid(const OpCall& call) {
 // ---- MXNet's ----
 
 Shape CheckedField(const Shape& field) {
-  if (field.rank() != 4 || field[1] != 2) Fail("{} is not (batch, 2, height, width)", field);
+  if (field.rank() != 4 || MustDiffer(field[1], 2)) {
+    Fail("{} is not (batch, 2, height, width)", field);
+  }
   return field;
 }
 
@@ -188,7 +192,9 @@ REQUANT_REGISTER_OP(_requant_affine_grid)
 
 REQUANT_REGISTER_OP(_requant_flow_grid)
     .describe("GridGenerator's warp: where each pixel lies after it has moved by (x, y).")
-    .set_attr<FInferShape>([](const Node&, InputShapes& in) { return Shapes{CheckedField(in[0])}; })
+    .set_attr<FInferShape>([](const Node&, InputShapes& in) {
+      return Shapes{CheckedField(in.symbolic(0, 4))};
+    })
     .set_attr<FInferType>(FloatTypes)
     .set_attr<FCompute>(FlowGrid);
 

@@ -28,9 +28,10 @@ using kernel::Box;
 using kernel::Detection;
 
 Shapes PriorShape(const Node& node, InputShapes& in) {
-  if (in[0].rank() < 4) Fail("data is {}, but must be (batch, channels, height, width)", in[0]);
+  const Shape data = in.symbolic(0, 4);
+  if (data.rank() < 4) Fail("data is {}, but must be (batch, channels, height, width)", data);
   const size_t per_cell = node.param<MultiBoxPriorParam>().AnchorSizes().size() / 2;
-  return {{1, in[0].size(2, 4) * static_cast<int64_t>(per_cell), 4}};
+  return {{1, MultiplyExtents(CountElements(data, 2, 4), static_cast<int64_t>(per_cell)), 4}};
 }
 
 void MultiBoxPrior(const OpCall& call) {
@@ -57,10 +58,10 @@ enum DetectionInput { kClasses, kOffsets, kAnchors };
 constexpr int64_t kColumns = 6;
 
 Shapes DetectionShape(const Node& node, InputShapes& in) {
-  const Shape& classes = in[kClasses];
+  const Shape classes = in.symbolic(kClasses, 3);
   if (classes.rank() != 3) Fail("cls_prob is {}, but must be (batch, classes, anchors)", classes);
   if (node.param<MultiBoxDetectionParam>().variances.size() != 4) Fail("variances needs 4 values");
-  in.Expect(kOffsets, {classes[0], 4 * classes[2]});
+  in.Expect(kOffsets, {classes[0], MultiplyExtents(4, classes[2])});
   in.Expect(kAnchors, {1, classes[2], 4});
   return {{classes[0], classes[2], kColumns}};
 }

@@ -26,13 +26,13 @@ enum ProposalInput { kObjectness, kDeltas, kPictures };
 Shapes ProposalShapes(const Node& node, InputShapes& in) {
   const auto& param = node.param<ProposalParam>();
   const auto anchors = static_cast<int64_t>(param.scales.size() * param.ratios.size());
-  const Shape& scores = in[kObjectness];
-  if (scores.rank() != 4 || scores[1] != 2 * anchors || scores.size(1, 4) == 0) {
+  const Shape scores = in.symbolic(kObjectness, 4);
+  if (scores.rank() != 4 || MustDiffer(scores[1], 2 * anchors) || CountElements(scores, 1) == 0) {
     Fail("cls_prob is {}, but must be (batch, {}, height, width)", scores, 2 * anchors);
   }
   in.Expect(kDeltas, {scores[0], 4 * anchors, scores[2], scores[3]});
   in.Expect(kPictures, {scores[0], 3});
-  const int64_t regions = scores[0] * param.rpn_post_nms_top_n;
+  const int64_t regions = MultiplyExtents(scores[0], param.rpn_post_nms_top_n);
   Shapes shapes{{regions, 5}, {regions, 1}};
   shapes.resize(node.num_outputs);
   return shapes;

@@ -31,11 +31,12 @@ int64_t PartsOf(const Node& node) {
 }
 
 Shapes RegionShapes(const Node& node, InputShapes& in) {
-  const Shape& data = in[0];
-  if (data.rank() != 4 || data.size(1, 4) == 0) {
+  const Shape data = in.symbolic(0, 4);
+  const Shape rois = in.symbolic(1, 2);
+  if (data.rank() != 4 || CountElements(data, 1) == 0) {
     Fail("data is {}, but must be (batch, channels, height, width)", data);
   }
-  if (in[1].rank() != 2 || in[1][1] != 5) Fail("rois is {}, but must be (regions, 5)", in[1]);
+  if (MustDiffer(rois, {kUnknownExtent, 5})) Fail("rois is {}, but must be (regions, 5)", rois);
   const auto* parts = node.find_param<PartsParam>();
   const Shape& size = node.param<RegionParam>().pooled_size;
   if (size.rank() != (parts != nullptr ? 1 : 2) || size[0] < 1 || size.back() < 1) {
@@ -44,10 +45,12 @@ Shapes RegionShapes(const Node& node, InputShapes& in) {
   const auto* align = node.find_param<AlignParam>();
   int64_t sets = align != nullptr && align->position_sensitive ? size.size() : 1;
   if (parts != nullptr) sets = Shape{PartsOf(node), PartsOf(node)}.size();
-  if (data[1] % sets != 0 || (parts != nullptr && data[1] / sets != parts->output_dim)) {
+  const int64_t channels = DivideExtent(data[1], sets);
+  if (LeavesRemainder(data[1], sets) ||
+      (parts != nullptr && MustDiffer(channels, parts->output_dim))) {
     Fail("data is {}, but needs {} channels for each one of the result", data, sets);
   }
-  return {{in[1][0], data[1] / sets, size[0], size.back()}};
+  return {{rois[0], channels, size[0], size.back()}};
 }
 
 float ScaleOf(const OpCall& call) { return call.node.param<RegionParam>().spatial_scale; }

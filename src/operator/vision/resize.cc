@@ -12,8 +12,8 @@ Interpolation InterpolationOf(const Node& node) {
 Shape ResultShape(const Node& node, const InputShapes& in) {
   Shape shape;
   for (const ResizedAxis& axis : AttrOf<FResizing>(node)->axes(node, in)) {
-    if (axis.out < 0 || (axis.in == 0 && axis.out != 0)) {
-      Fail("data is {}, which cannot be resized to an extent of {}", in[0], axis.out);
+    if (!IsOpen(axis.out) && (axis.out < 0 || (axis.in == 0 && axis.out != 0))) {
+      Fail("data is {}, which cannot be resized to an extent of {}", in.symbolic(0, 0), axis.out);
     }
     shape.push_back(axis.out);
   }

@@ -10,6 +10,7 @@ REQUANT_REGISTER_PARAMETER(ResizeParam);
 namespace {
 
 int64_t Scaled(int64_t extent, float scale, float rounding = 0) {
+  if (IsOpen(extent)) return scale == 1 ? extent : kUnknownExtent;
   const float scaled = scale * static_cast<float>(extent) + rounding;
   if (!(scale > 0 && scaled < 0x1p31F)) Fail("the extent {} cannot be scaled by {}", extent, scale);
   return static_cast<int64_t>(scaled);
@@ -25,7 +26,10 @@ std::vector<ResizedAxis> UnchangedAxes(const Shape& data) {
 // ---- BilinearResize2D ----
 
 int64_t BilinearExtent(const BilinearResizeParam& param, const InputShapes& in, int axis) {
-  const int64_t extent = in[0][axis];
+  const int64_t extent = in.symbolic(0, 4)[axis];
+  const bool by_extent = param.mode != BilinearResizeParam::kLike &&
+                         (param.mode != BilinearResizeParam::kSize || param.scale_height);
+  if (by_extent && IsOpen(extent)) return kUnknownExtent;
   const int64_t odd = extent % 2;
   const auto scale = [&] {
     if (!param.scale_height || !param.scale_width) Fail("it needs scale_height and scale_width");
@@ -33,7 +37,7 @@ int64_t BilinearExtent(const BilinearResizeParam& param, const InputShapes& in, 
   };
   switch (param.mode) {
     case BilinearResizeParam::kLike:
-      return in[1][axis];
+      return in.symbolic(1, 4)[axis];
     case BilinearResizeParam::kOddScale:
       return Scaled(extent - odd, scale()) + odd;
     case BilinearResizeParam::kEvenDown:
@@ -55,12 +59,13 @@ bool TakesLike(const Node& node) {
 }
 
 std::vector<ResizedAxis> BilinearAxes(const Node& node, const InputShapes& in) {
-  if (in[0].rank() != 4 || (TakesLike(node) && in[1].rank() != 4)) {
+  const Shape data = in.symbolic(0, 4);
+  if (data.rank() != 4 || (TakesLike(node) && in.symbolic(1, 4).rank() != 4)) {
     Fail("its inputs must be (batch, channels, height, width)");
   }
-  std::vector<ResizedAxis> axes = UnchangedAxes(in[0]);
+  std::vector<ResizedAxis> axes = UnchangedAxes(data);
   for (const int axis : {2, 3}) {
-    axes[axis] = ResizedAxis::Between(in[0][axis],
+    axes[axis] = ResizedAxis::Between(data[axis],
                                       BilinearExtent(node.param<BilinearResizeParam>(), in, axis));
   }
   return axes;
@@ -86,8 +91,25 @@ std::vector<double> ValuesOf(const Node& node, const InputShapes& in, int input,
   return in.value(input).ToVector<double>();
 }
 
+/// The scales or sizes as ValuesOf gives them, and NaN for each that only a run will tell.
+std::vector<double> TargetsOf(const Node& node, const InputShapes& in, size_t count) {
+  if (in.optional_value(1) != nullptr) return ValuesOf(node, in, 1, count);
+  std::vector<double> targets(count, NAN);
+  if (in.symbolic(1, 0) != Shape{static_cast<int64_t>(count)}) return targets;
+  const std::vector<int64_t> known = in.symbolic_value(1).ToVector<int64_t>();
+  for (size_t i = 0; i < count; ++i) {
+    if (!IsOpen(known[i])) targets[i] = static_cast<double>(known[i]);
+  }
+  return targets;
+}
+
 /// Gives the axes one scale: the smallest or the largest of theirs.
 void KeepAspectRatio(const std::vector<ResizedAxis*>& axes, bool smallest) {
+  if (std::any_of(axes.begin(), axes.end(),
+                  [](const ResizedAxis* axis) { return IsOpen(axis->in) || IsOpen(axis->out); })) {
+    for (ResizedAxis* axis : axes) axis->out = kUnknownExtent;
+    return;
+  }
   float scale = axes[0]->scale;
   for (const ResizedAxis* axis : axes) {
     scale = smallest ? std::min(scale, axis->scale) : std::max(scale, axis->scale);
@@ -97,14 +119,21 @@ void KeepAspectRatio(const std::vector<ResizedAxis*>& axes, bool smallest) {
 
 std::vector<ResizedAxis> GeneralAxes(const Node& node, const InputShapes& in) {
   const auto& param = node.param<ResizeParam>();
-  std::vector<ResizedAxis> axes = UnchangedAxes(in[0]);
+  const bool lists_all = !in.known(0) && param.axes.rank() == 0;
+  const Shape data =
+      lists_all ? in.symbolic(0, static_cast<int>(std::min<int64_t>(in[1].size(), INT32_MAX)))
+                : in.symbolic(0);
+  std::vector<ResizedAxis> axes = UnchangedAxes(data);
   std::vector<ResizedAxis*> chosen(param.axes.rank() > 0 ? param.axes.rank() : axes.size());
   if (chosen.empty()) Fail("data is a scalar");
-  const std::vector<double> targets = ValuesOf(node, in, 1, chosen.size());
+  const std::vector<double> targets = TargetsOf(node, in, chosen.size());
+  const bool are_known = in.optional_value(1) != nullptr;
   for (int i = 0; i < static_cast<int>(chosen.size()); ++i) {
-    ResizedAxis& axis = axes[param.axes.rank() > 0 ? ResolveAxis(param.axes[i], in[0]) : i];
+    ResizedAxis& axis = axes[param.axes.rank() > 0 ? ResolveAxis(param.axes[i], data) : i];
     if (std::count(chosen.begin(), chosen.end(), &axis) > 0) Fail("axes names an axis twice");
     chosen[i] = &axis;
+    axis.out = kUnknownExtent;
+    if (!are_known && std::isnan(targets[i])) continue;
     if (!(targets[i] >= 0 && targets[i] <= INT32_MAX)) Fail("it cannot resize to {}", targets[i]);
     const auto scale = static_cast<float>(targets[i]);
     axis = param.by_sizes ? ResizedAxis::Between(axis.in, static_cast<int64_t>(targets[i]))
@@ -113,7 +142,7 @@ std::vector<ResizedAxis> GeneralAxes(const Node& node, const InputShapes& in) {
   if (param.by_sizes && param.keep_aspect_ratio_policy != ResizeParam::kStretch) {
     KeepAspectRatio(chosen, param.keep_aspect_ratio_policy == ResizeParam::kNotLarger);
   }
-  if (param.crops()) {
+  if (param.crops() && in.optional_value(2) != nullptr) {
     const std::vector<double> roi = ValuesOf(node, in, 2, 2 * chosen.size());
     for (size_t i = 0; i < chosen.size(); ++i) {
       chosen[i]->start = static_cast<float>(roi[i]);

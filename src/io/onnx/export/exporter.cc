@@ -5,7 +5,6 @@
 
 #include "graph/inference.h"
 #include "graph/node_error.h"
-#include "io/trial_shapes.h"
 
 namespace requant::onnx {
 namespace {
@@ -36,7 +35,7 @@ bool Agrees(const Shape& declared, const Shape& inferred) {
 Exporter::Exporter(const Graph& source)
     : graph(source),
       types(InferTypes(source)),
-      shapes(InferOpenShapes(source)),
+      facts(InferFacts(source)),
       values(source),
       branches_(source) {}
 
@@ -47,6 +46,11 @@ GraphProto Exporter::Run() && {
     if (!node.is_input()) continue;
     values[{id, 0}] = NewName(node.name);
     result.inputs.push_back({node.name, types[{id, 0}], node.shape, node.axis_names});
+    const Shape extents = facts[{id, 0}].shape.value_or(Shape());
+    for (int axis = 0; axis < std::min(extents.rank(), static_cast<int>(node.axis_names.size()));
+         ++axis) {
+      if (IsOpen(extents[axis])) extent_names_.emplace(extents[axis], node.axis_names[axis]);
+    }
   }
   for (const Output& output : graph.outputs) {
     if (NewName(output.name) != output.name && values[output.edge] != output.name) {
@@ -151,11 +155,20 @@ void Exporter::NameResults(int id, size_t first_node) {
 }
 
 ValueInfo Exporter::Describe(const Output& output) const {
-  const std::optional<Shape>& inferred = shapes[output.edge];
+  const std::optional<Shape> inferred = WithoutNames(facts[output.edge].shape);
   if (output.shape && (!inferred || Agrees(*output.shape, *inferred))) {
     return {output.name, types[output.edge], output.shape, output.axis_names};
   }
-  return {output.name, types[output.edge], inferred};
+  return {output.name, types[output.edge], inferred, AxisNames(output.edge)};
+}
+
+std::vector<std::string> Exporter::AxisNames(Edge edge) const {
+  std::vector<std::string> names;
+  for (const int64_t extent : facts[edge].shape.value_or(Shape())) {
+    const auto found = extent_names_.find(extent);
+    names.push_back(found != extent_names_.end() ? found->second : "");
+  }
+  return names;
 }
 
 void DropUnused(GraphProto& graph) {
@@ -182,9 +195,13 @@ std::string AskForShapes(const Graph& graph) {
     if (node.is_input()) all.push_back(node.name);
     if (node.is_input() && !node.shape) unshaped.push_back(node.name);
   }
-  const std::vector<std::string>& names = unshaped.empty() ? all : unshaped;
+  if (unshaped.empty()) {
+    return Format(
+        "Give {} a shape without open extents with --shape, or save the model as NAME-symbol.json",
+        QuoteList(all));
+  }
   return Format("Give the shape of {}, as in --shape {}=-1,3,224,224, where -1 stays open",
-                QuoteList(names), names.empty() ? "NAME" : names[0]);
+                QuoteList(unshaped), unshaped[0]);
 }
 
 }  // namespace requant::onnx

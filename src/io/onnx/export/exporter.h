@@ -6,6 +6,7 @@
 
 #include "graph/branches.h"
 #include "graph/edge_map.h"
+#include "graph/shape_inference.h"
 #include "io/onnx/export/translation.h"
 
 namespace requant::onnx {
@@ -24,7 +25,7 @@ class Exporter {
 
   const Graph& graph;
   const EdgeMap<DType> types;
-  const EdgeMap<std::optional<Shape>> shapes;
+  const ShapeInference facts;
   EdgeMap<Value> values;
   std::vector<NodeProto> nodes;  ///< Of the innermost graph that is being written.
 
@@ -34,8 +35,10 @@ class Exporter {
   Values Choose(Translation& t, int id);
   void NameResults(int id, size_t first_node);
   ValueInfo Describe(const Output& output) const;
+  std::vector<std::string> AxisNames(Edge edge) const;
 
   Branches branches_;
+  std::unordered_map<int64_t, std::string> extent_names_;  ///< What the inputs call them.
   std::unordered_map<std::string, int> name_counts_;
   std::unordered_map<std::string, Value> small_constants_;
   std::vector<NamedTensor> initializers_;

@@ -228,7 +228,7 @@ Values ApplyFunction(Translation& t) {
 /// A list of slopes is for axis 1.
 Values LeakyRelu(Translation& t) {
   if (UnaryOf(t.node)) return ApplyUnary(t);
-  const Shape& gamma = t.shape(1);
+  const Shape gamma = t.shape(1);
   if (gamma.rank() != 1 || gamma[0] == 1 || t.rank(0) <= 2) return SameAs("PRelu")(t);
   Ints extents(t.rank(0) - 1, 1);
   extents[0] = gamma[0];

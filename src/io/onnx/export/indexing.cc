@@ -34,8 +34,15 @@ Value PickAlong(Translation& t, int64_t axis, const std::string& mode) {
 Values Pick(Translation& t) {
   const Value kept = PickAlong(t, t.Int("axis"), t.Text("mode"));
   if (t.Flag("keepdims")) return {kept};
-  const bool is_vector = t.known_shape(0) && t.rank(0) == 1;
-  return {is_vector ? ReshapeTo(t, kept, t.Extents(t.input(1))) : t.Squeeze(kept, {t.Int("axis")})};
+  if (t.known_shape(0) && t.rank(0) == 1) return {ReshapeTo(t, kept, t.Extents(t.input(1)))};
+  const Value picked = t.Squeeze(kept, {t.Int("axis")});
+  if (t.known_shape(0)) return {picked};
+  // From a vector, the result has the shape of the index. Any other keeps its own rank.
+  const Value one = t.List({1});
+  const Value is_vector = t.Emit("Equal", {t.Extents(t.Extents(kept)), one});
+  const Value axes =
+      t.Emit("Mul", {t.Cast(is_vector, DType::kInt64), t.Extents(t.Extents(t.input(1)))});
+  return {t.Emit("Expand", {picked, t.Emit("Expand", {one, axes})})};
 }
 
 Values BatchTake(Translation& t) {

@@ -11,7 +11,7 @@ namespace {
 enum Input { kData, kScale, kZeroPoint };
 
 bool IsOneNumber(const Translation& t, int input) {
-  const std::optional<Shape>& shape = t.known_shape(input);
+  const std::optional<Shape> shape = t.known_shape(input);
   return !t.Has("axis") || (shape && *shape == Shape::Filled(shape->rank(), 1));
 }
 

@@ -78,7 +78,7 @@ Values Col2Im(Translation& t) {
 }
 
 Values DynamicCol2Im(Translation& t) {
-  return FromColumns(t, t.shape(1).size(), t.input(1), t.input(2));
+  return FromColumns(t, t.extent(1, 0), t.input(1), t.input(2));
 }
 
 }  // namespace

@@ -157,7 +157,7 @@ Values UpSampling(Translation& t) {
     const Ints pad(2, scale / 2);
     Attributes attributes =
         Window{Ints(2, 2 * scale - scale % 2), Ints(2, scale), Ints(2, 1), pad, pad}.ToAttributes();
-    attributes["group"] = t.shape(1)[0];
+    attributes["group"] = t.extent(1, 0);
     return SameAs("ConvTranspose", attributes)(t);
   }
   const Attributes repeats{{"mode", std::string("nearest")},

@@ -7,7 +7,6 @@
 #include "io/onnx/export/float_form.h"
 #include "io/onnx/export/qdq_layer.h"
 #include "io/onnx/export/translation.h"
-#include "io/trial_shapes.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant::onnx {

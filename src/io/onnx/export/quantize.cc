@@ -57,7 +57,7 @@ Scaling ComputedScaling(Translation& t, Value min, Value max, DType dtype, bool 
 }
 
 bool HasOneRange(const Translation& t) {
-  const std::optional<Shape>& range = t.known_shape(1);
+  const std::optional<Shape> range = t.known_shape(1);
   return range && *range == Shape::Filled(range->rank(), 1);
 }
 

@@ -36,6 +36,13 @@ Values BroadcastLike(Translation& t) {
 
 Values Tile(Translation& t) {
   Ints copies = t.Tuple("reps");
+  if (!t.known_shape(0)) {
+    const Value data = Expand(t, t.List(Ints(copies.size(), 1)))[0];
+    const Value others =
+        t.Emit("Sub", {t.Extents(t.Extents(data)), t.List({static_cast<int64_t>(copies.size())})});
+    return {
+        t.Emit("Tile", {data, t.Join({t.Emit("Expand", {t.List({1}), others}), t.List(copies)})})};
+  }
   const int64_t more = static_cast<int64_t>(copies.size()) - t.rank(0);
   copies.insert(copies.begin(), std::max<int64_t>(-more, 0), 1);
   return {t.Emit("Tile", {t.Unsqueeze(t.input(0), Numbers(0, more)), t.List(copies)})};

@@ -34,7 +34,7 @@ Attributes CellAttributes(const Translation& t) {
   if (param.cell_min || param.cell_max) {
     Fail("ONNX's LSTM cannot clip its cell. Save the model as NAME-symbol.json");
   }
-  Attributes attributes{{"hidden_size", t.shape(2)[1] / param.mode},
+  Attributes attributes{{"hidden_size", t.extent(2, 1) / param.mode},
                         {"direction", t.Text("direction")}};
   if (!param.activations.empty()) attributes["activations"] = Words(param.activations);
   if (!param.activation_alpha.empty()) attributes["activation_alpha"] = param.activation_alpha;

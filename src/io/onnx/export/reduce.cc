@@ -131,9 +131,9 @@ Values Reduce(Translation& t) {
       if (reducing.AxesOf(t.shape(0))[axis]) r.axes.push_back(axis);
     }
   }
-  const bool takes_all =
-      !reducing.axes || (t.known_shape(0) && t.rank(0) == static_cast<int>(r.axes.size()));
-  const bool gets_axis = reducing.at_least_one_axis && takes_all && !r.keeps;
+  const bool may_take_all =
+      !reducing.axes || !t.known_shape(0) || t.rank(0) == static_cast<int>(r.axes.size());
+  const bool gets_axis = reducing.at_least_one_axis && may_take_all && !r.keeps;
   // Over no axis, each element is reduced alone.
   if (reducing.axes && r.axes.empty()) {
     r.data = t.Unsqueeze(r.data, {0});
@@ -142,7 +142,7 @@ Values Reduce(Translation& t) {
   }
   Values results{Apply(r, reducing.reduction, reducing.correction)};
   if (t.node.num_outputs > 1) results.push_back(Variance(r, 0));
-  for (Value& result : results) result = gets_axis ? t.Reshape(result, {1}) : result;
+  for (Value& result : results) result = gets_axis ? t.WithAnAxis(result) : result;
   return results;
 }
 

@@ -99,10 +99,9 @@ Values Squeeze(Translation& t) {
   const Ints axes = t.Tuple("axis");
   const Value squeezed = NumpySqueeze(t)[0];
   // MXNet's tensors keep at least one axis.
-  const std::optional<Shape>& result = t.known_output_shape();
   const bool may_lose_all =
-      result && result->rank() == 1 && (axes.empty() || static_cast<int>(axes.size()) == t.rank(0));
-  return {may_lose_all ? t.Reshape(squeezed, {-1}) : squeezed};
+      axes.empty() || !t.known_shape(0) || static_cast<int>(axes.size()) == t.rank(0);
+  return {may_lose_all ? t.WithAnAxis(squeezed) : squeezed};
 }
 
 Values Transpose(Translation& t) {
@@ -113,6 +112,10 @@ Values Transpose(Translation& t) {
 }
 
 Values SwapAxis(Translation& t) {
+  const auto [low, high] = std::minmax({t.Int("dim1"), t.Int("dim2")});
+  if (!t.known_shape(0) && low == -2 && high == -1 && t.type(0) == DType::kFloat32) {
+    return SameAs("Einsum", {{"equation", std::string("...ij->...ji")}})(t);
+  }
   Ints order(t.rank(0));
   std::iota(order.begin(), order.end(), 0);
   std::swap(order.at(t.Axis(0, t.Int("dim1"))), order.at(t.Axis(0, t.Int("dim2"))));

@@ -110,7 +110,7 @@ Expression Normalized(const Expression& places, const Expression& extents, bool 
 }
 
 Values AffineGrid(Translation& t) {
-  RequireImages(!t.known_shape(1) || t.shape(1) == Shape{4});
+  RequireImages(t.extent(1, 0) == 4);
   const Value extents = t.Slice(t.input(1), 0, 2);
   const Value points =
       Normalized(PixelPlaces(t, extents), WidthAndHeight(t, extents), t.Flag("align_corners"));

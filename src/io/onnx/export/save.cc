@@ -11,8 +11,8 @@
 #include "io/onnx/export/exporter.h"
 #include "io/onnx/export/qdq.h"
 #include "io/onnx/writer.h"
+#include "io/sample_shapes.h"
 #include "io/target_mark.h"
-#include "io/trial_shapes.h"
 #include "requant/plugin/extend.h"
 #include "requant/plugin/op_attrs.h"
 

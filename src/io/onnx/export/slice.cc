@@ -61,8 +61,10 @@ Values Split(Translation& t, int64_t axis, const std::optional<Value>& sizes = {
 }
 
 Values Squeezed(Translation& t, int64_t axis, Values parts) {
-  if (t.Flag("squeeze_axis") && !(t.known_shape(0) && t.rank(0) == 1)) {
-    for (Value& part : parts) part = t.Squeeze(part, {axis});
+  if (!t.Flag("squeeze_axis") || (t.known_shape(0) && t.rank(0) == 1)) return parts;
+  for (Value& part : parts) {
+    part = t.Squeeze(part, {axis});
+    if (!t.known_shape(0)) part = t.WithAnAxis(part);
   }
   return parts;
 }

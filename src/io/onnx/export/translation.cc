@@ -34,21 +34,26 @@ DType Translation::output_type(int index) const { return exporter_.types[{id_, i
 Tensor Translation::constant(int input) const { return graph().producer(node.inputs[input]).value; }
 const Graph& Translation::graph() const { return exporter_.graph; }
 
-const std::optional<Shape>& Translation::known_shape(int input) const {
-  return exporter_.shapes[node.inputs[input]];
+std::optional<Shape> Translation::known_shape(int input) const {
+  return WithoutNames(exporter_.facts[node.inputs[input]].shape);
 }
 
-const std::optional<Shape>& Translation::known_output_shape(int index) const {
-  return exporter_.shapes[{id_, index}];
-}
-
-const Shape& Translation::shape(int input) const {
-  const std::optional<Shape>& shape = known_shape(input);
+Shape Translation::shape(int input) const {
+  const std::optional<Shape> shape = known_shape(input);
   if (!shape) {
     Fail("its ONNX form depends on the rank of '{}', which is unknown. {}",
          graph().TensorName(node.inputs[input]), AskForShapes(graph()));
   }
   return *shape;
+}
+
+int64_t Translation::extent(int input, int axis) const {
+  const Shape known = shape(input);
+  if (axis >= known.rank() || known[axis] == Shape::kOpen) {
+    Fail("its ONNX form depends on axis {} of '{}', whose shape is {}. {}", axis,
+         graph().TensorName(node.inputs[input]), known, AskForShapes(graph()));
+  }
+  return known[axis];
 }
 
 std::string Translation::Text(const std::string& name) const {

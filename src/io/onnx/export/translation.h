@@ -51,11 +51,11 @@ class Translation {
   DType type(int input) const;
   DType output_type(int index = 0) const;
   /// With Shape::kOpen for each extent that may change from run to run. Take those with Extents.
-  const std::optional<Shape>& known_shape(int input) const;
-  const std::optional<Shape>& known_output_shape(int index = 0) const;
-  /// Both throw if not even the rank is known, and ask for the shapes of the model's inputs. So
-  /// prefer a translation that needs neither.
-  const Shape& shape(int input) const;
+  std::optional<Shape> known_shape(int input) const;
+  /// These throw if it is not known, and ask for the shapes of the model's inputs. So prefer a
+  /// translation that needs none of them.
+  Shape shape(int input) const;
+  int64_t extent(int input, int axis) const;
   int rank(int input) const { return shape(input).rank(); }
   /// Counts a negative axis from the end, and only then needs the rank.
   int64_t Axis(int input, int64_t axis) const { return axis < 0 ? axis + rank(input) : axis; }
@@ -103,6 +103,8 @@ class Translation {
   Value Join(const Values& lists);
   /// 0 copies an extent, and -1 is inferred.
   Value Reshape(const Value& value, const Ints& extents);
+  /// Gives a scalar one axis, as MXNet's older operators do, and leaves any other rank.
+  Value WithAnAxis(const Value& value) { return Emit("Expand", {value, List({1})}); }
   Value Transpose(const Value& value, const Ints& order);
   Value Unsqueeze(const Value& value, const Ints& axes);
   Value Squeeze(const Value& value, const Ints& axes);

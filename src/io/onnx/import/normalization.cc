@@ -168,6 +168,10 @@ void PRelu(NodeImport& node) {
   if ((channel_axis == 0 || channel_axis == 1) && *rank > 1 &&
       (*shape)[channel_axis] == shape->size()) {
     slopes = node.Emit("Reshape", {slopes}, {{"shape", Ints{-1}}});
+  } else if (!rank && node.rank(slopes).value_or(1) == 1) {
+    const Edge is_negative = node.Emit("_npi_less_scalar", {data}, {{"scalar", 0}});
+    return node.Return("_npi_where",
+                       {is_negative, node.Emit("broadcast_mul", {data, slopes}), data});
   } else if (node.RequireRank(slopes) == 1 && rank != 1) {
     slopes = node.Emit("expand_dims", {slopes}, {{"axis", 0}});
   }

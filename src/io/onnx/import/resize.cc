@@ -5,7 +5,7 @@
 namespace requant::onnx {
 namespace {
 
-/// Until opset 10, there was one way to place the results.
+/// Until opset 10, there was one way to place the results. Upsample only enlarges.
 void Upsample(NodeImport& node) {
   const std::string mode = node.attr<std::string>("mode", "nearest");
   const auto listed = node.attr<std::vector<float>>("scales");
@@ -15,7 +15,7 @@ void Upsample(NodeImport& node) {
   node.Return("_requant_resize", {node.input(0), scales},
               {{"mode", mode == "bilinear" ? "linear" : mode},
                {"coordinate_transformation_mode", "asymmetric"},
-               {"nearest_mode", "floor_if_enlarging"}});
+               {"nearest_mode", node.op_type() == "Upsample" ? "floor" : "floor_if_enlarging"}});
 }
 
 /// Opset 11 cannot leave out an input before another, and gives an empty one instead.

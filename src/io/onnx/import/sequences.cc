@@ -6,7 +6,7 @@ namespace requant::onnx {
 namespace {
 
 // A split into parts of one size has a length that depends on the data. It is held as one copy of
-// the data with these notes, and can only be read from.
+// the data with these notes. Single parts can be read at any length, and all at the declared one.
 constexpr const char* kAxisNote = "__split_axis__";
 constexpr const char* kSizeNote = "__split_size__";  // 0 for single slices that lose the axis.
 
@@ -14,12 +14,28 @@ bool IsUncut(const NodeImport& node, const Edges& sequence) {
   return sequence.size() == 1 && node.producer(sequence[0]).attrs.count(kAxisNote) != 0;
 }
 
-Edges Elements(const NodeImport& node) {
+Edges Elements(NodeImport& node) {
   Edges sequence = node.sequence_input(0);
-  if (IsUncut(node, sequence)) {
+  if (!IsUncut(node, sequence)) return sequence;
+  const Node whole = node.producer(sequence[0]);
+  const int64_t axis = std::stoll(whole.attrs.at(kAxisNote));
+  const int64_t size = std::stoll(whole.attrs.at(kSizeNote));
+  const int64_t step = std::max<int64_t>(size, 1);
+  constexpr int64_t kMostParts = 65536;
+  const int64_t extent = node.usual_extent(whole.inputs[0], axis).value_or(0);
+  if (extent == 0 || extent > kMostParts * step) {
     Fail(
-        "it is supported only for a sequence of known length. Give SplitToSequence a list of "
-        "sizes");
+        "it is supported only for a sequence of known length, of up to {} tensors. Give the "
+        "inputs' shapes with --shape, or give SplitToSequence a list of sizes",
+        kMostParts);
+  }
+  // The split refuses data of another extent.
+  Ints sizes(extent / step, step);
+  if (extent % step != 0) sizes.push_back(extent % step);
+  sequence = node.EmitAll("_requant_dynamic_split", {whole.inputs[0], node.Vector(sizes)},
+                          {{"axis", axis}, {"num_outputs", sizes.size()}});
+  for (Edge& part : sequence) {
+    if (size == 0) part = node.Emit("_np_squeeze", {part}, {{"axis", Ints{axis}}});
   }
   return sequence;
 }
@@ -91,7 +107,17 @@ void SequenceErase(NodeImport& node) {
 }
 
 void SequenceLength(NodeImport& node) {
-  node.SetOutput(0, node.Scalar(static_cast<double>(Elements(node).size()), DType::kInt64));
+  const Edges sequence = node.sequence_input(0);
+  const auto whole_number = [&](double value) { return node.Scalar(value, DType::kInt64); };
+  if (!IsUncut(node, sequence)) {
+    return node.SetOutput(0, whole_number(static_cast<double>(sequence.size())));
+  }
+  const Node whole = node.producer(sequence[0]);
+  const double step = std::max(std::stod(whole.attrs.at(kSizeNote)), 1.0);
+  const Edge extent = node.EmitOnnx("Gather", {node.EmitOnnx("Shape", {whole.inputs[0]}),
+                                               whole_number(std::stod(whole.attrs.at(kAxisNote)))});
+  const Edge raised = node.EmitOnnx("Add", {extent, whole_number(step - 1)});
+  node.SetOutput(0, node.EmitOnnx("Div", {raised, whole_number(step)}));
 }
 
 void ConcatFromSequence(NodeImport& node) {
