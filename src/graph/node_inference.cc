@@ -47,7 +47,9 @@ const Tensor* InputShapes::optional_value(int input) const {
 Tensor InputShapes::symbolic_value(int input) const {
   if (const Tensor* whole = optional_value(input)) return *whole;
   if ((*partial_values_)[input].has_data()) return (*partial_values_)[input];
+  constexpr int64_t kLongestList = 65536;
   const Shape& shape = (*this)[input];
+  if (shape.size() > kLongestList) throw UnknownValue{input};
   return {shape, std::vector(shape.size(), kUnknownExtent)};
 }
 

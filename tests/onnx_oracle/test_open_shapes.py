@@ -97,6 +97,7 @@ AFTER_SQUEEZE = {
         {"m": floats(4, 5), "b": floats(1, 5)},
     ),
     "norm": ([node("LayerNormalization", "s g")], {"g": floats(4)}),
+    "norm_from_start": ([node("LayerNormalization", "s g", axis=0)], {"g": floats(4)}),
     "sum": ([node("ReduceSum", "s a", keepdims=0)], {"a": ints(-1)}),
     "einsum": ([node("Einsum", "s m", equation="...i,ij->...j")], {"m": floats(4, 5)}),
 }
@@ -203,6 +204,12 @@ def test_a_split_of_a_fixed_axis_is_a_sequence_of_known_length(size, keepdims):
         run(model, {"x": floats(1, 6)})
     with pytest.raises(requant.Error, match=r"known length.*--shape"):
         load(make_model(nodes, {"x": floats(1)}, constants, shapes={"x": [1, "t"]}))
+
+
+def test_a_split_into_many_parts():
+    nodes = [node("SplitToSequence", "x", "parts"), node("ConcatFromSequence", "parts", axis=1)]
+    x = floats(3000, 2)
+    assert_same(run(load(make_model(nodes, {"x": x})), {"x": x})["y"], x.reshape(1, -1))
 
 
 def test_the_length_of_a_split_follows_the_data():

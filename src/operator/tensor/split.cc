@@ -47,39 +47,45 @@ int SplitCount(const Node& node) {
   return param->sections > 0 ? param->sections : static_cast<int>(param->indices.size());
 }
 
-/// Where a part begins on an axis of this extent. Part PartCount is the end.
-using Border = int64_t (*)(const Node&, const Operands&, int64_t extent, int part);
+/// What decides where a part ends.
+struct Cutting {
+  const Node& node;
+  int64_t extent;
+  /// The second input's elements, or null.
+  const int64_t* sizes;
+};
 
-int64_t EqualBorder(const Node& node, const Operands& /*in*/, int64_t extent, int part) {
-  if (IsOpen(extent)) return kUnknownExtent;
-  if (extent % SplitCount(node) != 0) {
-    Fail("an axis of extent {} does not split into {} equal parts", extent, SplitCount(node));
+/// Where part `part` begins, given where the one before it does. Part SplitCount is the end.
+using Border = int64_t (*)(const Cutting&, int part, int64_t previous);
+
+int64_t EqualBorder(const Cutting& cutting, int part, int64_t /*previous*/) {
+  const int count = SplitCount(cutting.node);
+  if (LeavesRemainder(cutting.extent, count)) {
+    Fail("an axis of extent {} does not split into {} equal parts", cutting.extent, count);
   }
-  return extent / SplitCount(node) * part;
+  return MultiplyExtents(DivideExtent(cutting.extent, count), part);
 }
 
-int64_t GivenBorder(const Node& node, const Operands& /*in*/, int64_t extent, int part) {
-  const auto& param = node.param<BordersParam>();
-  if (part == SplitCount(node)) return extent;
+int64_t GivenBorder(const Cutting& cutting, int part, int64_t /*previous*/) {
+  const auto& param = cutting.node.param<BordersParam>();
+  const int64_t extent = cutting.extent;
+  if (part == SplitCount(cutting.node)) return extent;
   if (param.sections == 0) return param.indices[part].value_or(0);
   if (IsOpen(extent)) return kUnknownExtent;
   return extent / param.sections * part + std::min<int64_t>(part, extent % param.sections);
 }
 
-int64_t ListedBorder(const Node& node, const Operands& in, int64_t extent, int part) {
-  const int64_t count = SplitCount(node);
-  if (in.shape(1).size() == 0) {
+int64_t ListedBorder(const Cutting& cutting, int part, int64_t previous) {
+  const int64_t count = SplitCount(cutting.node);
+  const int64_t extent = cutting.extent;
+  if (part == 0) return 0;
+  if (cutting.sizes == nullptr) {
     return IsOpen(extent) ? kUnknownExtent : std::min(CeilDiv(extent, count) * part, extent);
   }
-  if (in.shape(1) != Shape{count}) Fail("sizes is {}, but there are {} parts", in.shape(1), count);
-  const Tensor listed = in.symbolic_value(1);
-  const int64_t* sizes = listed.data<int64_t>();
+  const int64_t size = cutting.sizes[part - 1];
+  if (IsOpen(size) || IsOpen(previous)) return kUnknownExtent;
   const int64_t too_large = IsOpen(extent) ? int64_t{1} << 46 : extent + 1;
-  int64_t border = 0;
-  for (int i = 0; i < part; ++i) {
-    if (IsOpen(sizes[i])) return kUnknownExtent;
-    border += std::clamp<int64_t>(sizes[i], -1, too_large);
-  }
+  const int64_t border = previous + std::clamp<int64_t>(size, -1, too_large);
   if (part == count && MustDiffer(border, extent)) {
     Fail("the sizes do not add up to the extent {}", extent);
   }
@@ -100,11 +106,9 @@ void CheckNotedExtent(const Node& node, const Shape& data) {
   }
 }
 
-View PartOf(const Node& node, const Operands& in, Border border, int part) {
+View PartBetween(const Node& node, const Operands& in, int64_t begin, int64_t end) {
   const Shape& data = in.symbolic(0);
   const int cut = SplitAxis(node, data);
-  const int64_t begin = border(node, in, data[cut], part);
-  const int64_t end = border(node, in, data[cut], part + 1);
   const bool squeezes = node.param<SplitAxisParam>().squeeze_axis;
   const bool is_open = IsOpen(begin) || IsOpen(end);
   const int64_t length = !is_open ? end - begin : (squeezes ? 1 : kUnknownExtent);
@@ -123,6 +127,26 @@ View PartOf(const Node& node, const Operands& in, Border border, int part) {
   return view;
 }
 
+/// Calls `visit(its number, its view)` for each part.
+template <class Visit>
+void ForEachSplitPart(const Node& node, const Operands& in, Border border, const Visit& visit) {
+  const int count = SplitCount(node);
+  const Shape& data = in.symbolic(0);
+  Cutting cutting{node, data[SplitAxis(node, data)], nullptr};
+  Tensor sizes;
+  if (border == ListedBorder && in.shape(1).size() > 0) {
+    if (in.shape(1) != Shape{count})
+      Fail("sizes is {}, but there are {} parts", in.shape(1), count);
+    sizes = in.symbolic_value(1);
+    cutting.sizes = sizes.data<int64_t>();
+  }
+  int64_t begin = border(cutting, 0, 0);
+  for (int part = 0; part < count; ++part) {
+    const int64_t end = border(cutting, part + 1, begin);
+    visit(part, PartBetween(node, in, std::exchange(begin, end), end));
+  }
+}
+
 std::function<void(Op&)> SplitsAt(Border border) {
   return [border](Op& op) {
     op.params<SplitAxisParam>()
@@ -131,17 +155,16 @@ std::function<void(Op&)> SplitsAt(Border border) {
         .set_attr<FInferShape>([border](const Node& node, InputShapes& in) {
           CheckNotedExtent(node, in.symbolic(0));
           Shapes parts(SplitCount(node));
-          for (int part = 0; part < SplitCount(node); ++part) {
-            parts[part] = PartOf(node, Operands(in), border, part).shape();
-          }
+          ForEachSplitPart(node, Operands(in), border,
+                           [&](int part, const View& view) { parts[part] = view.shape(); });
           return parts;
         })
         .set_attr<FInferType>(FirstType)
         .set_attr<FElementFlow>(FElementFlow::kMoved)
         .set_attr<FCompute>([border](const OpCall& call) {
-          for (int part = 0; part < SplitCount(call.node); ++part) {
-            PartOf(call.node, Operands(call), border, part).Copy(call.in[0], call.out[part]);
-          }
+          ForEachSplitPart(call.node, Operands(call), border, [&](int part, const View& view) {
+            view.Copy(call.in[0], call.out[part]);
+          });
         })
         .set_attr<FFollowsLayout>(true);
   };

@@ -85,22 +85,45 @@ void BatchNormalization(NodeImport& node) {
   node.Return("BatchNorm", inputs, {{"eps", Epsilon(node)}, {"fix_gamma", false}});
 }
 
+/// The data of a normalization, and the axes that it goes over. Where those cannot be counted from
+/// the end, they are flattened into one.
+struct NormalizedRows {
+  NormalizedRows(NodeImport& node, bool keeps_shape) : data(node.input(0)) {
+    const auto axis = node.attr<int64_t>("axis", -1);
+    is_flattened = axis >= 0 && !keeps_shape && !node.rank(data);
+    if (is_flattened) data = node.EmitOnnx("Flatten", {data}, {{"axis", axis}});
+    axes = AxesFrom(node, data, is_flattened ? -1 : axis);
+  }
+
+  /// Divides, and multiplies by the node's scale in the shape of its input.
+  Edge Scaled(NodeImport& node, Edge values, Edge divisor) const {
+    Edge normal = node.Emit("broadcast_div", {values, divisor});
+    if (is_flattened) normal = node.Emit("reshape_like", {normal, node.input(0)});
+    return node.Emit("broadcast_mul", {normal, node.input(1)});
+  }
+
+  Edge data;
+  Ints axes;
+  bool is_flattened;
+};
+
 void LayerNormalization(NodeImport& node) {
   node.Ignore({"stash_type"});
-  const Edge data = node.input(0);
-  const Ints axes = AxesFrom(node, data, node.attr<int64_t>("axis", -1));
+  const bool gives_statistics = node.needs_output(1) || node.needs_output(2);
+  const NormalizedRows rows(node, gives_statistics);
+  const Edge data = rows.data;
+  const Ints& axes = rows.axes;
   const std::optional<Shape> scale = node.usual_shape(node.input(1));
   const bool is_plain = axes.size() == 1 && scale && scale->rank() == 1 && scale->size() > 1 &&
                         (!node.has_input(2) || node.usual_shape(node.input(2)) == scale);
-  if (is_plain && !node.needs_output(1) && !node.needs_output(2)) {
+  if (is_plain && !gives_statistics && !rows.is_flattened) {
     const Edge bias = node.has_input(2) ? node.input(2) : Filled(node, scale->size(), 0);
     return node.Return("LayerNorm", {data, node.input(1), bias}, {{"eps", Epsilon(node)}});
   }
   const Edge mean = MeanOver(node, data, axes);
   const Edge centred = node.Emit("broadcast_sub", {data, mean});
   const Edge deviation = RootMeanSquare(node, centred, axes, Epsilon(node));
-  const Edge scaled =
-      node.Emit("broadcast_mul", {node.Emit("broadcast_div", {centred, deviation}), node.input(1)});
+  const Edge scaled = rows.Scaled(node, centred, deviation);
   node.SetOutput(0,
                  node.has_input(2) ? node.Emit("broadcast_add", {scaled, node.input(2)}) : scaled);
   node.SetOutput(1, mean);
@@ -109,10 +132,9 @@ void LayerNormalization(NodeImport& node) {
 
 void RmsNormalization(NodeImport& node) {
   node.Ignore({"stash_type"});
-  const Edge data = node.input(0);
-  const Ints axes = AxesFrom(node, data, node.attr<int64_t>("axis", -1));
-  const Edge root = RootMeanSquare(node, data, axes, Epsilon(node));
-  node.Return("broadcast_mul", {node.Emit("broadcast_div", {data, root}), node.input(1)});
+  const NormalizedRows rows(node, false);
+  const Edge root = RootMeanSquare(node, rows.data, rows.axes, Epsilon(node));
+  node.SetOutput(0, rows.Scaled(node, rows.data, root));
 }
 
 void MeanVarianceNormalization(NodeImport& node) {
