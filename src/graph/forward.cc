@@ -3,12 +3,38 @@
 #include <algorithm>
 
 #include "core/memory.h"
+#include "core/strided.h"
 #include "graph/inference.h"
 #include "graph/node_error.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 
 namespace requant {
+namespace {
+
+/// Channels-last if an input is. It orders tensors of different ranks differently, though.
+std::vector<Layout> SharedLayouts(const std::vector<Tensor>& inputs) {
+  std::vector<Layout> layouts(inputs.size(), Layout::kRowMajor);
+  const auto leader = std::find_if(inputs.begin(), inputs.end(), [](const Tensor& input) {
+    return input.layout() == Layout::kChannelsLast;
+  });
+  if (leader == inputs.end()) return layouts;
+  const auto has_its_rank = [&](const Tensor& input) {
+    return input.shape().rank() == leader->shape().rank();
+  };
+  const auto may_follow = [&](const Tensor& input) {
+    const bool is_flat = LayoutsCoincide(input.shape());
+    return has_its_rank(input) ||
+           (is_flat && (input.size() != leader->size() || LayoutsCoincide(leader->shape())));
+  };
+  if (!std::all_of(inputs.begin(), inputs.end(), may_follow)) return layouts;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (has_its_rank(inputs[i])) layouts[i] = Layout::kChannelsLast;
+  }
+  return layouts;
+}
+
+}  // namespace
 
 int DataOutputCount(const Node& node) {
   const bool has_range = IsQuantized(node) && node.num_outputs > 2;
@@ -20,6 +46,7 @@ std::vector<Layout> InputLayouts(const Node& node, const std::vector<Tensor>& in
   if (const auto* channels_last = AttrOf<FChannelsLast>(node)) {
     for (const int input : (*channels_last)(node)) layouts[input] = Layout::kChannelsLast;
   } else if (HasFlag<FFollowsLayout>(node)) {
+    if (!HasFlag<FMixesLayouts>(node)) return SharedLayouts(inputs);
     for (size_t i = 0; i < inputs.size(); ++i) layouts[i] = inputs[i].layout();
   }
   return layouts;

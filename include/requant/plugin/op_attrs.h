@@ -133,8 +133,15 @@ struct FChannelsLast {
   using Type = std::function<std::vector<int>(const Node&)>;
 };
 
-/// The forward takes any layout. Its outputs are channels-last if an input of their rank is.
+/// The order of the elements does not matter. The forward gets its inputs and outputs all in one
+/// layout, which is channels-last if that spares a copy.
 struct FFollowsLayout {
+  using Type = bool;
+};
+
+/// With FFollowsLayout: the forward reads each input by its own strides, so each stays as it lies.
+/// The outputs are channels-last if an input of their rank is.
+struct FMixesLayouts {
   using Type = bool;
 };
 

@@ -137,7 +137,8 @@ REQUANT_REGISTER_OP(UpSampling)
     })
     .set_attr<FCompute>(UpSample)
     .set_attr<FDependsOnCpu>([](const Node& node) { return ParamOf(node).bilinear(); })
-    .set_attr<FFollowsLayout>(true);
+    .set_attr<FFollowsLayout>(true)
+    .set_attr<FMixesLayouts>(true);
 
 REQUANT_REGISTER_OP(_requant_quantized_upsampling)
     .family(MovesCodesLike("UpSampling"))

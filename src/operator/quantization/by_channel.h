@@ -20,6 +20,7 @@ inline void ScalesByChannel(Op& op) {
       })
       .set_attr<FInferRange>(WriteCalibratedRange)
       .set_attr<FFollowsLayout>(true)
+      .set_attr<FMixesLayouts>(true)
       .set_attr<FInPlace>(FirstInput)
       .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input > 0; })
       .set_attr<FTakesCalibratedRange>(Always)

@@ -79,6 +79,7 @@ void TwoQuantizedInputs(Op& op) {
   op.inputs({"lhs", "rhs", "lhs_min", "lhs_max", "rhs_min", "rhs_max"})
       .params<OutputParam>()
       .set_attr<FFollowsLayout>(true)
+      .set_attr<FMixesLayouts>(true)
       .set_attr<FInPlace>(FirstInput)
       .set_attr<FNeedRequantize>(true)
       .set_attr<FTakesCalibratedRange>(Always);

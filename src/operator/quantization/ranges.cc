@@ -120,7 +120,7 @@ std::function<void(Op&)> MovesCodesLike(const std::string& float_op) {
         .set_attr<FInferRange>(PassRange)
         .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input > 0; })
         .set_attr<FSharesRangeWithInputs>([](const Node& node) { return node.num_outputs == 3; });
-    Inherit<FFollowsLayout, FInPlace, FReadsOnlyShape, FResourceRequest>(base, op);
+    Inherit<FFollowsLayout, FMixesLayouts, FInPlace, FReadsOnlyShape, FResourceRequest>(base, op);
   };
 }
 

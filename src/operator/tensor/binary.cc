@@ -83,6 +83,7 @@ Op& RegisterBinary(const BinaryRow& row, const Names& names, const char* remark)
                .set_attr<FElementFlow>(FElementFlow::kElementwise)
                .set_attr<FIsAdd>(function == "add")
                .set_attr<FFollowsLayout>(true)
+               .set_attr<FMixesLayouts>(true)
                .set_attr<FInPlace>(FirstInput);
   if (function != "add" && function != "mul") return op;
   // These operators let any attribute pass, which their twins do not.
@@ -120,6 +121,7 @@ void RegisterWithScalar(const BinaryRow& row, const Names& names, bool reversed,
                  : forward(data, scalar.View(), call.out[0]);
       })
       .set_attr<FFollowsLayout>(true)
+      .set_attr<FMixesLayouts>(true)
       .set_attr<FInPlace>(FirstInput);
 }
 
@@ -270,6 +272,7 @@ REQUANT_REGISTER_OP(add_n)
     .set_attr<FInferType>(SameTypes)
     .set_attr<FCompute>(AddN)
     .set_attr<FFollowsLayout>(true)
+    .set_attr<FMixesLayouts>(true)
     .set_attr<FInPlace>(FirstInput);
 
 }  // namespace requant

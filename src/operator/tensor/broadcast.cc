@@ -108,6 +108,7 @@ std::function<void(Op&)> Broadcasts(Shape (*rule)(const Node&, const Operands&))
         .set_attr<FElementFlow>(FElementFlow::kMoved)
         .set_attr<FCompute>([](const OpCall& call) { Copy(call.in[0], call.out[0]); })
         .set_attr<FFollowsLayout>(true)
+        .set_attr<FMixesLayouts>(true)
         .family(AlsoMovesCodes);
   };
 }

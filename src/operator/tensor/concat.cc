@@ -180,7 +180,8 @@ void TakesParts(Op& op) {
         ForEachPart(call,
                     [&](int part, const StridedData& place) { CopyPart(call.in[part], place); });
       })
-      .set_attr<FFollowsLayout>(true);
+      .set_attr<FFollowsLayout>(true)
+      .set_attr<FMixesLayouts>(true);
 }
 
 /// For Op::family: the twin of a joining operator, which must be registered already.
@@ -204,6 +205,7 @@ std::function<void(Op&)> JoinsCodesLike(const std::string& float_op) {
         .set_attr<FInferRange>(JoinRanges)
         .set_attr<FCompute>(QuantizedConcat)
         .set_attr<FFollowsLayout>(true)
+        .set_attr<FMixesLayouts>(true)
         .set_attr<FSharesRangeWithInputs>(Always);
   };
 }

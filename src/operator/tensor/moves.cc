@@ -112,7 +112,8 @@ std::function<void(Op&)> CopiesView(View (*rule)(const Node&, const Operands&)) 
         .set_attr<FCompute>([rule](const OpCall& call) {
           rule(call.node, Operands(call)).Copy(call.in[0], call.out[0]);
         })
-        .set_attr<FFollowsLayout>(true);
+        .set_attr<FFollowsLayout>(true)
+        .set_attr<FMixesLayouts>(true);
   };
 }
 

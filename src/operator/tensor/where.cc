@@ -80,7 +80,8 @@ std::function<void(Op&)> Selects(std::array<Tensor, 3> (*gather)(const OpCall&, 
           kernel::Select(condition, x, y, call.out[0]);
         })
         .set_attr<FReadsWholeNumbers>(Always)
-        .set_attr<FFollowsLayout>(true);
+        .set_attr<FFollowsLayout>(true)
+        .set_attr<FMixesLayouts>(true);
   };
 }
 

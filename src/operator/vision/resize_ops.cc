@@ -157,7 +157,7 @@ Interpolation GeneralInterpolation(const Node& node) {
   return static_cast<const Interpolation&>(node.param<ResizeParam>());
 }
 
-void ReadsAnyLayout(Op& op) { op.set_attr<FFollowsLayout>(true); }
+void ReadsAnyLayout(Op& op) { op.set_attr<FFollowsLayout>(true).set_attr<FMixesLayouts>(true); }
 
 }  // namespace
 
