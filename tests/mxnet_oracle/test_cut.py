@@ -33,6 +33,12 @@ TRAINING_GRAPHS = {
     "ctc beside a prediction": ([mx.sym.MakeLoss(mx.sym.CTCLoss(STEPS, LABEL)), SHARES], [SHARES]),
     "a loss written out": ([squared_error(NORMALIZED, TARGET)], [NORMALIZED]),
     "autoencoder": ([mx.sym.LinearRegressionOutput(SCORES, DATA, name="copy")], None),
+    "a weighted loss": (
+        [mx.sym.MakeLoss(mx.sym.var("weights") * mx.sym.smooth_l1(SCORES - TARGET, 1))],
+        [SCORES],
+    ),
+    "a picked loss": ([mx.sym.MakeLoss(-mx.sym.pick(SCORES, TARGET))], [SCORES]),
+    "a metric": ([CLASSES, mx.sym.BlockGrad(mx.sym.argmax(SCORES, 1) == LABEL)], [CLASSES]),
     "two tasks": ([squared_error(OFFSETS, TARGET), CLASSES], [CLASSES, OFFSETS]),
     "a branch of labels": ([CLASSES, mx.sym.BlockGrad(mx.sym.one_hot(LABEL, 6))], [CLASSES]),
 }
@@ -57,6 +63,31 @@ def test_training_graph_ends_at_its_predictions(requant, tmp_path, name):
     file = Checkpoint(mx.sym.Group(heads), model.params).save(tmp_path / "x-symbol.json")
 
     assert_gives(requant, model, file)
+
+
+MASK, PREVIOUS = mx.sym.var("mask"), mx.sym.var("prev_label")
+WITH_A_SECOND_INPUT = {
+    "masked": mx.sym.MakeLoss(SCORES * MASK),
+    "masked and summed": mx.sym.MakeLoss(mx.sym.sum(mx.sym.relu(SCORES - MASK), 1)),
+    "shifted": mx.sym.MakeLoss(SCORES + PREVIOUS),
+    "under SoftmaxOutput": mx.sym.SoftmaxOutput(SCORES + PREVIOUS, LABEL),
+    "beside SoftmaxOutput": mx.sym.Group([CLASSES, mx.sym.tanh(OFFSETS + PREVIOUS)]),
+}
+
+
+@pytest.mark.parametrize("name", WITH_A_SECOND_INPUT)
+def test_an_input_that_is_compared_with_nothing_stays(requant, tmp_path, name):
+    symbol = WITH_A_SECOND_INPUT[name]
+    (second,) = {"mask", "prev_label"} & set(symbol.list_arguments())
+    feed = FEED | {second: np.random.default_rng(2).standard_normal((4, 6), np.float32)}
+    model = Checkpoint(symbol, random_params(np.random.default_rng(1), symbol, feed))
+    file = model.save(tmp_path / "x-symbol.json")
+
+    outputs = run(requant, file, feed=feed)
+
+    assert {x["name"] for x in requant.json("inspect", file)["inputs"]} == set(feed)
+    for actual, expected in zip(outputs.values(), model.run(feed), strict=True):
+        assert_close(actual, expected, OPERATOR_ROUNDING)
 
 
 @pytest.fixture

@@ -120,3 +120,34 @@ def test_states_that_are_not_given_have_inferred_shapes_and_are_zeros(library, t
 
     assert statuses == [0] * 5
     assert_close(output, model.run(feed)[0], NETWORK_ROUNDING)
+
+
+def predicted(library, model, feed, names, tmp_path):
+    """The first output, which has the inputs' shape. `names` are for MXPredCreatePartialOut."""
+    params = params_beside(model.save(tmp_path / "x-symbol.json")).read_bytes()
+    c = ctypes.CDLL(str(library))
+    handle, output = ctypes.c_void_p(), np.empty((2, 3), np.float32)
+    files = model.symbol.tojson().encode(), params, len(params)
+    shapes = (ctypes.c_char_p * 1)(b"data"), (ctypes.c_uint * 2)(0, 2), (ctypes.c_uint * 2)(2, 3)
+    wanted = len(names), (ctypes.c_char_p * len(names))(*names)
+    assert c.MXPredCreatePartialOut(*files, 1, 0, 1, *shapes, *wanted, ctypes.byref(handle)) == 0
+    for name, x in feed.items():
+        assert c.MXPredSetInput(handle, name.encode(), x.ctypes, x.size) == 0
+    assert c.MXPredForward(handle) == 0
+    assert c.MXPredGetOutput(handle, 0, output.ctypes, output.size) == 0
+    c.MXPredFree(handle)
+    return output
+
+
+@pytest.mark.parametrize("names", [[], [b"fc"], [b"fc_output"]])
+def test_outputs_are_those_that_mxnet_takes(library, tmp_path, names):
+    layer = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="fc")
+    loss = mx.sym.square(mx.sym.tanh(layer, name="fc_output") - mx.sym.var("target"))
+    feed = {"data": PIXELS[:6].reshape(2, 3) / 9, "target": PIXELS[6:12].reshape(2, 3) / 99}
+    model = seeded(mx.sym.MakeLoss(loss), feed)
+    if names:
+        del feed["target"]
+
+    expected = predicted(MXNET / "libmxnet.so", model, feed, names, tmp_path)
+
+    assert_close(predicted(library, model, feed, names, tmp_path), expected, NETWORK_ROUNDING)

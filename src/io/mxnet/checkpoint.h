@@ -19,8 +19,9 @@ struct CheckpointBytes {
   std::string_view params;
 };
 
-/// The shapes in `options` may name any variable. They tell inputs from parameters and give loops
-/// their lengths, but the graph does not keep them.
+/// For the predict library, whose rules for outputs it follows. The shapes in `options` may name
+/// any variable. They tell inputs from parameters and give loops their lengths, but the graph does
+/// not keep them.
 Graph ParseCheckpoint(const CheckpointBytes& bytes, LoadOptions options);
 
 /// Whether an operator's input of this name takes a parameter.

@@ -47,21 +47,23 @@ std::optional<Node> TryCall(const SymbolNode& node, int64_t version) {
   }
 }
 
-/// Returns whether it had any.
-bool DropTrainingInputs(SymbolNode& node, int64_t version) {
+/// Returns them.
+std::vector<Edge> DropTrainingInputs(SymbolNode& node, int64_t version) {
   // At inference, this operator of an MXNet plugin is a softmax.
   if (node.op == "WarpCTC") {
     node.op = "SoftmaxOutput";
     node.attrs = {{"preserve_shape", "True"}};
   }
   const Op* op = Op::Find(node.op);
-  if (op == nullptr || op->training_input_names().empty()) return false;
+  if (op == nullptr || op->training_input_names().empty()) return {};
   const std::optional<Node> call = TryCall(node, version);
   const size_t kept = call ? op->InputNames(*call).size() : node.inputs.size();
   const size_t extra = node.inputs.size() - std::min(kept, node.inputs.size());
-  if (extra == 0 || extra > op->training_input_names().size()) return false;
+  if (extra == 0 || extra > op->training_input_names().size()) return {};
+  std::vector<Edge> dropped(node.inputs.end() - static_cast<std::ptrdiff_t>(extra),
+                            node.inputs.end());
   node.inputs.resize(kept);
-  return true;
+  return dropped;
 }
 
 /// Whether the node compares a prediction with labels.
@@ -105,39 +107,105 @@ Marks NeededBy(const Symbol& symbol, const std::vector<Edge>& heads) {
   return WithSources(symbol, std::move(marks));
 }
 
-/// The labels, and all that is computed from them.
-Marks FindTrainingNodes(const Symbol& symbol) {
-  Marks layers;
-  Marks losses;
-  for (const SymbolNode& node : symbol.nodes) {
-    layers.push_back(HasWeights(node));
-    losses.push_back(IsLoss(node));
-  }
-  std::vector<Edge> plain_heads;
-  std::copy_if(symbol.heads.begin(), symbol.heads.end(), std::back_inserter(plain_heads),
-               [&](Edge head) { return !losses[head.node]; });
-  const Marks feeds_layer = WithSources(symbol, std::move(layers));
-  const Marks feeds_plain_head = NeededBy(symbol, plain_heads);
+bool AnyInput(const SymbolNode& node, const Marks& marks) {
+  return std::any_of(node.inputs.begin(), node.inputs.end(),
+                     [&](Edge input) { return marks[input.node]; });
+}
 
-  Marks training(symbol.nodes.size());
+/// Marks what is computed from the marked nodes.
+Marks WithResults(const Symbol& symbol, Marks marks) {
+  for (size_t id = 0; id < marks.size(); ++id) {
+    marks[id] = marks[id] || AnyInput(symbol.nodes[id], marks);
+  }
+  return marks;
+}
+
+template <class Test>
+Marks NodesThat(const Symbol& symbol, const Test& test) {
+  Marks marks;
+  for (const SymbolNode& node : symbol.nodes) marks.push_back(test(node));
+  return marks;
+}
+
+bool Calls(const SymbolNode& node, std::initializer_list<const char*> names) {
+  const Op* op = Op::Find(node.op);
+  return op != nullptr && std::find(names.begin(), names.end(), op->name) != names.end();
+}
+
+bool IsNamedLabel(const SymbolNode& node) {
+  return node.is_variable() && EndsWith(node.name, "label");
+}
+
+/// The nodes that hold a prediction against one of the `free` variables, and all that follow them.
+/// MakeLoss alone does not say so, since it also ends graphs that just mask or shift a result.
+Marks FindComparisons(const Symbol& symbol, const Marks& free, Marks found) {
+  const Marks reads_free = WithResults(symbol, free);
+  const Marks differences =
+      WithResults(symbol, NodesThat(symbol, [&](const SymbolNode& node) {
+                    return Calls(node, {"elemwise_sub", "broadcast_sub", "_npi_subtract"}) &&
+                           AnyInput(node, reads_free);
+                  }));
+  // A cross entropy multiplies with a logarithm, and a hinge with the label.
+  const Marks factors =
+      WithResults(symbol, NodesThat(symbol, [](const SymbolNode& node) {
+                    return Calls(node, {"log", "log_softmax"}) || IsNamedLabel(node);
+                  }));
+  for (size_t id = 0; id < found.size(); ++id) {
+    const SymbolNode& node = symbol.nodes[id];
+    const bool measures =
+        differences[id] && Calls(node, {"square", "abs", "smooth_l1", "norm", "_power_scalar"});
+    const bool multiplies = Calls(node, {"elemwise_mul", "broadcast_mul", "_npi_multiply"});
+    const bool squares = multiplies && differences[id] && node.inputs.front() == node.inputs.back();
+    const bool is_unknown = !node.is_variable() && Op::Find(node.op) == nullptr;
+    const bool compares =
+        measures || squares || (multiplies && factors[id]) || is_unknown || Calls(node, {"pick"});
+    if (ReadsLabels(node) || (compares && reads_free[id])) found[id] = true;
+  }
+  return WithResults(symbol, std::move(found));
+}
+
+/// The labels, and all that is computed from them. `stated` are what operators took as labels.
+Marks FindTrainingNodes(const Symbol& symbol, const std::vector<Edge>& stated) {
+  const Marks layers = NodesThat(symbol, HasWeights);
+  const Marks follows_layer = WithResults(symbol, layers);
+  // What SoftmaxOutput and its like read is a prediction, whatever goes into it.
+  const Marks predicts = WithSources(
+      symbol, NodesThat(symbol, [](const SymbolNode& node) {
+        const Op* op = Op::Find(node.op);
+        return HasWeights(node) || (op != nullptr && !op->training_input_names().empty());
+      }));
+  Marks free;
+  Marks is_stated = NeededBy(symbol, stated);
+  for (size_t id = 0; id < layers.size(); ++id) {
+    const SymbolNode& node = symbol.nodes[id];
+    const bool is_learned = node.attrs.count("__lr_mult__") + node.attrs.count("__init__") != 0;
+    free.push_back(node.is_variable() && !predicts[id] && !is_learned);
+    is_stated[id] = is_stated[id] && free[id];
+  }
+  const Marks compares = FindComparisons(symbol, free, is_stated);
+  std::vector<Edge> plain_heads;
+  std::vector<Edge> predicting_heads;
+  for (const Edge head : symbol.heads) {
+    if (IsLoss(symbol.nodes[head.node]) && compares[head.node]) continue;
+    plain_heads.push_back(head);
+    if (follows_layer[head.node] && !compares[head.node]) predicting_heads.push_back(head);
+  }
+  const Marks feeds_plain_head = NeededBy(symbol, plain_heads);
+  const Marks feeds_prediction = NeededBy(symbol, predicting_heads);
+
+  Marks training(layers.size());
   for (size_t id = 0; id < training.size(); ++id) {
     const SymbolNode& node = symbol.nodes[id];
-    if (node.is_variable()) {
-      const bool is_learned = node.attrs.count("__lr_mult__") + node.attrs.count("__init__") != 0;
-      training[id] = !feeds_layer[id] && !is_learned &&
-                     (!feeds_plain_head[id] || EndsWith(node.name, "label"));
-    } else {
-      training[id] = ReadsLabels(node) || std::any_of(node.inputs.begin(), node.inputs.end(),
-                                                      [&](Edge in) { return training[in.node]; });
-    }
+    const bool is_label = !feeds_plain_head[id] || (IsNamedLabel(node) && !feeds_prediction[id]);
+    training[id] = ReadsLabels(node) || (free[id] && is_label);
   }
-  return training;
+  return WithResults(symbol, std::move(training));
 }
 
 /// The heads that need no label. Then each tensor that a loss compares with labels, if it comes
 /// from a layer that nothing before it shows.
-std::vector<Edge> FindPredictions(const Symbol& symbol) {
-  const Marks training = FindTrainingNodes(symbol);
+std::vector<Edge> FindPredictions(const Symbol& symbol, const std::vector<Edge>& labels) {
+  const Marks training = FindTrainingNodes(symbol, labels);
   const Marks needed = NeededBy(symbol, symbol.heads);
   std::vector<Edge> heads;
   std::copy_if(symbol.heads.begin(), symbol.heads.end(), std::back_inserter(heads),
@@ -181,7 +249,31 @@ NodeNames NamesOfNode(const SymbolNode& node, int64_t version) {
   return {node.name, tensors};
 }
 
-void CutAt(Symbol& symbol, const Names& wanted) {
+/// MXNet's predictor adds "_output" to each name. Others, such as those of ONNX outputs, stay.
+Names AsTensorNames(Names wanted, const std::vector<NodeNames>& nodes,
+                    const std::vector<Output>& own) {
+  std::set<std::string> tensors;
+  for (const NodeNames& node : nodes) tensors.insert(node.tensors.begin(), node.tensors.end());
+  for (const Output& output : own) {
+    tensors.insert(output.name);
+    if (!EndsWith(output.name, "_output")) tensors.erase(output.name + "_output");
+  }
+  for (std::string& name : wanted) {
+    if (tensors.count(name + "_output") != 0) name += "_output";
+  }
+  return wanted;
+}
+
+bool CanComputeHeads(const Symbol& symbol) {
+  const Marks unknown =
+      WithResults(symbol, NodesThat(symbol, [&](const SymbolNode& node) {
+                    return !node.is_variable() && !TryCall(node, symbol.mxnet_version);
+                  }));
+  return std::none_of(symbol.heads.begin(), symbol.heads.end(),
+                      [&](Edge head) { return unknown[head.node]; });
+}
+
+void CutAt(Symbol& symbol, const Ends& ends) {
   std::vector<NodeNames> names;
   names.reserve(symbol.nodes.size());
   for (const SymbolNode& node : symbol.nodes) {
@@ -191,6 +283,8 @@ void CutAt(Symbol& symbol, const Names& wanted) {
   for (size_t index = 0; symbol.stamp && index < symbol.heads.size(); ++index) {
     own.push_back({symbol.stamp->output_names[index], symbol.heads[index]});
   }
+  const Names wanted =
+      ends.as_in_predictor ? AsTensorNames(ends.outputs, names, own) : ends.outputs;
   symbol.heads.clear();
   if (symbol.stamp) symbol.stamp->output_names.clear();
   for (auto& [name, edge, shape, axis_names] : FindOutputs(wanted, names, own)) {
@@ -221,15 +315,16 @@ Attrs InferenceAttrs(const SymbolNode& node, int64_t version) {
   return attrs;
 }
 
-void CutSymbol(Symbol& symbol, const Names& outputs) {
-  bool trains = false;
+void CutSymbol(Symbol& symbol, const Ends& ends) {
+  std::vector<Edge> labels;
   for (SymbolNode& node : symbol.nodes) {
-    trains |= DropTrainingInputs(node, symbol.mxnet_version) || IsLoss(node);
+    for (const Edge label : DropTrainingInputs(node, symbol.mxnet_version)) labels.push_back(label);
   }
-  if (!outputs.empty()) {
-    CutAt(symbol, outputs);
-  } else if (trains && !symbol.stamp) {
-    symbol.heads = FindPredictions(symbol);
+  if (!ends.outputs.empty()) return CutAt(symbol, ends);
+  const bool trains =
+      !labels.empty() || std::any_of(symbol.nodes.begin(), symbol.nodes.end(), IsLoss);
+  if (trains && !symbol.stamp && !(ends.as_in_predictor && CanComputeHeads(symbol))) {
+    symbol.heads = FindPredictions(symbol, labels);
   }
 }
 

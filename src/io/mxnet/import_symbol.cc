@@ -158,8 +158,8 @@ class Importer {
 
 }  // namespace
 
-ImportedSymbol ImportSymbol(Symbol symbol, const std::vector<std::string>& outputs) {
-  CutSymbol(symbol, outputs);
+ImportedSymbol ImportSymbol(Symbol symbol, const Ends& ends) {
+  CutSymbol(symbol, ends);
   DropIdleSqueezes(symbol);
   const std::vector<bool> needed = FindNeeded(symbol);
   Importer importer(symbol);

@@ -127,7 +127,8 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
       numpy_shapes = symbol.numpy_shapes;
       MarkQuantizedRnns(symbol);
       if (!stamp) symbol = UnrollLoops(Unfuse(symbol), options);
-      imported = ImportSymbol(std::move(symbol), options.outputs);
+      imported =
+          ImportSymbol(std::move(symbol), {options.outputs, /*as_in_predictor=*/bytes != nullptr});
     });
   }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "io/mxnet/cut_symbol.h"
 #include "io/mxnet/symbol.h"
 #include "requant/plugin/graph.h"
 
@@ -19,8 +20,7 @@ struct ImportedSymbol {
   std::vector<Output> outputs;
 };
 
-/// `outputs` are those of LoadOptions.
-ImportedSymbol ImportSymbol(Symbol symbol, const std::vector<std::string>& outputs = {});
+ImportedSymbol ImportSymbol(Symbol symbol, const Ends& ends = {});
 
 struct ExportedGraph {
   Symbol symbol;  ///< Its stamp, if it needs one, still lacks the checksum.
