@@ -2,7 +2,7 @@
 # The system's packages. A command says what it needs, and then calls install_missing.
 
 readonly libraries=(libcli11-dev libdmlc-dev libfmt-dev libhwy-dev libjpeg-dev libonnx-dev libpng-dev
-  libprotobuf-dev libzip-dev nlohmann-json3-dev zlib1g-dev)
+  libprotobuf-dev libstb-dev libtiff-dev libwebp-dev libzip-dev nlohmann-json3-dev zlib1g-dev)
 
 missing=()
 

@@ -25,7 +25,8 @@ requant_add_layer(operator ON kernel graph)
 requant_add_layer(graph_pass ON operator)
 requant_add_layer(runtime ON graph_pass)
 requant_add_layer(io ON runtime USES nlohmann_json::nlohmann_json PkgConfig::zip ZLIB::ZLIB
-                                     JPEG::JPEG PNG::PNG onnx_schema)
+                                     JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::webp PkgConfig::stb
+                                     onnx_schema)
 requant_add_layer(calibration ON io USES ZLIB::ZLIB)
 set_source_files_properties(calibration/histogram.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 requant_add_layer(report ON calibration)

@@ -32,7 +32,10 @@ uint32_t ReadOrientation(std::string_view exif) {
 }  // namespace
 
 Picture TurnUpright(const Picture& picture, std::string_view exif) {
-  const uint32_t orientation = ReadOrientation(exif);
+  return TurnUpright(picture, ReadOrientation(exif));
+}
+
+Picture TurnUpright(const Picture& picture, uint32_t orientation) {
   if (orientation <= kUpright || orientation > 8) return picture;
   const auto is_one_of = [&](std::initializer_list<uint32_t> values) {
     return std::find(values.begin(), values.end(), orientation) != values.end();

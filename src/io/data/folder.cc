@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
+#include "io/data/picture.h"
+#include "io/input_file.h"
 #include "io/text.h"
 #include "requant/plugin/format.h"
 
@@ -15,6 +18,27 @@ namespace fs = std::filesystem;
 bool HasAnyEnding(const std::string& name, std::initializer_list<const char*> endings) {
   return std::any_of(endings.begin(), endings.end(),
                      [&](const char* ending) { return HasEnding(name, ending); });
+}
+
+bool HasPictureEnding(const std::string& name) {
+  return HasAnyEnding(
+      name, {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".dib", ".tif", ".tiff"});
+}
+
+/// Formats that we do not read, and must not pass over.
+bool HasOtherPictureEnding(const std::string& name) {
+  return HasAnyEnding(
+      name, {".gif", ".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm",
+             ".pnm", ".pam",  ".pfm",  ".tga",  ".pcx", ".psd", ".exr", ".qoi", ".dds", ".dcm"});
+}
+
+/// Empty for what cannot be read, such as a pipe.
+std::string SignatureOf(const fs::path& file) {
+  try {
+    return ReadStart(file, kPictureSignatureBytes);
+  } catch (const Error&) {
+    return "";
+  }
 }
 
 /// Adds the files under `root / folder`. Links are followed, but each folder is entered once.
@@ -50,14 +74,44 @@ FolderContents ListDataFolder(const std::string& folder, const std::string& labe
   FolderContents contents;
   for (const std::string& file : files) {
     std::error_code no_labels;
-    if (HasAnyEnding(file, {".jpg", ".jpeg", ".jpe", ".jfif", ".png"})) {
+    const fs::path path = fs::path(folder) / file;
+    if (HasPictureEnding(file)) {
       contents.pictures.push_back(file);
-    } else if (HasAnyEnding(file, {".npy", ".npz"}) &&
-               !fs::equivalent(fs::path(folder) / file, labels_path, no_labels)) {
-      contents.arrays.push_back(file);
+    } else if (HasAnyEnding(file, {".npy", ".npz"})) {
+      if (!fs::equivalent(path, labels_path, no_labels)) contents.arrays.push_back(file);
+    } else if (HasOtherPictureEnding(file) || IsPicture(SignatureOf(path))) {
+      contents.pictures.push_back(file);
+      contents.doubtful_pictures.push_back(path);
     }
   }
   return contents;
+}
+
+std::optional<FolderClasses> ClassesOfSubfolders(const std::string& folder,
+                                                 const std::vector<std::string>& files) {
+  // An empty folder has a number too.
+  std::map<std::string, int64_t> numbers;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    std::error_code broken_link;
+    if (!StartsWith(name, ".") && entry->is_directory(broken_link))
+      numbers[name] = ParseNumber<int32_t>(name).value_or(-1);
+  }
+  FolderClasses classes;
+  classes.are_numbered = std::all_of(numbers.begin(), numbers.end(),
+                                     [](const auto& named) { return named.second >= 0; });
+  for (auto& [name, number] : numbers) {
+    if (!classes.are_numbered) number = classes.count;
+    classes.count = std::max(classes.count, number + 1);
+  }
+  for (const std::string& file : files) {
+    const auto found = numbers.find(file.substr(0, file.find('/')));
+    if (found == numbers.end()) return std::nullopt;
+    classes.labels.push_back(found->second);
+  }
+  return numbers.size() > 1 ? std::optional(classes) : std::nullopt;
 }
 
 }  // namespace requant

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
@@ -50,6 +51,7 @@ class JpegDecoder {
     jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&info_, TRUE);
+    has_header_ = true;
     constexpr std::string_view kExifStart("Exif\0\0", 6);
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
@@ -67,12 +69,24 @@ class JpegDecoder {
     const bool is_cmyk = info_.out_color_space == JCS_CMYK;
     inks_.resize(size_t{4} * picture_.width());
     jpeg_start_decompress(&info_);
+    if (lacks_end_ && !HasAllScans()) ERREXIT(&info_, JWRN_JPEG_EOF);
     for (int row = 0; row < picture_.height(); ++row) {
       JSAMPROW to = is_cmyk ? inks_.data() : picture_.at(row);
       jpeg_read_scanlines(&info_, &to, 1);
       if (is_cmyk) InksToRgb(picture_.at(row));
     }
     jpeg_finish_decompress(&info_);
+  }
+
+  /// Where there are several, they have been read by now.
+  bool HasAllScans() const {
+    for (int component = 0; component < info_.num_components; ++component) {
+      if (info_.comp_info[component].quant_table == nullptr) return false;
+      // For each coefficient of a progressive file: the bits that are still to come.
+      const int* missing = info_.coef_bits != nullptr ? info_.coef_bits[component] : nullptr;
+      if (missing != nullptr && std::count(missing, missing + DCTSIZE2, 0) < DCTSIZE2) return false;
+    }
+    return true;
   }
 
   /// By Adobe's convention, which all follow, 255 means no ink.
@@ -93,6 +107,12 @@ class JpegDecoder {
   /// libjpeg only warns of lost pixels, and makes up grey ones.
   static void OnMessage(j_common_ptr info, int level) {
     const int code = info->err->msg_code;
+    auto* self = static_cast<JpegDecoder*>(info->client_data);
+    // If more than the end marker is missing, a Huffman code runs short, which is another warning.
+    if (code == JWRN_JPEG_EOF && self->has_header_ && self->info_.arith_code == 0) {
+      self->lacks_end_ = true;
+      return;
+    }
     const bool is_harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
                              code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
     if (level < 0 && !is_harmless) OnError(info);
@@ -110,6 +130,8 @@ class JpegDecoder {
   jpeg_progress_mgr progress_{};
   std::jmp_buf on_error_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
+  bool has_header_ = false;
+  bool lacks_end_ = false;
   std::string exif_;
   std::vector<uint8_t> inks_;
   Picture picture_;

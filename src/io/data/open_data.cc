@@ -49,7 +49,12 @@ std::unique_ptr<DataSource> OpenFolder(const std::string& path, const Model& mod
     return OpenFeedFiles(path, std::move(contents.arrays), model, options);
   }
   if (contents.pictures.empty()) {
-    Fail("{}: this folder holds no .jpg, .jpeg, .png, .npy or .npz file. Check the path", path);
+    Fail("{}: this folder holds no picture, and no .npy or .npz file. Check the path", path);
+  }
+  // Now, and not when hours of work have led up to it.
+  for (const std::string& file : contents.doubtful_pictures) {
+    const std::string start = ReadStart(file, kPictureSignatureBytes);
+    InFile(file, [&] { RequireKnownFormat(start); });
   }
   return OpenPictureFiles(path, std::move(contents.pictures), model, options);
 }
@@ -69,8 +74,8 @@ std::unique_ptr<DataSource> OpenData(const std::string& path, const Model& model
     return OpenSampleArrays(path, model, options);
   }
   if (IsRecordFile(path)) return OpenPictureRecords(path, model, options);
-  const std::string start = ReadStart(path, 8);
-  if (IsJpeg(start) || IsPng(start)) {
+  const std::string start = ReadStart(path, kPictureSignatureBytes);
+  if (IsPicture(start)) {
     return OpenPictureFiles(fs::path(path).parent_path(), {fs::path(path).filename()}, model,
                             options);
   }

@@ -1,7 +1,6 @@
 #include "io/data/picture.h"
 
 #include "core/memory.h"
-#include "io/text.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -19,16 +18,6 @@ Picture::Picture(int64_t height, int64_t width, int channels, int64_t pixels_in_
          height, width);
   }
   values_ = AllocateAligned(height * width * channels);
-}
-
-bool IsJpeg(std::string_view bytes) { return StartsWith(bytes, "\xFF\xD8\xFF"); }
-
-bool IsPng(std::string_view bytes) { return StartsWith(bytes, "\x89PNG"); }
-
-Picture DecodePicture(std::string_view bytes) {
-  if (IsJpeg(bytes)) return DecodeJpeg(bytes);
-  if (IsPng(bytes)) return DecodePng(bytes);
-  Fail("it is {}. Replace or remove it", bytes.empty() ? "empty" : "not a JPEG or PNG picture");
 }
 
 Picture ToGrey(const Picture& picture) {

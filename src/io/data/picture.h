@@ -35,15 +35,32 @@ class Picture {
 
 bool IsJpeg(std::string_view bytes);
 bool IsPng(std::string_view bytes);
+bool IsWebp(std::string_view bytes);
+bool IsTiff(std::string_view bytes);
+bool IsBmp(std::string_view bytes);
+
+/// So many of a file's first bytes tell its format.
+inline constexpr size_t kPictureSignatureBytes = 18;
+
+/// Whether the bytes begin as a picture does, be its format one that we read or not.
+bool IsPicture(std::string_view bytes);
+/// Throws unless they begin as one that DecodePicture reads.
+void RequireKnownFormat(std::string_view bytes);
 
 /// Each gives the picture upright, with 8 bits a value, and without its alpha channel.
 Picture DecodeJpeg(std::string_view bytes);
 Picture DecodePng(std::string_view bytes);
+Picture DecodeBmp(std::string_view bytes);
+/// Of several frames or pages, these give the first.
+Picture DecodeWebp(std::string_view bytes);
+Picture DecodeTiff(std::string_view bytes);
 /// Chooses by the content.
 Picture DecodePicture(std::string_view bytes);
 
 /// Turns and mirrors as an EXIF block says. One that is empty or damaged says nothing.
 Picture TurnUpright(const Picture& picture, std::string_view exif);
+/// By the number that EXIF and TIFF have for an orientation.
+Picture TurnUpright(const Picture& picture, uint32_t orientation);
 
 /// Colour becomes grey by the weights of ITU-R 601.
 Picture ToGrey(const Picture& picture);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "io/data/folder.h"
 #include "io/data/labels.h"
 #include "io/data/preprocess.h"
 #include "io/data/record_file.h"
@@ -16,13 +17,35 @@ constexpr uint64_t kMaxFileBytes = uint64_t{2} << 30;
 
 using ReadPicture = std::function<EncodedPicture(int64_t index)>;
 
+/// Whether the model gives a score for each of the classes, for such a batch.
+bool ScoresClasses(const Model& model, const Shape& batch, const FolderClasses& classes) {
+  Graph graph = model.graph();
+  for (Node& node : graph.nodes) {
+    if (node.is_input() && !node.default_value.has_data()) node.shape = batch;
+  }
+  const auto fits = [&](const TensorInfo& output) {
+    const Shape shape = output.shape.value_or(Shape());
+    return shape.rank() > 1 && !shape.has_open_extent() && shape.size(2, shape.rank()) == 1 &&
+           classes.Fit(shape[1]);
+  };
+  try {
+    const std::vector<TensorInfo> outputs = Model(std::move(graph)).outputs();
+    return std::any_of(outputs.begin(), outputs.end(), fits);
+  } catch (const Error&) {
+    return false;  // The run will say why.
+  }
+}
+
 class PictureSource final : public BatchedSource {
  public:
   PictureSource(int64_t count, ReadPicture read, const Model& model, const DataOptions& options,
-                std::vector<int64_t> labels)
+                std::vector<int64_t> labels, std::optional<FolderClasses> classes = {})
       : BatchedSource(count, options.limit, options.batch_size, std::move(labels)),
         read_(std::move(read)),
-        preprocessor_(model, options.pictures) {}
+        preprocessor_(model, options.pictures),
+        classes_(std::move(classes)) {
+    if (classes_) unasked_model_ = model;
+  }
 
  private:
   Batch Read(int64_t first, int64_t count) override {
@@ -48,12 +71,21 @@ class PictureSource final : public BatchedSource {
       if (picture.label) batch.labels.push_back(*picture.label);
     }
     if (static_cast<int64_t>(batch.labels.size()) != count) batch.labels.clear();
+    if (unasked_model_ && classes_ && !ScoresClasses(*unasked_model_, samples.shape(), *classes_))
+      classes_.reset();
+    unasked_model_.reset();
+    if (classes_)
+      batch.labels.assign(classes_->labels.begin() + first,
+                          classes_->labels.begin() + first + count);
     if (count > 1) batch.origin += Format(" and the next {}", count - 1);
     return batch;
   }
 
   ReadPicture read_;
   Preprocessor preprocessor_;
+  std::optional<FolderClasses> classes_;
+  /// Until the first batch, whose size tells how many classes the model has.
+  std::optional<Model> unasked_model_;
 };
 
 EncodedPicture ReadPictureFile(const std::string& path) {
@@ -72,10 +104,12 @@ std::unique_ptr<DataSource> OpenPictureFiles(const std::string& folder,
   const auto count = static_cast<int64_t>(files.size());
   std::vector<int64_t> labels;
   if (!options.labels.empty()) labels = LabelsOfFiles(options.labels, files, folder);
+  auto classes = options.labels.empty() ? ClassesOfSubfolders(folder, files) : std::nullopt;
   ReadPicture read = [root = std::filesystem::path(folder), names = std::move(files)](int64_t i) {
     return ReadPictureFile(root / names[i]);
   };
-  return std::make_unique<PictureSource>(count, std::move(read), model, options, std::move(labels));
+  return std::make_unique<PictureSource>(count, std::move(read), model, options, std::move(labels),
+                                         std::move(classes));
 }
 
 std::unique_ptr<DataSource> OpenPictureRecords(const std::string& path, const Model& model,
@@ -83,6 +117,8 @@ std::unique_ptr<DataSource> OpenPictureRecords(const std::string& path, const Mo
   // A label file is checked against the whole count. Otherwise the limit saves a long scan.
   const int64_t count = RecordFile::Count(
       path, options.labels.empty() ? options.limit.value_or(INT64_MAX) : INT64_MAX);
+  if (count == 0)
+    Fail("{}: no record holds a picture. Use a .rec made by im2rec, or an .npy", path);
   std::vector<int64_t> labels;
   if (!options.labels.empty()) labels = LabelsInOrder(options.labels, count, path);
   ReadPicture read = [file = std::make_shared<RecordFile>(path)](int64_t) { return file->Next(); };

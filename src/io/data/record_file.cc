@@ -2,6 +2,7 @@
 
 #include <dmlc/recordio.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/memory.h"
@@ -28,18 +29,40 @@ std::string MagicBytes() {
   return {reinterpret_cast<const char*>(&magic), sizeof magic};
 }
 
+/// From the start of a record. A header that is cut off is all zeros.
+PictureHeader HeaderOf(const std::string& payload) {
+  PictureHeader header{};
+  if (payload.size() >= sizeof header) std::memcpy(&header, payload.data(), sizeof header);
+  return header;
+}
+
+uint64_t BytesBeforePicture(const PictureHeader& header) {
+  return sizeof header + header.extra_labels * sizeof(float);
+}
+
 }  // namespace
 
 bool IsRecordFile(const std::string& path) { return ReadStart(path, 4) == MagicBytes(); }
 
 int64_t RecordFile::Count(const std::string& path, int64_t most) {
   RecordFile records(path);
-  while (records.file_.remaining() > 0 && records.records_read_ < most) records.ReadRecord(nullptr);
-  return records.records_read_;
+  int64_t count = 0;
+  while (count < most && records.ReadPictureRecord(sizeof(PictureHeader))) ++count;
+  return count;
 }
 
-void RecordFile::ReadRecord(std::string* payload) {
+std::optional<std::string> RecordFile::ReadPictureRecord(uint64_t most_bytes) {
+  while (file_.remaining() > 0) {
+    std::string payload;
+    const uint64_t length = ReadRecord(payload, most_bytes);
+    if (length != BytesBeforePicture(HeaderOf(payload))) return payload;
+  }
+  return std::nullopt;
+}
+
+uint64_t RecordFile::ReadRecord(std::string& payload, uint64_t most_bytes) {
   ++records_read_;
+  uint64_t total = 0;
   for (bool is_start = true;; is_start = false) {
     const auto magic = file_.Read<uint32_t>();
     const auto word = file_.Read<uint32_t>();
@@ -50,23 +73,23 @@ void RecordFile::ReadRecord(std::string* payload) {
     }
     const uint32_t length = Framing::DecodeLength(word);
     const uint64_t end = file_.position() + RoundUp(length, 4U);
-    if (payload != nullptr && !is_start) *payload += MagicBytes();
-    if (payload != nullptr) *payload += file_.ReadString(length);
+    if (!is_start && payload.size() < most_bytes) payload += MagicBytes();
+    if (payload.size() < most_bytes)
+      payload += file_.ReadString(std::min<uint64_t>(length, most_bytes));
+    total += length + (is_start ? 0 : sizeof magic);
     file_.Seek(end);
-    if (part == kWhole || part == kLast) return;
+    if (part == kWhole || part == kLast) return total;
   }
 }
 
 EncodedPicture RecordFile::Next() {
-  std::string payload;
-  ReadRecord(&payload);
+  const std::string payload = ReadPictureRecord(UINT64_MAX).value_or("");
   const std::string origin = Format("{}, record {}", file_.name(), records_read_);
-  PictureHeader header{};
-  if (payload.size() >= sizeof header) std::memcpy(&header, payload.data(), sizeof header);
-  const size_t start = sizeof header + header.extra_labels * sizeof(float);
-  EncodedPicture picture{payload.substr(std::min(start, payload.size())), origin, {}};
-  if (!IsJpeg(picture.bytes) && !IsPng(picture.bytes)) {
-    Fail("{}: it holds no JPEG or PNG picture. Use a .rec made by im2rec, or an .npy", origin);
+  PictureHeader header = HeaderOf(payload);
+  EncodedPicture picture{
+      payload.substr(std::min<uint64_t>(BytesBeforePicture(header), payload.size())), origin, {}};
+  if (!IsPicture(picture.bytes)) {
+    Fail("{}: what it holds is no picture. Use a .rec made by im2rec, or an .npy", origin);
   }
   if (header.extra_labels == 1) std::memcpy(&header.label, &payload[sizeof header], sizeof(float));
   if (header.extra_labels <= 1) picture.label = ClassNumber(header.label);

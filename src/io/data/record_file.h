@@ -22,15 +22,17 @@ class RecordFile {
  public:
   explicit RecordFile(const std::string& path) : file_(path) {}
 
-  /// Checks the framing of up to `most` records, and returns how many there are.
+  /// Counts up to `most` pictures, and checks the framing of their records.
   static int64_t Count(const std::string& path, int64_t most);
 
   /// A record has a label if it holds exactly one, and that is a class number.
   EncodedPicture Next();
 
  private:
-  /// Appends the record to `payload`, or skips it if that is null.
-  void ReadRecord(std::string* payload);
+  /// Passes over the records that hold only labels, as InsightFace writes for its index.
+  std::optional<std::string> ReadPictureRecord(uint64_t most_bytes);
+  /// Appends the record to `payload` until that has `most_bytes`, and returns its whole length.
+  uint64_t ReadRecord(std::string& payload, uint64_t most_bytes);
 
   InputFile file_;
   int64_t records_read_ = 0;
