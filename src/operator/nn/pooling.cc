@@ -2,6 +2,7 @@
 
 #include "kernel/pooling.h"
 
+#include "graph/spelled_out.h"
 #include "operator/keeps_channels.h"
 #include "operator/nn/window_attrs.h"
 #include "operator/quantization/output_param.h"
@@ -152,6 +153,28 @@ void QuantizedPool(const OpCall& call) {
                     Quantized::Out(call).encoding());
 }
 
+Edge SpellOldPooling(GraphBuilder& graph, const Node& node, const std::vector<Edge>& inputs) {
+  const auto& param = node.param<PoolingParam>();
+  Attrs attrs = node.attrs;
+  Edge data = inputs[0];
+  if (param.global_pool) return graph.Call("Pooling", node.name, {data}, attrs);
+  if (IsAverage(node) && param.pooling_convention == PoolingParam::kFull) {
+    attrs["pool_type"] = "sum";
+    return graph.Call("_div_scalar", node.name,
+                      {graph.Call("Pooling", node.name + "_sum", {data}, attrs)},
+                      {{"scalar", std::to_string(param.kernel.size())}});
+  }
+  if (IsMax(node) &&
+      std::any_of(param.pad.begin(), param.pad.end(), [](int64_t pad) { return pad != 0; })) {
+    OptionalInts widths(4, 0);
+    for (const int64_t pad : param.pad) widths.insert(widths.end(), 2, pad);
+    data = graph.Call("Pad", node.name + "_pad", {data},
+                      {{"mode", "constant"}, {"pad_width", FieldText(widths)}});
+    attrs.erase("pad");
+  }
+  return graph.Call("Pooling", node.name, {data}, attrs);
+}
+
 /// For Op::family: a float pooling operator. Also registers its twin.
 std::function<void(Op&)> Pools(const std::string& twin) {
   return [=](Op& op) {
@@ -192,10 +215,16 @@ std::function<void(Op&)> Pools(const std::string& twin) {
 
 REQUANT_REGISTER_OP(Pooling)
     .describe("The maximum, average, sum or p-norm of each window, on one to three axes.")
-    .alias({"Pooling_v1"})
     .params<PoolingParam>()
     .ignore_attrs({"cudnn_off"})
     .family(Pools("_contrib_quantized_pooling"));
+
+REQUANT_REGISTER_OP(Pooling_v1)
+    .describe("Pooling that pads with zeros, and divides each average by the whole window's size.")
+    .params_of(Op::Register("Pooling"))
+    .set_attr<FInferShape>(*Op::Register("Pooling").attr<FInferShape>())
+    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FSpelledOut>(SpellOldPooling);
 
 REQUANT_REGISTER_OP(_contrib_AdaptiveAvgPooling2D)
     .describe("Averages an image down to a given size.")

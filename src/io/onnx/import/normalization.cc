@@ -65,8 +65,16 @@ Edge RootMeanSquare(NodeImport& node, Edge data, const Ints& axes, float epsilon
 
 /// Training mode takes the batch's own statistics. Some networks standardize their weights so.
 void BatchNormalization(NodeImport& node) {
-  if (!node.flag("spatial", true)) Fail("spatial=0 is not supported. Export with opset 9 or later");
   const float momentum = node.attr("momentum", 0.9F);
+  // Then the parameters may have a value for each element of a sample. MXNet's exporter wrote this
+  // beside ordinary ones.
+  if (!node.flag("spatial", true) && node.RequireRank(node.input(1)) > 1) {
+    const Edge variance = node.Emit("_plus_scalar", {node.input(4)}, {{"scalar", Epsilon(node)}});
+    const Edge gain = node.Emit("broadcast_div", {node.input(1), node.Emit("sqrt", {variance})});
+    const Edge centred = node.Emit("broadcast_sub", {node.input(0), node.input(3)});
+    return node.Return("broadcast_add",
+                       {node.Emit("broadcast_mul", {centred, gain}), node.input(2)});
+  }
   Edges inputs = node.inputs();
   if (node.opset() < 14 ? node.num_outputs() > 1 : node.flag("training_mode")) {
     const Edge data = inputs[0];
