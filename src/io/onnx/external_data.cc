@@ -1,6 +1,7 @@
 #include "io/onnx/external_data.h"
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 
 #include "io/input_file.h"
@@ -23,8 +24,18 @@ bool IsBelow(const fs::path& file, const fs::path& folder) {
          folder.end();
 }
 
-/// A model must not be able to read the user's other files. Where the model is itself a link, as in
-/// a download cache, its data may be a link into the same folder.
+/// The caches of Hugging Face, DVC and git-annex name a file by a hash of its contents.
+bool IsNamedByHash(const fs::path& file) {
+  constexpr int kLeastDigits = 30;  // DVC moves two of MD5's into the folder's name.
+  const std::string name = file.filename();
+  const auto is_digit = [](char letter, char) {
+    return std::isxdigit(static_cast<unsigned char>(letter)) != 0;
+  };
+  return std::search_n(name.begin(), name.end(), kLeastDigits, '0', is_digit) != name.end();
+}
+
+/// A model must not be able to read the user's other files, not even by a link that came with it.
+/// So a link may lead out of its folder only into a cache, or to where the model itself leads.
 std::string DataPath(const fs::path& model, const fs::path& location) {
   // The system would read such a path only up to there, and so not the one that is checked.
   if (location.native().find('\0') != std::string::npos) {
@@ -32,8 +43,11 @@ std::string DataPath(const fs::path& model, const fs::path& location) {
   }
   const fs::path file = model.parent_path() / location;
   const fs::path target = Resolved(file);
+  const fs::path folder = Resolved(fs::absolute(model).parent_path());
+  const bool is_link_into_cache =
+      IsBelow(Resolved(fs::absolute(file).parent_path()), folder) && IsNamedByHash(target);
   if (location.empty() || location.is_absolute() ||
-      !(IsBelow(target, Resolved(fs::absolute(model).parent_path())) ||
+      !(IsBelow(target, folder) || is_link_into_cache ||
         IsBelow(target, Resolved(model).parent_path()))) {
     Fail("its data is at '{}', which is not in the model's folder. Save the model again",
          location.string());
