@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <strings.h>
 
+#include <cstring>
 #include <filesystem>
-#include <string_view>
 #include <vector>
 
 #include "requant/error.h"
@@ -15,10 +15,10 @@ namespace {
 
 /// "x" for "x-symbol.json", "x.json" and "x".
 std::string CheckpointPrefix(const std::string& path) {
-  for (const std::string_view ending : {"-symbol.json", ".json"}) {
-    if (path.size() < ending.size()) continue;
-    const size_t start = path.size() - ending.size();
-    if (path.compare(start, ending.size(), ending) == 0) return path.substr(0, start);
+  for (const char* ending : {"-symbol.json", ".json"}) {
+    if (path.size() < std::strlen(ending)) continue;
+    const size_t start = path.size() - std::strlen(ending);
+    if (strcasecmp(&path[start], ending) == 0) return path.substr(0, start);
   }
   return path;
 }
@@ -42,9 +42,11 @@ bool IsSamePlace(const std::string& a, const std::string& b) {
 
 }  // namespace
 
-bool IsOnnxPath(const std::string& path) {
-  return strcasecmp(std::filesystem::path(path).extension().c_str(), ".onnx") == 0;
+bool HasExtension(const std::string& path, const char* extension) {
+  return strcasecmp(std::filesystem::path(path).extension().c_str(), extension) == 0;
 }
+
+bool IsOnnxPath(const std::string& path) { return HasExtension(path, ".onnx"); }
 
 Model LoadModel(const ModelFiles& files, const ShapesByName& shapes, Parameters parameters) {
   LoadOptions options;

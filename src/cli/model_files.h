@@ -9,6 +9,8 @@ namespace requant::cli {
 
 enum class Parameters { kRequired, kOptional };
 
+/// In any letter case.
+bool HasExtension(const std::string& path, const char* extension);
 bool IsOnnxPath(const std::string& path);
 
 Model LoadModel(const ModelFiles& files, const ShapesByName& shapes,

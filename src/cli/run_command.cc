@@ -82,7 +82,7 @@ std::vector<std::string> WarningsFor(const Model& model, const Feed& feed) {
 }  // namespace
 
 Report RunCommand(const Arguments& args) {
-  if (std::filesystem::path(args.output).extension() != ".npz") {
+  if (!HasExtension(args.output, ".npz")) {
     throw UsageError(fmt::format("run writes an .npz, but -o names '{}'", args.output));
   }
   RequireNoInput(args.output, args);

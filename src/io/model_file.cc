@@ -1,5 +1,6 @@
 // Chooses a model's format by its path.
 
+#include "io/input_file.h"
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
 #include "io/onnx/export/save.h"
@@ -13,14 +14,16 @@
 namespace requant {
 
 Model Load(const std::string& path, const LoadOptions& options) {
-  return Model(WithRegisteredPasses(
-      HasEnding(path, ".onnx") ? onnx::LoadModel(path, options)
-                               : mxnet::LoadCheckpoint(mxnet::FindSymbolFile(path), options)));
+  const std::string file = HasEnding(path, ".onnx") ? path : mxnet::FindSymbolFile(path);
+  // ONNX begins with the tag of its version, and JSON with no control character.
+  const bool is_onnx = HasEnding(file, ".onnx") || ReadStart(file, 1) == "\x08";
+  return Model(WithRegisteredPasses(is_onnx ? onnx::LoadModel(file, options)
+                                            : mxnet::LoadCheckpoint(file, options)));
 }
 
 void CheckSavePath(const std::string& path) {
   if (HasEnding(path, ".onnx")) return CheckWritable(path);
-  if (!EndsWith(path, mxnet::kSymbolEnding)) {
+  if (!HasEnding(path, mxnet::kSymbolEnding)) {
     Fail("{}: this ending is not supported by this version. End the name with {} or .onnx", path,
          mxnet::kSymbolEnding);
   }

@@ -16,7 +16,11 @@ namespace fs = std::filesystem;
 constexpr const char* kParamsEnding = ".params";
 
 std::string PrefixOf(const std::string& symbol_path) {
-  return WithoutEnd(symbol_path, EndsWith(symbol_path, kSymbolEnding) ? kSymbolEnding : ".json");
+  for (const std::string_view ending : {kSymbolEnding, ".json"}) {
+    if (HasEnding(symbol_path, ending))
+      return symbol_path.substr(0, symbol_path.size() - ending.size());
+  }
+  return symbol_path;
 }
 
 /// Sorted, and spelled with the same folder as `path`.
@@ -109,7 +113,7 @@ std::vector<std::string> FindParamsFiles(const std::string& symbol_path) {
   const std::string prefix = PrefixOf(symbol_path);
   const std::optional<std::string> last = FindLastEpoch(symbol_path);
   // If `x-symbol.json` lies beside `x.json`, the numbered files are more likely its own.
-  const bool has_rival = symbol_path != prefix + kSymbolEnding && IsFile(prefix + kSymbolEnding);
+  const bool has_rival = !HasEnding(symbol_path, kSymbolEnding) && IsFile(prefix + kSymbolEnding);
   if (last && !has_rival) return {*last};
   if (IsFile(prefix + kParamsEnding)) return {prefix + kParamsEnding};
   std::vector<std::string> unclaimed = UnclaimedParamsFiles(symbol_path);
