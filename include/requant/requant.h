@@ -9,6 +9,7 @@
 #include "requant/data.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
+#include "requant/interrupt.h"
 #include "requant/model.h"
 #include "requant/onnx.h"
 #include "requant/ops.h"

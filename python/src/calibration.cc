@@ -15,6 +15,7 @@
 #include "messages.h"
 #include "requant/checked_data.h"
 #include "requant/error.h"
+#include "requant/interrupt.h"
 #include "requant/quantize.h"
 #include "requant/report.h"
 #include "requant/shards.h"
@@ -75,6 +76,7 @@ Calibration Gather(const Model& model, DataSource& data, int threads) {
 nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOptions& options,
                         const std::optional<Path>& report) {
   if (report) CheckReportPath(*report);
+  const InterruptScope between_steps([check = SignalCheck()]() mutable { check(0, std::nullopt); });
   std::optional<CheckedData> checked;
   if (data != nullptr) checked.emplace(*data, std::vector{model});
   QuantizeResult result =

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "requant/interrupt.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
 
@@ -53,6 +54,7 @@ Graph Rewrite(const Graph& graph,
               const std::function<Rewriter::Replacement(Rewriter&, int)>& rule) {
   Rewriter rewriter(graph);
   for (int id = 0; id < graph.size(); ++id) {
+    InterruptScope::Check();
     const int first = rewriter.graph_.size();
     Rewriter::Replacement edges = rule(rewriter, id);
     if (!edges) {

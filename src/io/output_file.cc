@@ -2,13 +2,16 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <filesystem>
 #include <random>
 #include <utility>
 
 #include "io/joint_rename.h"
 #include "io/text.h"
+#include "requant/interrupt.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -24,7 +27,25 @@ namespace fs = std::filesystem;
   Fail("{}: cannot write it: {}. {}", path, SystemMessage(code), remedy);
 }
 
+std::atomic<int> unfinished_files{0};
+std::atomic<int> deferred_signal{0};
+
+void StopIfSignalled(const std::string& path) {
+  if (deferred_signal != 0) Fail("{}: it was not written, since the program was stopped", path);
+}
+
 }  // namespace
+
+void RaiseAfterWrites(int signal) {
+  deferred_signal = signal;
+  if (unfinished_files == 0) std::raise(signal);
+}
+
+OutputFile::SignalDelay::SignalDelay() { ++unfinished_files; }
+
+OutputFile::SignalDelay::~SignalDelay() {
+  if (--unfinished_files == 0 && deferred_signal != 0) std::raise(deferred_signal.exchange(0));
+}
 
 void CheckWritable(const std::string& path) { const OutputFile trial(path); }
 
@@ -57,8 +78,12 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::Write(std::string_view bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) {
-    FailToWrite(path_, errno);
+  constexpr size_t kPieceBytes = size_t{16} << 20;
+  for (size_t start = 0; start < bytes.size(); start += kPieceBytes) {
+    StopIfSignalled(path_);
+    const std::string_view piece = bytes.substr(start, kPieceBytes);
+    if (std::fwrite(piece.data(), 1, piece.size(), file_) != piece.size())
+      FailToWrite(path_, errno);
   }
 }
 
@@ -71,6 +96,7 @@ void OutputFile::Flush() {
 void OutputFile::Commit(std::initializer_list<OutputFile*> files) {
   std::vector<Rename> renames;
   for (OutputFile* file : files) {
+    StopIfSignalled(file->path_);
     file->Flush();
     renames.push_back({file->temporary_, file->target_});
   }

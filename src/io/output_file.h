@@ -28,8 +28,17 @@ class OutputFile {
   static void Commit(std::initializer_list<OutputFile*> files);
 
  private:
+  /// Makes RaiseAfterWrites wait for the end of its life.
+  struct SignalDelay {
+    SignalDelay();
+    SignalDelay(const SignalDelay&) = delete;
+    SignalDelay& operator=(const SignalDelay&) = delete;
+    ~SignalDelay();
+  };
+
   void Flush();
 
+  SignalDelay delay_;
   std::string path_;
   std::string target_;  ///< `path_`, with links followed.
   std::string temporary_;

@@ -9,6 +9,7 @@
 #include "core/team_limit.h"
 #include "core/threads.h"
 #include "graph/node_error.h"
+#include "requant/interrupt.h"
 #include "requant/plugin/format.h"
 #include "runtime/feed.h"
 
@@ -179,6 +180,7 @@ std::shared_ptr<const Plan> Executor::PlanAfter(const std::shared_ptr<const Plan
 }
 
 std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) const {
+  InterruptScope::Check();
   const ThreadScope scope(threads_);
   const Turn turn(*this);
   const TeamLimit limit(turn.threads);
