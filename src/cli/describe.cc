@@ -76,7 +76,8 @@ Rows VerdictRows(const Comparison& comparison) {
 }
 
 void PrintWarnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "requant: warning: {}\n", warning);
+  for (const std::string& warning : warnings)
+    fmt::print(stderr, "requant: warning: {}\n", Printable(warning));
 }
 
 Json ComparisonJson(const Comparison& comparison) {

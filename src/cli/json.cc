@@ -26,7 +26,7 @@ Json Json::Object(const Members& members) {
 }
 
 std::string Json::Dump() const {
-  return value_->dump(/*indent=*/2, ' ', /*ensure_ascii=*/false, Value::error_handler_t::replace);
+  return value_->dump(/*indent=*/2, ' ', /*ensure_ascii=*/true, Value::error_handler_t::replace);
 }
 
 }  // namespace requant::cli

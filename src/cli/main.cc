@@ -1,4 +1,5 @@
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <exception>
@@ -8,6 +9,8 @@
 #include "commands.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
+#include "requant/interrupt.h"
+#include "text.h"
 
 namespace requant::cli {
 namespace {
@@ -22,15 +25,27 @@ void Print(const std::string& text) {
   }
 }
 
+/// So that they leave no hidden file behind. A second one does not wait.
+void CatchStopSignals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action {};
+    // One that is ignored, as under nohup, stays so.
+    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;
+    action.sa_handler = RaiseAfterWrites;
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    sigaction(signal, &action, nullptr);
+  }
+}
+
 void Execute(const Arguments& args) {
   for (const std::string& plugin : args.plugins) LoadPlugin(plugin);
   const Report report = args.command(args);
-  Print(args.json ? report.json.Dump() + "\n" : report.text);
+  Print(args.json ? report.json.Dump() + "\n" : Printable(report.text, /*keeps_lines=*/true));
   if (!report.failure.empty()) throw Error(report.failure);
 }
 
 int Complain(const char* message, int exit_code) {
-  std::fprintf(stderr, "requant: error: %s\n", message);
+  std::fprintf(stderr, "requant: error: %s\n", Printable(message, exit_code == kWrongCall).c_str());
   return exit_code;
 }
 
@@ -39,6 +54,7 @@ int Complain(const char* message, int exit_code) {
 
 int main(int argc, char** argv) {
   using namespace requant::cli;
+  CatchStopSignals();
   try {
     if (const std::optional<Arguments> args = ParseArguments(argc, argv)) Execute(*args);
     return kSuccess;

@@ -6,7 +6,26 @@
 
 namespace requant::cli {
 
-std::string Table(const Rows& rows, const std::string& alignment) {
+std::string Printable(const std::string& text, bool keeps_lines) {
+  std::string shown;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto code = static_cast<uint8_t>(text[i]);
+    // UTF-8 writes the controls from 0x80 to 0x9F in two bytes.
+    const bool is_high_control = code == 0xC2 && (static_cast<uint8_t>(text[i + 1]) & 0xE0) == 0x80;
+    if (is_high_control) code = static_cast<uint8_t>(text[++i]);
+    if (is_high_control || code == 0x7F || (code < ' ' && !(keeps_lines && code == '\n'))) {
+      shown += fmt::format("\\x{:02x}", code);
+    } else {
+      shown += text[i];
+    }
+  }
+  return shown;
+}
+
+std::string Table(Rows rows, const std::string& alignment) {
+  for (auto& row : rows) {
+    for (std::string& cell : row) cell = Printable(cell);
+  }
   std::vector<size_t> widths(alignment.size());
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), row[i].size());

@@ -8,8 +8,11 @@ namespace requant::cli {
 
 using Rows = std::vector<std::vector<std::string>>;
 
+/// With each control character spelled out, as in "\x1b", so that no name can steer a terminal.
+std::string Printable(const std::string& text, bool keeps_lines = false);
+
 /// One line a row. `alignment` has a '<' or a '>' for each column.
-std::string Table(const Rows& rows, const std::string& alignment);
+std::string Table(Rows rows, const std::string& alignment);
 
 std::string Join(const std::vector<std::string>& words);
 /// As in "a, b, c and 17 more".

@@ -1,10 +1,16 @@
 #include "requant/convert.h"
 
+#include "io/input_file.h"
+#include "io/mxnet/checkpoint.h"
 #include "io/onnx/export/save.h"
 #include "io/sample_shapes.h"
 #include "io/text.h"
 
 namespace requant {
+
+void CheckNamesFit(const Model& model, const std::string& path) {
+  if (!HasEnding(path, ".onnx")) InFile(path, [&] { mxnet::RequireWritableNames(model.graph()); });
+}
 
 std::vector<std::string> SaveWarnings(const Model& model, const std::string& path) {
   if (!HasEnding(path, ".onnx")) return {};

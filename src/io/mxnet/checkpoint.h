@@ -27,6 +27,9 @@ Graph ParseCheckpoint(const CheckpointBytes& bytes, LoadOptions options);
 /// Whether an operator's input of this name takes a parameter.
 bool IsWeightSlot(const std::string& input);
 
+/// Throws for a name that a symbol file cannot hold.
+void RequireWritableNames(const Graph& graph);
+
 /// Returns the paths of the symbol file and the parameter file.
 std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& symbol_path);
 

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
 #include "io/input_file.h"
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
@@ -8,19 +11,31 @@
 namespace requant::mxnet {
 namespace {
 
-/// Names are written raw, and not every string of bytes can be read back.
-void RequireReadable(const std::string& text, const std::string& path) {
-  try {
-    ParseSymbol(text);
-  } catch (const Error&) {
-    Fail("{}: a name or attribute is not UTF-8, or holds a control character. Rename it", path);
-  }
+/// Names are written raw, since MXNet reads few escapes, and not all can be read back.
+void RequireWritable(const std::string& text, const std::string& owner) {
+  using Json = nlohmann::json;
+  const auto is_unusual = [](char letter) { return letter < ' ' || letter > '~'; };
+  if (std::none_of(text.begin(), text.end(), is_unusual) || Json::accept(Quoted(text))) return;
+  Fail("{} {} is not UTF-8, or holds a control character. Rename it, or write ONNX", owner,
+       Json(text).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
 }
 
 }  // namespace
 
+void RequireWritableNames(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    RequireWritable(node.name, "the name");
+    for (const auto& [key, value] : node.attrs) {
+      RequireWritable(key, "the attribute");
+      RequireWritable(value, "the value");
+    }
+  }
+  for (const Output& output : graph.outputs) RequireWritable(output.name, "the output");
+}
+
 std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& symbol_path) {
   ExportedGraph exported = InFile(symbol_path, [&] {
+    RequireWritableNames(graph);
     return WasQuantizedFor(graph, Target::kMxnet) ? ExportForStock(graph) : ExportGraph(graph);
   });
   std::optional<Stamp>& stamp = exported.symbol.stamp;
@@ -37,7 +52,6 @@ std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& s
   const uint32_t crc = WriteParams(exported.arrays, params_file);
   if (stamp) stamp->params_crc32 = crc;
   const std::string text = SymbolText(exported.symbol);
-  RequireReadable(text, symbol_path);
   OutputFile symbol_file(symbol_path);
   symbol_file.Write(text);
   OutputFile::Commit({&params_file, &symbol_file});

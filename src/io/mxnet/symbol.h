@@ -61,5 +61,7 @@ inline std::vector<Edge> WithRangeOutputs(Edge codes) {
 
 Symbol ParseSymbol(const std::string& text);
 std::string SymbolText(const Symbol& symbol);
+/// A string as SymbolText writes it.
+std::string Quoted(const std::string& text);
 
 }  // namespace requant::mxnet

@@ -4,7 +4,6 @@
 #include "requant/plugin/format.h"
 
 namespace requant::mxnet {
-namespace {
 
 std::string Quoted(const std::string& text) {
   constexpr std::string_view kSpecial = "\r\n\t\\\"";
@@ -17,6 +16,8 @@ std::string Quoted(const std::string& text) {
   }
   return quoted + '"';
 }
+
+namespace {
 
 template <class Items, class ToText>
 std::string Joined(const Items& items, const ToText& to_text, const char* separator = ", ") {
