@@ -71,16 +71,24 @@ TEST(DecodePicture, FindsTheExifBlockOfAJpegAndIgnoresADamagedOne) {
 TEST(DecodePicture, RefusesAPictureCutAnywhere) {
   for (const std::string& whole :
        {Png(1, 2, {{7, 9}}), FlatJpeg(40, 40, {1, 2, 3}), FlatJpeg(40, 40, {1, 2, 3}, true)}) {
-    for (size_t length = 4; length < whole.size(); ++length) {
+    const size_t needed = whole.size() - (IsJpeg(whole) ? 2 : 0);
+    for (size_t length = 4; length < needed; ++length) {
       EXPECT_THAT(ErrorOf([&] { DecodePicture(whole.substr(0, length)); }), Mentions("cut off"))
           << length << " of " << whole.size();
     }
   }
 }
 
+TEST(DecodePicture, AJpegNeedsNoEndMarker) {
+  for (const bool progressive : {false, true}) {
+    const std::string whole = FlatJpeg(40, 40, {10, 200, 30}, progressive);
+    EXPECT_EQ(Decoded(whole.substr(0, whole.size() - 2)), Decoded(whole));
+  }
+}
+
 TEST(DecodePicture, RefusesTooManyPixelsAndOtherFormats) {
   EXPECT_THAT(ErrorOf([] { DecodePicture(Png(60000, 60000, {})); }), Mentions("60000", "limit"));
-  EXPECT_THAT(ErrorOf([] { DecodePicture("GIF89a"); }), Mentions("not a JPEG or PNG"));
+  EXPECT_THAT(ErrorOf([] { DecodePicture("GIF89a"); }), Mentions("GIF", "not a JPEG, PNG"));
 }
 
 TEST(ToGrey, UsesTheWeightsOfItu601) {
