@@ -1,5 +1,7 @@
 """ONNX files as a whole: their data, borders, branches and functions, and what is refused."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -83,6 +85,19 @@ def test_model_and_data_may_be_links_into_one_folder(tmp_path):
     assert_same(run(requant.load(tmp_path / "snapshot/m.onnx"), X)["y"], X["x"])
 
 
+@pytest.mark.parametrize(
+    "entry", ["blobs/c8/c8" + "5e" * 31, ".dvc/cache/files/md5/0a/" + "b1" * 15]
+)
+def test_external_data_may_be_a_link_into_a_cache(tmp_path, entry):
+    (tmp_path / entry).parent.mkdir(parents=True)
+    (tmp_path / entry).write_bytes(EYE.tobytes())
+    path = save_with_external_weight(tmp_path / "model", "w.bin")
+    (path.parent / "w.bin").symlink_to(tmp_path / entry)
+    assert_same(run(requant.load(path), X)["y"], X["x"])
+    with pytest.raises(requant.Error, match="not in the model's folder"):
+        requant.load(save_with_external_weight(tmp_path / "other", f"../{entry}"))
+
+
 def test_float16_quantizes_as_its_float32_copy(tmp_path):
     weight = np.array([[1, -0.5], [1e-6, 0]], np.float16)
     files = []
@@ -91,7 +106,8 @@ def test_float16_quantizes_as_its_float32_copy(tmp_path):
         proto = make_model(node("Gemm", "x w", transB=1), feed, {"w": weight.astype(dtype)})
         int8 = requant.quantize(load(proto), [feed])
         np.testing.assert_allclose(run(int8, feed)["y"], [[0.5, 1e-6]], rtol=0.03)
-        files.append([path.read_bytes() for path in int8.save(tmp_path / "x-symbol.json")])
+        symbol, params = int8.save(tmp_path / "x-symbol.json")
+        files.append((json.loads(symbol.read_text())["nodes"], params.read_bytes()))
     assert files[0] == files[1]
 
 
