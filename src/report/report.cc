@@ -13,6 +13,7 @@
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "io/output_file.h"
+#include "io/text.h"
 #include "report/findings.h"
 #include "requant/plugin/format.h"
 #include "requant/session.h"
@@ -116,8 +117,7 @@ std::vector<FloatNode> FloatNodes(const Graph& graph, std::vector<FloatNode> nod
 
 void CheckReportPath(const std::string& path) {
   // So that a slip cannot overwrite a model or data.
-  if (const auto ending = std::filesystem::path(path).extension();
-      ending != ".html" && ending != ".htm") {
+  if (!HasEnding(path, ".html") && !HasEnding(path, ".htm")) {
     Fail("{}: a report is a web page. Give it a name that ends in .html", path);
   }
   CheckWritable(path);

@@ -2,6 +2,7 @@
 // them go wrong.
 //
 //   KILL_AT=N  The process is killed ahead of call N.
+//   STOP_AT=N  It gets a Ctrl-C there.
 //   FULL_AT=N  Call N fails as on a full disk.
 //   NO_LINKS   The file system has no links.
 
@@ -24,6 +25,7 @@ static int Fails(const char* name) {
   static int calls = 0;
   ++calls;
   if (IsCall("KILL_AT", calls)) raise(SIGKILL);
+  if (IsCall("STOP_AT", calls)) raise(SIGINT);
   if (IsCall("FULL_AT", calls)) {
     dprintf(STDERR_FILENO, "the disk was full for %s\n", name);
     errno = ENOSPC;

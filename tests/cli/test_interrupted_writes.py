@@ -122,6 +122,22 @@ def test_a_full_disk_leaves_the_old_files_and_says_so(requant, faulty_disk, tmp_
     assert failures >= 3
 
 
+@pytest.mark.parametrize("kind", ["float", "onnx", "arrays"])
+def test_ctrl_c_leaves_no_hidden_file(requant, faulty_disk, tmp_path, kind):
+    write = Write(requant, tmp_path, kind)
+    seen = set()
+    # A job in the background ignores the signal, and so would its children.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for result in write.with_faults("STOP_AT", faulty_disk):
+            assert result.returncode == -signal.SIGINT, result.stderr
+            assert write.has_only_plain_files()
+            seen.add([write.old, write.new].index(write.contents()))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert seen
+
+
 def test_what_a_kill_leaves_loads_and_can_be_written_over(requant, faulty_disk, tmp_path):
     write = Write(requant, tmp_path, "float")
     with_links = 0

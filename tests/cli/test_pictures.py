@@ -87,3 +87,16 @@ def test_a_folder_of_pictures_gives_what_their_array_gives(requant, int8_model, 
     sqnr_db = expected["outputs"][0]["sqnr_db"]
     assert report["outputs"][0]["sqnr_db"] == pytest.approx(sqnr_db, abs=0.01)
     assert report["int8_accuracy"] == expected["int8_accuracy"]
+
+
+@pytest.mark.parametrize("ending", ["webp", "bmp", "tif"])
+def test_a_picture_that_is_cut_off_is_named(fails, tmp_path, ending):
+    model = write_model(tmp_path, ["x"], [("relu", "y", ["x"])])
+    path = tmp_path / f"noise.{ending}"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (20, 20, 3), np.uint8)).save(path)
+    whole = path.read_bytes()
+    for length in (20, len(whole) // 2, len(whole) - 3):
+        path.write_bytes(whole[:length])
+        message = fails("compare", model, model, "--data", tmp_path)
+        assert f"{path}: this" in message
+        assert "cut off" in message

@@ -1,5 +1,9 @@
 // Arrays, parameter files, pictures, records and labels.
 
+#include <tiffio.h>
+#include <webp/demux.h>
+#include <webp/encode.h>
+
 #include <cstring>
 
 #include "fuzz/target.h"
@@ -130,7 +134,29 @@ std::string WithChecksums(std::string bytes) {
   return bytes;
 }
 
+/// The pixels that a WebP or a TIFF claims, which a few of their bytes can truly hold.
+uint64_t ClaimedPixels(const std::string& bytes) {
+  int width = 0;
+  int height = 0;
+  if (IsWebp(bytes)) {
+    const WebPData data{reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()};
+    if (WebPDemuxer* file = WebPDemux(&data)) {
+      width = static_cast<int>(WebPDemuxGetI(file, WEBP_FF_CANVAS_WIDTH));
+      height = static_cast<int>(WebPDemuxGetI(file, WEBP_FF_CANVAS_HEIGHT));
+      WebPDemuxDelete(file);
+    }
+  } else if (TIFF* file = IsTiff(bytes) ? TIFFOpen(Store("x.tif", bytes).c_str(), "r") : nullptr) {
+    TIFFGetField(file, TIFFTAG_IMAGEWIDTH, &width);
+    TIFFGetField(file, TIFFTAG_IMAGELENGTH, &height);
+    TIFFClose(file);
+  }
+  return uint64_t{static_cast<uint32_t>(width)} * static_cast<uint32_t>(height);
+}
+
 void ReadPicture(const std::string& bytes) {
+  if (const uint64_t pixels = ClaimedPixels(bytes);
+      pixels > 1 << 20 && pixels <= Picture::kMaxPixels)
+    return;
   // With arithmetic coding, a few bytes can truly hold a huge picture.
   for (const char* marker : {"\xFF\xC9", "\xFF\xCA"}) {
     if (IsJpeg(bytes) && bytes.find(marker) != std::string::npos) return;
@@ -149,6 +175,34 @@ Texts PictureSeeds() {
           Png(2, 1, {{1}, {2}}, {PngFormat::kGrey, 8, true, PngChunk("eXIf", Exif(7))}),
           Png(1, 1, {{1, 2, 3, 4, 5, 6, 7, 8}}, {PngFormat::kRgba, 16}),
           Png(1, 3, {{0xA0}}, palette)};
+}
+
+Texts OtherPictureSeeds() {
+  const std::string rgb = "abcdefghijkl";  // Four pixels in a row.
+  const std::string bmp = "BM" + U32(66) + U32(0) + U32(54) + U32(40) + U32(4) + U32(1) +
+                          Bytes<uint16_t>({1, 24}) + std::string(24, '\0') + rgb;
+  std::string tiff = std::string("II*\0", 4) + U32(20) + rgb + Bytes<uint16_t>({8});
+  // Width, height, bits, colours, the strip's place, orientation, samples and the strip's length.
+  for (const auto& [tag, value] : {std::pair<uint16_t, uint16_t>{256, 4},
+                                   {257, 1},
+                                   {258, 8},
+                                   {262, 2},
+                                   {273, 8},
+                                   {274, 6},
+                                   {277, 3},
+                                   {279, 12}}) {
+    tiff += Bytes<uint16_t>({tag, 3, 1, 0, value, 0});
+  }
+  Texts seeds{bmp, tiff + U32(0)};
+  for (const bool lossless : {false, true}) {
+    const auto* pixels = reinterpret_cast<const uint8_t*>(rgb.data());
+    uint8_t* webp = nullptr;
+    const size_t size = lossless ? WebPEncodeLosslessRGB(pixels, 2, 2, 6, &webp)
+                                 : WebPEncodeRGB(pixels, 2, 2, 6, 50, &webp);
+    seeds.emplace_back(reinterpret_cast<const char*>(webp), size);
+    WebPFree(webp);
+  }
+  return seeds;
 }
 
 void ReadRecords(const std::string& bytes) { Stream(Store("x.rec", bytes)); }
@@ -184,6 +238,7 @@ const Registration kNpz({"npz", ReadArrays, NpzSeeds, PlantNumber});
 const Registration kParams({"params", ReadParams, ParamsSeeds, PlantNumber});
 const Registration kSparse({"sparse_members", ReadSparseMembers, SparseMemberSeeds, PlantNumber});
 const Registration kPicture({"picture", ReadPicture, PictureSeeds, PlantNumber});
+const Registration kOtherPicture({"other_picture", ReadPicture, OtherPictureSeeds, PlantNumber});
 const Registration kExif({"exif",
                           [](const std::string& bytes) { TurnUpright(Picture(2, 3, 1), bytes); },
                           [] { return Texts{Exif(5)}; }, PlantNumber});

@@ -1,12 +1,12 @@
 """A picture reaches the model as Pillow would decode, scale and cut it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import mxnet as mx
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from harness.checkpoint import Checkpoint
 
@@ -27,6 +27,15 @@ def imagenet(picture):
     return (np.asarray(centre(scaled(picture, 256, 384), 224, 224)) - IMAGENET_MEAN) / IMAGENET_STD
 
 
+def turned(picture):
+    return picture.transpose(Image.Transpose.ROTATE_270)
+
+
+TURN = Image.Exif()
+TURN[ExifTags.Base.Orientation] = 6
+TWO_FRAMES = {"save_all": True, "append_images": [Image.new("RGB", (90, 60))]}
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -37,6 +46,7 @@ class Case:
     file: str = "picture.png"
     stored_as: str = "RGB"
     read_as: str = "RGB"
+    options: dict = field(default_factory=dict)
 
 
 CASES = [
@@ -47,6 +57,23 @@ CASES = [
     Case("palette_png", stored_as="P"),
     Case("cmyk_jpeg", file="picture.JPG", stored_as="CMYK", tolerance=1),
     Case("png_with_alpha", stored_as="LA"),
+    Case("webp", file="picture.webp"),
+    Case("webp_named_jpg", file="picture.jpg", options={"format": "webp", "lossless": True}),
+    Case("webp_with_alpha", file="picture.webp", stored_as="RGBA"),
+    Case("turned_webp", prepare=turned, file="picture.webp", options={"exif": TURN}),
+    Case("animated_webp", file="picture.webp", options=TWO_FRAMES),
+    *[Case(f"{m}_bmp", file="picture.bmp", stored_as=m) for m in ("1", "L", "P", "RGB", "RGBA")],
+    *[
+        Case(f"{mode}_tiff", file="picture.tif", stored_as=mode)
+        for mode in ("1", "L", "LA", "P", "RGB", "RGBA")
+    ],
+    *[
+        Case(f"{kind}_in_tiff", file="picture.TIFF", options={"compression": kind})
+        for kind in ("tiff_lzw", "tiff_adobe_deflate", "jpeg")
+    ],
+    Case("cmyk_tiff", file="picture.tif", stored_as="CMYK", tolerance=1),
+    Case("turned_tiff", file="picture.tif", options={"exif": TURN}),  # Pillow turns it too.
+    Case("tiff_of_two_pages", file="picture.tif", options=TWO_FRAMES),
     Case("colour_as_grey", read_as="F", tolerance=0.501),  # We round the luma to a level.
     Case("crop", "--crop 20,30", lambda p: centre(p, 20, 30)),
     Case("shrink", "--resize 17,40", lambda p: scaled(p, 17, 40), tolerance=1),
@@ -80,8 +107,9 @@ def test_input_equals_pillows(requant, tmp_path, case):
     folder = tmp_path / "pictures"
     folder.mkdir()
     # Noise, on which any other filter or a shift by a part of a pixel shows at once.
-    noise = np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8)
-    Image.fromarray(noise).convert(case.stored_as).save(folder / case.file)
+    noise = np.random.default_rng(0).integers(0, 256, (60, 90, 4), np.uint8)
+    picture = Image.fromarray(noise if case.stored_as.endswith("A") else noise[..., :3])
+    picture.convert(case.stored_as).save(folder / case.file, **case.options)
     prepared = case.prepare(Image.open(folder / case.file).convert(case.read_as))
     expected = np.atleast_3d(np.asarray(prepared, np.float32)).transpose(2, 0, 1)[np.newaxis]
 

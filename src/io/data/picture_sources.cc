@@ -8,6 +8,7 @@
 #include "io/data/preprocess.h"
 #include "io/data/record_file.h"
 #include "io/data/sources.h"
+#include "requant/plugin/graph.h"
 
 namespace requant {
 namespace {

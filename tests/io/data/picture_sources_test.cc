@@ -1,7 +1,9 @@
 #include <filesystem>
 
+#include "requant/plugin/format.h"
 #include "support/data_fixture.h"
 #include "support/file_bytes.h"
+#include "support/network.h"
 #include "support/picture_bytes.h"
 #include "support/shared_data.h"
 
@@ -146,6 +148,46 @@ TEST_F(PictureData, RecordsCarryALabelIfTheyHaveExactlyOne) {
   EXPECT_THAT(ReadAll(path).at(0).labels, ElementsAre(1, 2));
 }
 
+TEST_F(PictureData, RecordsWithLabelsAloneAreNoSamples) {
+  const std::string index = Record(0, {3, 4}, "");
+  options.batch_size = 4;
+  const auto batches =
+      ReadAll(folder.Write("x.rec", index + Record(7, {}, Dot(1)) + Record(8, {}, Dot(2)) + index));
+  ASSERT_EQ(batches.size(), 1);
+  EXPECT_THAT(ValuesOf(batches[0]), ElementsAre(1, 2));
+  EXPECT_THAT(batches[0].labels, ElementsAre(7, 8));
+  EXPECT_THAT(ErrorFor(folder.Write("x.rec", index)), Mentions("x.rec", "no record holds"));
+}
+
+TEST_F(PictureData, NoPictureIsPassedOver) {
+  folder.Write("a.png", Dot(1));
+  folder.Write("b", Dot(2));
+  folder.Write("BMW.txt", "BMW, Audi and some other cars");
+  EXPECT_EQ(ReadAll(folder.path()).size(), 2);
+  for (const auto& [name, bytes] :
+       {std::pair{"c.PPM", "P6 1 1 255 abc"}, {"d.download", "GIF89a"}}) {
+    const std::string path = folder.Write(name, bytes);
+    EXPECT_THAT(ErrorOf([&] { OpenData(folder.path(), model); }), Mentions(path, "Convert it"));
+    std::filesystem::remove(path);
+  }
+}
+
+TEST_F(PictureData, SubfoldersGiveTheLabelsIfTheyFitTheModelsClasses) {
+  Network net;
+  model = net.Done({net.Dense(net.data, net.random.Normal({3, 1}))});
+  options.batch_size = 8;
+  const auto labels_of = [&](const std::string& root, const std::vector<std::string>& files) {
+    for (const std::string& file : files) folder.Write(Format("{}/{}.png", root, file), Dot(1));
+    return ReadAll(folder / root).at(0).labels;
+  };
+  std::filesystem::create_directories(folder / "named/cow");
+  EXPECT_THAT(labels_of("named", {"dog/1", "cat/deep/2", "dog/3"}), ElementsAre(0, 2, 2));
+  EXPECT_THAT(labels_of("numbered", {"02/1", "1/2"}), ElementsAre(2, 1));
+  EXPECT_THAT(labels_of("splits", {"train/1", "val/2"}), ElementsAre());
+  EXPECT_THAT(labels_of("years", {"2019/1", "2020/2"}), ElementsAre());
+  EXPECT_THAT(labels_of("loose", {"a/1", "b/2", "c/3", "4"}), ElementsAre());
+}
+
 TEST_F(PictureData, RefusesBrokenRecords) {
   const std::string good = Record(7, {}, Dot(1));
   const auto error_for = [&](const std::string& rest) {
@@ -155,7 +197,7 @@ TEST_F(PictureData, RefusesBrokenRecords) {
     EXPECT_THAT(error_for(good.substr(0, length)), Mentions("x.rec", "cut off")) << length;
   }
   EXPECT_THAT(error_for(Chunk("", 3)), Mentions("damaged at record 2"));
-  EXPECT_THAT(error_for(Chunk("short")), Mentions("record 2", "no JPEG or PNG"));
+  EXPECT_THAT(error_for(Chunk("short")), Mentions("record 2", "no picture"));
 }
 
 TEST_F(PictureData, ReadsRealRecordsAndFolders) {
@@ -164,7 +206,7 @@ TEST_F(PictureData, ReadsRealRecordsAndFolders) {
   ASSERT_EQ(lines.size(), 8);
   EXPECT_EQ(lines[0].feed.at("data").shape(), (Shape{1, 1, 32, 280}));
   EXPECT_THAT(ErrorFor(SharedData("mxnet/records/nonimage_protobuf_val.rec")),
-              Mentions("nonimage_protobuf_val.rec, record 1", "no JPEG or PNG"));
+              Mentions("nonimage_protobuf_val.rec, record 1", "no picture"));
   options.labels = SharedData("pictures/evaluation/labels.tsv");
   options.limit = options.batch_size = 2;
   EXPECT_THAT(ReadAll(SharedData("pictures/evaluation")).at(0).labels, ElementsAre(979, 884));
