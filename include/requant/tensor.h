@@ -12,7 +12,7 @@
 
 namespace requant {
 
-/// Element types, numbered as in MXNet's files. Every float type is computed as float32.
+/// Element types, numbered as in MXNet's files. Floats of 16 bits are computed as float32.
 enum class DType {
   kFloat32 = 0,
   kFloat64 = 1,

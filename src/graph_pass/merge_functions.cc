@@ -113,7 +113,7 @@ Graph MergeFunctions(const Graph& graph, const std::function<bool(const Node&)>&
     if (merged[id]) continue;
     const Group group = finder.EndingAt(id);
     const auto is_float = [&](const EdgeMap<DType>& some) {
-      return IsFloating(some[group.source]);
+      return some[group.source] == DType::kFloat32;
     };
     if (group.members.size() < 2 || !std::all_of(types.begin(), types.end(), is_float)) continue;
     for (const int member : group.members) merged[member] = true;

@@ -21,6 +21,8 @@ void WithElements(const Tensor& tensor, const Body& body) {
   switch (tensor.dtype()) {
     case DType::kFloat32:
       return body(static_cast<float*>(tensor.raw()));
+    case DType::kFloat64:
+      return body(static_cast<double*>(tensor.raw()));
     case DType::kBool:
       return body(static_cast<Flag*>(tensor.raw()));
     case DType::kInt8:
@@ -50,12 +52,12 @@ To Convert(From value) {
     return value != Flag{} ? 1 : 0;
   } else if constexpr (std::is_same_v<To, Flag>) {
     return static_cast<Flag>(value != 0);
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Integer>) {
+  } else if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, Integer>) {
     return Convert<int64_t>(value);
-  } else if constexpr (std::is_same_v<From, float> && !std::is_same_v<To, float>) {
+  } else if constexpr (std::is_floating_point_v<From> && !std::is_floating_point_v<To>) {
     using Limits = std::numeric_limits<To>;
-    if (value >= static_cast<float>(Limits::max())) return Limits::max();
-    if (value <= static_cast<float>(Limits::min())) return Limits::min();
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
     return std::isnan(value) ? To{0} : static_cast<To>(value);
   } else {
     return static_cast<To>(value);
@@ -134,6 +136,8 @@ void Store(const Work* from, int64_t count, const Tensor& to, int64_t offset) {
 
 template void Load(const Tensor&, int64_t, int64_t, int64_t, float*);
 template void Load(const Tensor&, int64_t, int64_t, int64_t, Integer*);
+template void Load(const Tensor&, int64_t, int64_t, int64_t, double*);
+template void Store(const double*, int64_t, const Tensor&, int64_t);
 template void Store(const float*, int64_t, const Tensor&, int64_t);
 template void Store(const Integer*, int64_t, const Tensor&, int64_t);
 

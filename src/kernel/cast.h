@@ -1,6 +1,7 @@
 #pragma once
 
-// Arithmetic has two working types, float and Integer. These functions lead to and from them.
+// Arithmetic has three working types: float, double and Integer. These functions lead to and from
+// them.
 
 #include <cstdint>
 

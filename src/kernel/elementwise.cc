@@ -178,6 +178,13 @@ Unary::Loop FindUnaryLoop(const std::string& name) {
 
 bool IsFloat(const Tensor& tensor) { return tensor.dtype() == DType::kFloat32; }
 
+bool IsDouble(const Tensor& tensor) { return tensor.dtype() == DType::kFloat64; }
+
+DoubleLoop RequireInDouble(DoubleLoop loop) {
+  if (loop == nullptr) Fail("this function is not computed in float64. Cast its data to float32");
+  return loop;
+}
+
 BlockLoop Broadcasting(const Tensor& a, const Tensor& b, const Tensor& out) {
   const int rank = out.shape().rank();
   return {out.shape(), {out.strides(), BroadcastStrides(a, rank), BroadcastStrides(b, rank)}};
@@ -229,6 +236,12 @@ Unary::Unary(std::string name, float alpha, float beta)
 }
 
 void Unary::Apply(const Tensor& in, const Tensor& out) const {
+  if (IsDouble(in)) {
+    // None of those loops takes a constant, and rounding to whole numbers has the constant 1.
+    const bool is_plain = alpha_ == (name_ == "around" ? 1 : 0);
+    return ApplyConverted<double>(RequireInDouble(is_plain ? FindDoubleLoop(name_) : nullptr), in,
+                                  in, out);
+  }
   if (!IsFloat(in) || !IsFloat(out)) {
     const IntegerLoop exact = IsFloat(in) ? nullptr : FindIntegerLoop(name_);
     if (exact != nullptr) return ApplyConverted<Integer>(exact, in, in, out);
@@ -243,7 +256,9 @@ void Unary::Apply(const Tensor& in, const Tensor& out) const {
 }
 
 Binary::Binary(const std::string& name)
-    : loop_(FindBinaryLoops(name).both), integer_loop_(FindIntegerLoop(name)) {
+    : loop_(FindBinaryLoops(name).both),
+      integer_loop_(FindIntegerLoop(name)),
+      double_loop_(FindDoubleLoop(name)) {
   if (loop_ == nullptr) Fail("there is no function '{}'", name);
 }
 
@@ -252,6 +267,8 @@ void Binary::Apply(const Tensor& a, const Tensor& b, const Tensor& out) const {
     Broadcasting(a, b, out).Run([&](const BlockLoop::Block& block) {
       loop_(block, a.data<float>(), b.data<float>(), out.data<float>());
     });
+  } else if (IsDouble(a) || IsDouble(b)) {
+    ApplyConverted<double>(RequireInDouble(double_loop_), a, b, out);
   } else if (IsFloat(a) || IsFloat(b) || IsFloat(out) || integer_loop_ == nullptr) {
     ApplyConverted<float>([&](float* x, const float* y, int64_t count) { Apply(x, y, count, x); },
                           a, b, out);

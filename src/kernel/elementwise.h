@@ -1,12 +1,14 @@
 #pragma once
 
 // Functions of one and of two values, by name. Tensors may have any types. Where none is float, a
-// function that kernel/integer_functions.h has is exact; all else is computed in float.
+// function that kernel/integer_functions.h has is exact; all else is computed in float, or in
+// double if an operand is.
 
 #include <cstdint>
 #include <string>
 
 #include "core/strided.h"
+#include "kernel/double_functions.h"
 #include "kernel/integer_functions.h"
 #include "requant/tensor.h"
 
@@ -58,6 +60,7 @@ class Binary {
  private:
   Loop loop_;
   IntegerLoop integer_loop_;
+  DoubleLoop double_loop_;
 };
 
 /// Like Binary::Apply, for the functions that floats lack.

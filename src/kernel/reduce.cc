@@ -18,13 +18,19 @@ constexpr int64_t kMostLines = 128;
 double Product(double a, double b) { return a * b; }
 Integer Product(Integer a, Integer b) { return WrappingProduct(a, b); }
 bool IsNan(float value) { return std::isnan(value); }
+bool IsNan(double value) { return std::isnan(value); }
 bool IsNan(Integer /*value*/) { return false; }
+
+float ExpOf(float x) { return Exp(x); }
+double ExpOf(double x) { return std::exp(x); }
+float LogOf(float x) { return Log(x); }
+double LogOf(double x) { return std::log(x); }
 
 /// Neighbouring lines that are reduced side by side, so that their sums do not wait for each other.
 template <class Work>
 class Tile {
  public:
-  using Sum = std::conditional_t<std::is_same_v<Work, float>, double, Integer>;
+  using Sum = std::conditional_t<std::is_floating_point_v<Work>, double, Integer>;
   template <class T>
   using Each = std::array<T, kMostLines>;
 
@@ -60,20 +66,20 @@ class Tile {
       case Reduction::kLastMinAt:
         return WritePlacesOf(Extremes<false>(), reduction == Reduction::kLastMinAt);
       default:
-        if constexpr (std::is_same_v<Work, float>) ReduceReals(reduction, correction);
+        if constexpr (std::is_floating_point_v<Work>) ReduceReals(reduction, correction);
     }
   }
 
  private:
   void ReduceReals(Reduction reduction, int correction) const {
     if (reduction == Reduction::kLogSumExp) {
-      Each<float> shifts = Extremes<true>();
+      Each<Work> shifts = Extremes<true>();
       std::replace_if(
-          shifts.begin(), shifts.end(), [](float shift) { return !std::isfinite(shift); }, 0.0F);
-      const Each<double> sums =
-          Fold(0.0, [&](double sum, float x, int64_t line) { return sum + Exp(x - shifts[line]); });
+          shifts.begin(), shifts.end(), [](Work shift) { return !std::isfinite(shift); }, Work{0});
+      const Each<double> sums = Fold(
+          0.0, [&](double sum, Work x, int64_t line) { return sum + ExpOf(x - shifts[line]); });
       for (int64_t line = 0; line < count_; ++line) {
-        shifts[line] += Log(static_cast<float>(sums[line]));
+        shifts[line] += LogOf(static_cast<Work>(sums[line]));
       }
       return Store(shifts.data(), count_, out_, offset_);
     }
@@ -84,7 +90,7 @@ class Tile {
       for (double& mean : means) mean /= static_cast<double>(lines_.length);
       divisor = static_cast<double>(lines_.length - correction);
     }
-    const auto add_square = [&](double sum, float x, int64_t line) {
+    const auto add_square = [&](double sum, Work x, int64_t line) {
       return sum + (x - means[line]) * (x - means[line]);
     };
     Write(Fold(0.0, add_square), [&](double sum) {
@@ -118,7 +124,7 @@ class Tile {
   template <bool kLargest>
   Each<Work> Extremes() const {
     Work far = 0;
-    if constexpr (std::is_same_v<Work, float>) {
+    if constexpr (std::is_floating_point_v<Work>) {
       far = INFINITY;
     } else {
       far = Integer{1} << 64;
@@ -161,7 +167,7 @@ template <class Work>
 void ReduceLines(const Lines& lines, Reduction reduction, int correction, const Tensor& in,
                  std::byte* room, const Tensor& out) {
   const auto* data = static_cast<const Work*>(in.raw());
-  if (in.dtype() != DType::kFloat32) {
+  if (!IsFloating(in.dtype())) {
     Load(in, 0, 1, in.size(), reinterpret_cast<Work*>(room));
     data = reinterpret_cast<const Work*>(room);
   }
@@ -225,6 +231,8 @@ void Reducer::Run(std::byte* scratch) const {
     CopyStrided(in_.shape(), SizeOf(in_.dtype()), {in_.raw(), in_.strides()},
                 {scratch, gathered_strides_});
   }
+  if (in_.dtype() == DType::kFloat64)
+    return ReduceLines<double>(lines_, reduction_, correction_, data, nullptr, out_);
   (in_float_ ? ReduceLines<float> : ReduceLines<Integer>)(lines_, reduction_, correction_, data,
                                                           scratch + gathered_bytes_, out_);
 }

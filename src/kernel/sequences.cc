@@ -14,10 +14,14 @@ namespace requant::kernel {
 namespace {
 
 float Product(float a, float b) { return a * b; }
+double Product(double a, double b) { return a * b; }
 Integer Product(Integer a, Integer b) { return WrappingProduct(a, b); }
 
 /// A strict order, as sorting needs, in spite of NaN.
-bool IsLess(float a, float b) { return a < b || (std::isnan(b) && !std::isnan(a)); }
+template <class Real>
+bool IsLess(Real a, Real b) {
+  return a < b || (std::isnan(b) && !std::isnan(a));
+}
 bool IsLess(Integer a, Integer b) { return a < b; }
 
 template <class Work>
@@ -71,12 +75,15 @@ void FindOrderIn(const Lines& lines, int64_t count, bool ascending, const Tensor
 
 void Accumulate(const Lines& lines, const Accumulation& how, const Tensor& in, const Tensor& out) {
   if (out.size() == 0) return;
+  if (out.dtype() == DType::kFloat64) return AccumulateIn<double>(lines, how, in, out);
   (IsFloating(out.dtype()) ? AccumulateIn<float> : AccumulateIn<Integer>)(lines, how, in, out);
 }
 
 void FindOrder(const Lines& lines, int64_t count, bool ascending, const Tensor& in,
                int64_t* places) {
   if (in.size() == 0) return;
+  if (in.dtype() == DType::kFloat64)
+    return FindOrderIn<double>(lines, count, ascending, in, places);
   (IsFloating(in.dtype()) ? FindOrderIn<float> : FindOrderIn<Integer>)(lines, count, ascending, in,
                                                                        places);
 }

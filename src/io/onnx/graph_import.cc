@@ -17,8 +17,8 @@ Node InputNode(const ValueInfo& info) {
         "integers of 8 to 64 bits",
         info.name);
   }
-  Node node =
-      Node::Input(info.name, IsFloating(*info.dtype) ? DType::kFloat32 : *info.dtype, info.shape);
+  Node node = Node::Input(info.name, IsNarrowFloat(*info.dtype) ? DType::kFloat32 : *info.dtype,
+                          info.shape);
   node.axis_names = info.axis_names;
   return node;
 }
@@ -37,7 +37,7 @@ Graph GraphImport::Import(GraphProto graph, bool drops_unread_inputs) && {
     Fail("it needs operators that are not supported: {}. `requant ops --onnx` lists those that are",
          QuoteList({missing.begin(), missing.end()}, missing.size()));
   }
-  // An initializer that is also listed as an input is a parameter all the same.
+  // An initializer that is left here is a parameter, even if it is also listed as an input.
   for (auto& [name, tensor] : std::exchange(graph.initializers, {})) {
     Bind(name, draft.Add(Node::Parameter(name, tensor))[0]);
   }

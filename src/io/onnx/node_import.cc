@@ -204,7 +204,7 @@ void NodeImport::Return(const std::string& op, Edges inputs, const AttrTexts& at
 void NodeImport::Translate() {
   const auto found = Table().find(QualifiedName(proto_));
   if (found == Table().end()) Fail("the operator {} is not supported", QualifiedName(proto_));
-  found->second(*this);
+  TranslateInFloat64(found->second);
   for (const auto& [name, value] : proto_.attributes) {
     // Names that begin so are the notes of other tools.
     if (read_.count(name) == 0 && name.rfind("__", 0) != 0) {
@@ -220,7 +220,7 @@ Translation Direct(const std::string& op, const AttrTexts& attrs) {
 DType ComputedType(int64_t element_type) {
   const std::optional<DType> dtype = DTypeOfElementType(element_type);
   if (!dtype) Fail("the element type of number {} is not supported", element_type);
-  return IsFloating(*dtype) ? DType::kFloat32 : *dtype;
+  return IsNarrowFloat(*dtype) ? DType::kFloat32 : *dtype;
 }
 
 std::string QualifiedName(const NodeProto& node) {

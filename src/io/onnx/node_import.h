@@ -84,7 +84,7 @@ class NodeImport {
 
   // ---- What is known of a tensor, be it an input or emitted ----
 
-  /// Never a float type other than float32.
+  /// Never a float type of 16 bits. It is float64 only for the operators that float64.cc lists.
   DType dtype(Edge edge) const;
   /// Nothing unless it is the same for inputs of any size.
   std::optional<int> rank(Edge edge) const;
@@ -170,6 +170,8 @@ class NodeImport {
   const Value& InputValue(int index) const;
   /// Runs the translation, and refuses the attributes that it left.
   void Translate();
+  /// Puts casts around a translation that has no float64 form, if the node needs one.
+  void TranslateInFloat64(const Translation& translation);
 
   GraphImport& graph_;
   const NodeProto& proto_;

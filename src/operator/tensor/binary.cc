@@ -242,6 +242,7 @@ void AddN(const OpCall& call) {
 }  // namespace
 
 DType CommonType(DType a, DType b) {
+  if (a == DType::kFloat64 || b == DType::kFloat64) return DType::kFloat64;
   if (IsFloating(a) || IsFloating(b)) return DType::kFloat32;
   if (a == DType::kBool || (b != DType::kBool && SizeOf(a) < SizeOf(b))) std::swap(a, b);
   const auto is_signed = [](DType dtype) { return ToString(dtype)[0] == 'i'; };

@@ -99,16 +99,17 @@ Operand MultiplyPair(const Sized& sized, const Operand& a, const Operand& b,
   for (const std::string& group : {batch, rows, columns, summed}) {
     sizes.push_back(sized.ShapeOf(group).size());
   }
-  (IsFloating(product.dtype())
-       ? MultiplyEach<float>
-       : MultiplyEach<uint64_t>)(sizes, a.Arranged(sized, batch + rows + summed),
-                                 b.Arranged(sized, batch + summed + columns), product);
+  const auto multiply = product.dtype() == DType::kFloat32   ? MultiplyEach<float>
+                        : product.dtype() == DType::kFloat64 ? MultiplyEach<double>
+                                                             : MultiplyEach<uint64_t>;
+  multiply(sizes, a.Arranged(sized, batch + rows + summed),
+           b.Arranged(sized, batch + summed + columns), product);
   return {product, letters};
 }
 
 void Contract(const OpCall& call) {
   const Tensor& out = call.out[0];
-  const DType work = IsFloating(out.dtype()) ? DType::kFloat32 : DType::kInt64;
+  const DType work = IsFloating(out.dtype()) ? out.dtype() : DType::kInt64;
   Shapes shapes(call.in.size());
   std::transform(call.in.begin(), call.in.end(), shapes.begin(), std::mem_fn(&Tensor::shape));
   const Sized sized(call.node, shapes);

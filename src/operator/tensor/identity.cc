@@ -44,12 +44,17 @@ NamesOf OneForEach(const std::string& stem) {
   };
 }
 
-DTypes CastType(const Node& node, const DTypes& /*in*/) {
+DTypes NamedCastType(const Node& node, const DTypes& /*in*/) {
   const std::string& name = node.param<CastParam>().dtype;
   const std::optional<DType> dtype = DTypeFromName(name);
   if (!dtype) Fail("there is no type '{}'", name);
+  return {*dtype};
+}
+
+DTypes CastType(const Node& node, const DTypes& in) {
+  const DType dtype = NamedCastType(node, in)[0];
   // A model that was trained in another float type runs in float32, as its parameters do.
-  return {IsFloating(*dtype) ? DType::kFloat32 : *dtype};
+  return {IsFloating(dtype) ? DType::kFloat32 : dtype};
 }
 
 void Convert(const OpCall& call) { kernel::Cast(call.in[0], call.out[0]); }
@@ -108,6 +113,14 @@ REQUANT_REGISTER_OP(Cast)
     .set_attr<FReadsWholeNumbers>([](const Node& node) {
       return !IsFloating(CastType(node, {})[0]);
     })
+    .set_attr<FCompute>(Convert)
+    .set_attr<FFollowsLayout>(true);
+
+REQUANT_REGISTER_OP(_requant_cast)
+    .describe("Converts to another type, float64 included.")
+    .params<CastParam>()
+    .set_attr<FInferShape>(FirstShape)
+    .set_attr<FInferType>(NamedCastType)
     .set_attr<FCompute>(Convert)
     .set_attr<FFollowsLayout>(true);
 

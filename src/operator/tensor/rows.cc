@@ -166,9 +166,10 @@ void GatherRows(const Tensor& data, const Rows& rows, const Tensor& out) {
 
 void ScatterRows(const Tensor& updates, const Rows& rows, int reduction, const Tensor& out) {
   if (reduction != kReplace) {
-    const auto reduce = out.dtype() == DType::kFloat32 ? ReduceRows<float>
-                        : out.dtype() == DType::kInt32 ? ReduceRows<int32_t>
-                                                       : ReduceRows<int64_t>;
+    const auto reduce = out.dtype() == DType::kFloat32   ? ReduceRows<float>
+                        : out.dtype() == DType::kFloat64 ? ReduceRows<double>
+                        : out.dtype() == DType::kInt32   ? ReduceRows<int32_t>
+                                                         : ReduceRows<int64_t>;
     return reduce(updates, rows, reduction, out);
   }
   const size_t bytes = SizeOf(out.dtype());

@@ -62,7 +62,7 @@ int ReductionOf(const Node& node) {
 DTypes UpdatedType(const Node& node, const DTypes& in, int reduction) {
   RequireType(node, in, 2, {in[0]});
   if (reduction != kReplace)
-    RequireType(node, in, 0, {DType::kFloat32, DType::kInt32, DType::kInt64});
+    RequireType(node, in, 0, {DType::kFloat32, DType::kFloat64, DType::kInt32, DType::kInt64});
   return {in[0]};
 }
 

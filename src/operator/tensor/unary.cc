@@ -50,6 +50,10 @@ Unary ClipFunction(const Node& node) {
   return Unary("clip", bounds.lower, bounds.upper);
 }
 
+DTypes AnyFloatType(const Node& node, const DTypes& in) {
+  return in[0] == DType::kFloat64 ? in : FloatTypes(node, in);
+}
+
 void MapsFloats(Op& op) {
   op.set_attr<FInferShape>(FirstShape)
       .set_attr<FElementFlow>(FElementFlow::kElementwise)
@@ -113,6 +117,7 @@ struct UnaryRow {
     Op& op = RegisterAs(row.names)
                  .describe(row.description)
                  .family(UnaryOp([unary = Unary(row.names[0])](const Node&) { return unary; }));
+    if (kernel::FindDoubleLoop(row.names[0]) != nullptr) op.set_attr<FInferType>(AnyFloatType);
     if (kernel::FindIntegerLoop(row.names[0]) != nullptr) op.set_attr<FInferType>(SameTypes);
     if (row.in_int8 == InInt8::kYes) op.family(QuantizedByTable);
   }

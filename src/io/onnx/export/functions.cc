@@ -70,9 +70,12 @@ Value ExpMinusOne(const Operand& o) {
 }
 
 Value LogOfOnePlus(const Operand& o) {
-  const Value half = o.Of("Atanh", o.Of("Div", o.x, o.Of("Add", o.x, o.Number(2))));
-  return o.t.Emit("Where", {o.Of("Less", o.Of("Abs", o.x), o.Number(0.5)), o.Of("Add", half, half),
-                            o.Of("Log", o.Of("Add", o.x, o.Number(1)))});
+  const Value sum = o.Of("Add", o.x, o.Number(1));
+  const Value log = o.Of("Log", sum);
+  // The quotient undoes what the sum has rounded off.
+  const Value corrected = o.Of("Mul", log, o.Of("Div", o.x, o.Of("Sub", sum, o.Number(1))));
+  const Value near_zero = o.t.Emit("Where", {o.Of("Equal", sum, o.Number(1)), o.x, corrected});
+  return o.t.Emit("Where", {o.Of("Less", o.Of("Abs", o.x), o.Number(0.5)), near_zero, log});
 }
 
 UnaryWriter SignedPower(double exponent) {
@@ -186,6 +189,8 @@ Value EmitUnary(Translation& t, const kernel::Unary& unary, const Value& x,
                         : EmitBinary(t, name, x, o.Number(o.alpha));
 }
 
+Values CastToOutputType(Translation& t) { return {t.InputAs(0, t.output_type())}; }
+
 Values ApplyUnary(Translation& t) {
   const DType work = WorkingType(t.type(0));
   const Value result = EmitUnary(t, UnaryOf(t.node).value(), t.InputAs(0, work), work);
@@ -194,7 +199,7 @@ Values ApplyUnary(Translation& t) {
 
 /// A quotient of integers may be a float.
 DType OperandType(const Translation& t, DType common) {
-  return IsFloating(t.output_type()) ? DType::kFloat32 : common;
+  return IsFloating(t.output_type()) ? t.output_type() : common;
 }
 
 Values ApplyBinary(Translation& t) {
@@ -258,6 +263,6 @@ const Translator* FunctionTranslatorOf(const Node& node) {
 }
 
 REQUANT_EXPORT({"_requant_function", ApplyFunction}, {"LeakyReLU", LeakyRelu}, {"add_n", AddAll},
-               {"Cast", [](Translation& t) { return Values{t.InputAs(0, t.output_type())}; }});
+               {"Cast", CastToOutputType}, {"_requant_cast", CastToOutputType});
 
 }  // namespace requant::onnx

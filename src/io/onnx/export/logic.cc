@@ -9,7 +9,9 @@ Value Truth(Translation& t) { return t.InputAs(0, DType::kBool); }
 
 Translator OfFloats(const char* op, const Attributes& attributes = {}) {
   return [=](Translation& t) {
-    return Values{t.Emit(op, {t.InputAs(0, DType::kFloat32)}, attributes)};
+    return Values{
+        t.Emit(op, {t.type(0) == DType::kFloat64 ? t.input(0) : t.InputAs(0, DType::kFloat32)},
+               attributes)};
   };
 }
 

@@ -73,7 +73,8 @@ Value Apply(Reduced r, Reduction reduction, int correction) {
   const bool in_float = IsFloating(t.type(0)) || IsFloating(t.output_type()) ||
                         reduction >= Reduction::kRootOfSquares;
   const bool is_wide = SizeOf(t.output_type()) > 4;
-  const DType work = in_float ? DType::kFloat32 : is_wide ? DType::kInt64 : WorkingType(t.type(0));
+  const DType real = t.type(0) == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const DType work = in_float ? real : is_wide ? DType::kInt64 : WorkingType(t.type(0));
   r.data = t.Convert(r.data, t.type(0), work);
   if (const auto plain = kPlain.find(reduction); plain != kPlain.end()) {
     return t.Convert(r.By(plain->second, r.data), work, t.output_type());

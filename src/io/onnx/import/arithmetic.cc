@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "core/dtype.h"
 #include "io/onnx/node_import.h"
 
 namespace requant::onnx {
@@ -68,7 +69,8 @@ void Mean(NodeImport& node) {
 }
 
 Edge As(NodeImport& node, Edge edge, DType dtype) {
-  return node.dtype(edge) == dtype ? edge : node.Emit("Cast", {edge}, {{"dtype", dtype}});
+  if (node.dtype(edge) == dtype) return edge;
+  return node.Emit(dtype == DType::kFloat64 ? "_requant_cast" : "Cast", {edge}, {{"dtype", dtype}});
 }
 
 void Pow(NodeImport& node) {
@@ -78,7 +80,9 @@ void Pow(NodeImport& node) {
   if (scalar == 0.5) return node.Return("sqrt", {base});
   if (scalar == 2) return node.Return("square", {base});
   if (scalar == 3) return node.Return("broadcast_mul", {node.Emit("square", {base}), base});
-  const DType common = IsFloat(node, exponent) ? DType::kFloat32 : node.dtype(base);
+  // float32 would lose the last digits of an integer's power.
+  const bool needs_float = IsFloating(node.dtype(exponent)) && !IsFloating(node.dtype(base));
+  const DType common = needs_float ? DType::kFloat64 : node.dtype(base);
   const Edge power = kPower.Emit(node, As(node, base, common), As(node, exponent, common));
   node.SetOutput(0, As(node, power, node.dtype(base)));
 }
@@ -86,7 +90,7 @@ void Pow(NodeImport& node) {
 void Mod(NodeImport& node) {
   if (node.flag("fmod")) return node.Return("_npi_fmod", node.inputs());
   const Edge rest = node.Emit("broadcast_mod", node.inputs());
-  if (!IsFloat(node, rest)) return node.SetOutput(0, rest);
+  if (!IsFloating(node.dtype(rest))) return node.SetOutput(0, rest);
   // For a divisor of 0, MXNet's operator gives 0.
   node.Return("_npi_where", {node.input(1), rest, node.Scalar(NAN)});
 }
@@ -102,7 +106,9 @@ void Clip(NodeImport& node) {
     if (value && value->size() == 1) bound = value->ToVector<float>()[0];
     return value && value->size() == 1 && IsFloat(node, data);
   };
-  if (take(1, "min", lower) && take(2, "max", upper) && (lower <= upper || node.opset() < 11)) {
+  const bool is_wide = node.dtype(data) == DType::kFloat64;
+  if (!is_wide && take(1, "min", lower) && take(2, "max", upper) &&
+      (lower <= upper || node.opset() < 11)) {
     return node.Return("clip", {data}, {{"a_min", std::min(lower, upper)}, {"a_max", upper}});
   }
   if (node.has_input(1)) data = kMaximum.Emit(node, data, node.input(1));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dtype.h"
 #include "io/onnx/node_import.h"
 
 namespace requant::onnx {
@@ -40,7 +41,7 @@ void Scatter(NodeImport& node, const std::string& op, AttrTexts attrs) {
   const auto ones_like = [&](int input) { return node.Emit("ones_like", {node.input(input)}); };
   const Edge counts = node.Emit(op, {ones_like(0), node.input(1), ones_like(2)}, attrs);
   Edge sums = node.Emit(op, node.inputs(), attrs);
-  if (node.dtype(sums) != DType::kFloat32) {  // Whole numbers round down, and not towards zero.
+  if (!IsFloating(node.dtype(sums))) {  // Whole numbers round down, and not towards zero.
     sums = node.EmitOnnx("Sub", {sums, node.EmitOnnx("Mod", {sums, counts})});
   }
   node.SetOutput(0, node.EmitOnnx("Div", {sums, counts}));

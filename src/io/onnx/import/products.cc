@@ -53,6 +53,14 @@ Edge Swapped(NodeImport& node, Edge edge) {
 
 void MatMul(NodeImport& node) {
   const Edge right = node.input(1);
+  if (node.dtype(right) != DType::kFloat32) {
+    // A vector has no axis of its own in the result.
+    const std::string rows = node.rank(node.input(0)) == 1 ? "" : "i";
+    const std::string columns = node.rank(right) == 1 ? "" : "j";
+    return node.Return(
+        "_npi_einsum", {node.input(0), right},
+        {{"subscripts", Format("...{0}k,...k{1}->...{0}{1}", rows, columns)}, {"num_args", 2}});
+  }
   node.SetOutput(0, IsWeight(node, right)
                         ? Layer(node, node.input(0), TransposedWeight(node, right), false)
                         : node.Emit("_requant_matmul", {node.input(0), right}));
