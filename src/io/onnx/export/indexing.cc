@@ -1,5 +1,6 @@
 // Operators that read and write at indices, or by the lengths of sequences.
 
+#include "io/onnx/export/opset.h"
 #include "io/onnx/export/positions.h"
 
 namespace requant::onnx {
@@ -83,9 +84,7 @@ Translator BroadcastsUpdates(const std::string& reduction) {
 
 Values Scatter(Translation& t, const std::string& op, Attributes attributes) {
   const std::string reduction = t.Text("reduction");
-  if (reduction == "max" || reduction == "min") {
-    Fail("the reduction {} has no form in opset {}", reduction, kWrittenOpset);
-  }
+  if (reduction == "max" || reduction == "min") attributes[kLeastOpsetNote] = int64_t{18};
   attributes["reduction"] = reduction;
   return {t.Emit(op, {t.input(0), Indices(t), t.input(2)}, attributes)};
 }

@@ -1,6 +1,7 @@
 // The operators that resize.
 
 #include "io/onnx/export/expression.h"
+#include "io/onnx/export/opset.h"
 #include "operator/vision/resize_params.h"
 
 namespace requant::onnx {
@@ -66,12 +67,31 @@ Value OverAllAxes(Translation& t, const Value& values, const Value& defaults, in
   return t.Emit("ScatterElements", {defaults, t.List(places), values});
 }
 
+Value ResizeOfLaterOpsets(Translation& t) {
+  const auto& param = t.node.param<ResizeParam>();
+  const bool is_symmetric =
+      param.coordinate_transformation_mode == Interpolation::kHalfPixelSymmetric;
+  Attributes attributes{{kLeastOpsetNote, int64_t{is_symmetric ? 19 : 18}},
+                        {"antialias", int64_t{param.antialias}},
+                        {"cubic_coeff_a", param.cubic_coeff_a},
+                        {"exclude_outside", int64_t{param.exclude_outside}},
+                        {"extrapolation_value", param.extrapolation_value}};
+  for (const char* name :
+       {"mode", "nearest_mode", "coordinate_transformation_mode", "keep_aspect_ratio_policy"}) {
+    attributes[name] = t.Text(name);
+  }
+  if (param.axes.rank() > 0) attributes["axes"] = t.Tuple("axes");
+  Values inputs{t.input(0), param.crops() ? t.input(2) : ""};
+  if (param.by_sizes) inputs.emplace_back();
+  inputs.push_back(t.InputAs(1, param.by_sizes ? DType::kInt64 : DType::kFloat32));
+  return t.Emit("Resize", inputs, attributes);
+}
+
 Values Resize(Translation& t) {
   const auto& param = t.node.param<ResizeParam>();
   if (param.antialias || param.keep_aspect_ratio_policy != ResizeParam::kStretch ||
       param.coordinate_transformation_mode == Interpolation::kHalfPixelSymmetric) {
-    Fail("antialias, keep_aspect_ratio_policy and half_pixel_symmetric have no form in opset {}",
-         kWrittenOpset);
+    return {ResizeOfLaterOpsets(t)};
   }
   const auto for_each_axis = [&](float value) {
     return t.Emit("Expand", {t.Scalar(value), t.Extents(t.Extents(t.input(0)))});

@@ -1,6 +1,7 @@
 // Regions, grids and deformed windows.
 
 #include "io/onnx/export/expression.h"
+#include "io/onnx/export/opset.h"
 
 namespace requant::onnx {
 namespace {
@@ -89,17 +90,13 @@ Values PartsPooling(Translation& t) {
       {{"equation", std::string("ncpqyx,rqx,rpy,rn->rcpq")}})};
 }
 
-void RequireImages(bool are_images) {
-  if (!are_images) Fail("it has a form in opset {} only for two spatial axes", kWrittenOpset);
-}
-
 Values GridSample(Translation& t) {
-  RequireImages(!t.known_shape(0) || t.rank(0) == 4);
   const std::string mode = t.Text("mode");
-  return {t.Emit("GridSample", t.inputs(),
-                 {{"mode", mode == "nearest" ? mode : "bi" + mode},
-                  {"padding_mode", t.Text("padding_mode")},
-                  {"align_corners", int64_t{t.Flag("align_corners")}}})};
+  Attributes attributes{{"mode", mode == "nearest" ? mode : "bi" + mode},
+                        {"padding_mode", t.Text("padding_mode")},
+                        {"align_corners", int64_t{t.Flag("align_corners")}}};
+  if (t.known_shape(0) && t.rank(0) != 4) attributes[kLeastOpsetNote] = int64_t{20};
+  return {t.Emit("GridSample", t.inputs(), attributes)};
 }
 
 /// From places in pixels to those from -1 to 1.
@@ -110,7 +107,11 @@ Expression Normalized(const Expression& places, const Expression& extents, bool 
 }
 
 Values AffineGrid(Translation& t) {
-  RequireImages(t.extent(1, 0) == 4);
+  if (t.extent(1, 0) != 4) {
+    return {t.Emit(
+        "AffineGrid", t.inputs(),
+        {{"align_corners", int64_t{t.Flag("align_corners")}}, {kLeastOpsetNote, int64_t{20}}})};
+  }
   const Value extents = t.Slice(t.input(1), 0, 2);
   const Value points =
       Normalized(PixelPlaces(t, extents), WidthAndHeight(t, extents), t.Flag("align_corners"));
