@@ -8,6 +8,7 @@
 #include "graph_pass/passes.h"
 #include "io/mxnet/stock_files.h"
 #include "io/mxnet/stock_layers.h"
+#include "io/mxnet/stock_operators.h"
 #include "io/text.h"
 #include "operator/nn/layer.h"
 #include "operator/quantization/layer_sums.h"
@@ -178,11 +179,7 @@ class Exporter {
 }  // namespace
 
 ExportedGraph ExportForStock(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (const std::optional<std::string> key = FindAddedAttribute(node)) {
-      throw NodeError(node, Format("stock MXNet has no attribute '{}'. {}", *key, kRemedy));
-    }
-  }
+  RequireStockCanRun(graph);
   const Graph fused = Fuse(graph, /*float_layers_too=*/false);
   return Exporter(fused).Run();
 }

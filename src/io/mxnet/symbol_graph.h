@@ -33,7 +33,4 @@ SymbolNode ExportVariable(const Node& node);
 /// Whether a node reads or writes codes, or is otherwise beyond stock MXNet.
 bool IsQuantizedOrOurs(const Node& node);
 
-/// An attribute that we have added to one of MXNet's operators, if the node has any.
-std::optional<std::string> FindAddedAttribute(const Node& node);
-
 }  // namespace requant::mxnet

@@ -1,0 +1,18 @@
+#pragma once
+
+// What stock MXNet 1.9.1 takes.
+
+#include <optional>
+#include <string>
+
+#include "requant/plugin/graph.h"
+
+namespace requant::mxnet {
+
+/// As in "has no operator 'mish'", if it lacks the node's operator, an attribute or such a value.
+std::optional<std::string> WhatStockLacks(const Node& node);
+
+/// Throws unless it can run the float nodes of the graph, and hold their tensors.
+void RequireStockCanRun(const Graph& graph);
+
+}  // namespace requant::mxnet

@@ -1,0 +1,67 @@
+"""A file for stock MXNet runs there, or is refused."""
+
+import json
+
+import mxnet as mx
+import numpy as np
+import pytest
+
+import stock_operators
+from harness.checkpoint import Checkpoint
+from harness.inference import run
+from support import OPERATOR_ROUNDING, assert_close, seeded
+
+FEED = {"data": np.random.default_rng(0).standard_normal((2, 3, 6, 6), np.float32) - 1}
+DATA = mx.sym.var("data")
+
+
+def test_the_list_is_what_mxnet_says_of_every_operator(requant):
+    assert stock_operators.LIST.read_text() == stock_operators.list_text(requant.path)
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs", "lack"),
+    [
+        ("mish", {}, "has no operator 'mish'"),
+        ("Activation", {"act_type": "mish"}, "has no act_type=mish"),
+        ("zeros_like", {"dtype": "int32"}, "has no attribute 'dtype'"),
+        ("clip", {"a_min": "1"}, "needs the attribute 'a_max'"),
+        ("Cast", {"dtype": "int16"}, "has no dtype=int16"),
+        ("_np_sum", {}, "has no tensors of shape []"),
+    ],
+)
+def test_what_mxnet_lacks_is_refused(requant, tmp_path, op, attrs, lack):
+    layer = mx.sym.Convolution(DATA, kernel=(3, 3), num_filter=4)
+    file = seeded(mx.sym.tanh(layer, name="tail"), FEED).save(tmp_path / "x-symbol.json")
+    graph = json.loads(file.read_text())
+    graph["nodes"][-1] |= {"op": op, "attrs": attrs}
+    file.write_text(json.dumps(graph))
+    np.save(tmp_path / "x.npy", FEED["data"])
+    flags = ["--calib", tmp_path / "x.npy", "--target", "mxnet", "-o", tmp_path / "q-symbol.json"]
+
+    result = requant("quantize", file, *flags, check=False)
+
+    assert f"node 'tail' ({op}): stock MXNet {lack}" in result.stderr
+    assert not (tmp_path / "q-symbol.json").exists()
+
+
+@pytest.mark.parametrize("pool_type", ["max", "avg", "sum"])
+@pytest.mark.parametrize("convention", ["valid", "full"])
+def test_old_pooling_equals_mxnets(requant, tmp_path, pool_type, convention):
+    window = {"kernel": (3, 3), "stride": (2, 2), "pad": (1, 1), "pooling_convention": convention}
+    model = Checkpoint(mx.sym.Pooling_v1(DATA, pool_type=pool_type, **window), {})
+
+    (actual,) = run(requant, model.save(tmp_path / "x-symbol.json"), feed=FEED).values()
+
+    assert_close(actual, model.run(FEED)[0], OPERATOR_ROUNDING)
+
+
+def test_a_float16_model_runs_in_mxnet_once_converted(requant, tmp_path):
+    half = mx.sym.FullyConnected(mx.sym.cast(DATA, "float16"), num_hidden=3, name="fc")
+    model = seeded(mx.sym.FullyConnected(DATA, num_hidden=3, name="fc"), FEED)
+    file = Checkpoint(half, model.params).save(tmp_path / "x-symbol.json")
+
+    requant("convert", file, "-o", tmp_path / "y-symbol.json")
+
+    (actual,) = Checkpoint.load(tmp_path / "y-symbol.json").run(FEED)
+    assert_close(actual, model.run(FEED)[0], OPERATOR_ROUNDING)
