@@ -7,6 +7,7 @@
 #include "describe.h"
 #include "model_files.h"
 #include "progress.h"
+#include "read_back.h"
 #include "requant/checked_data.h"
 #include "requant/convert.h"
 #include "requant/error.h"
@@ -50,6 +51,18 @@ QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
   QuantizeResult result = Quantize(model, &checked, options);
   for (const std::string& warning : checked.warnings()) result.warnings.push_back(warning);
   return result;
+}
+
+/// Returns at how many sizes the file was run.
+int64_t CheckFileOf(const QuantizeResult& result, const Model& source, const Arguments& args) {
+  std::vector<std::string> unchecked;
+  const std::optional<Feed> sample = result.check_samples.empty()
+                                         ? RandomSample(result.model, args, unchecked)
+                                         : result.check_samples[0].feed;
+  if (sample)
+    return CheckWrittenFile(result.model, *OpenData({{*sample, {}, ""}}), args, &source).sizes;
+  Load(args.output);
+  return 0;
 }
 
 Json GoalJson(const std::optional<GoalOutcome>& goal) {
@@ -98,6 +111,7 @@ Report QuantizeCommand(const Arguments& args) {
   const int64_t bytes_before = Inspect(model).parameter_bytes;
   const std::vector<std::string> files = Save(result.model, args.output);
   if (!args.saved_ranges_path.empty()) SaveRanges(result.ranges, args.saved_ranges_path);
+  const int64_t sizes_read_back = CheckFileOf(result, model, args);
   // The last file holds the parameters.
   const auto bytes_after = static_cast<int64_t>(std::filesystem::file_size(files.back()));
   const std::optional<Comparison> check =
@@ -117,6 +131,7 @@ Report QuantizeCommand(const Arguments& args) {
                         {"float_layers", summary.float_layers},
                         {"bytes_before", bytes_before},
                         {"bytes_after", bytes_after},
+                        {"sizes_read_back", sizes_read_back},
                         {"check", check ? ComparisonJson(*check) : Json()},
                         {"goal", GoalJson(result.goal)},
                         {"warnings", warnings}}),

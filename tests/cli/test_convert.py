@@ -89,3 +89,12 @@ def test_a_large_difference_is_a_failure(fails, tmp_path, out):
     message = fails("convert", model, "--shape", "32,32", "-o", out / "x.onnx")
     assert "failed its check" in message
     assert "y_output: SQNR" in message
+
+
+def test_the_file_is_run_at_other_sizes_where_extents_are_open(requant, data, out):
+    def sizes(*command):
+        return requant.json(*command, "-o", out / "x.onnx")["sizes_read_back"]
+
+    assert sizes("convert", DEMO_MODEL, "--shape", "4,1,28,28") == 1
+    assert sizes("convert", DEMO_MODEL, "--shape", "-1,1,28,28") == 2
+    assert sizes("quantize", DEMO_MODEL, "--calib", data.calibration, "--batch", 4) > 2

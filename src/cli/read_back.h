@@ -1,0 +1,29 @@
+#pragma once
+
+// Holds a file that was written against the model that it was written from.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "arguments.h"
+#include "requant/compare.h"
+
+namespace requant::cli {
+
+/// Nothing, with a warning, if there is none on which the model gives numbers.
+std::optional<Feed> RandomSample(const Model& model, const Arguments& args,
+                                 std::vector<std::string>& warnings);
+
+struct ReadBack {
+  Comparison comparison;  ///< With the model in memory, on the data as it is.
+  int64_t sizes = 0;      ///< At how many sizes the two were run.
+};
+
+/// Loads `args.output`, and compares it with `model` on `data`. Then on the first batch cut or
+/// repeated along its open extents, down to a batch of 1. Throws if the two differ by more than
+/// rounding. `source` is the float model of one that has just been quantized.
+ReadBack CheckWrittenFile(const Model& model, DataSource& data, const Arguments& args,
+                          const Model* source = nullptr);
+
+}  // namespace requant::cli
