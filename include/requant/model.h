@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,27 +21,60 @@ struct TensorInfo {
   std::optional<Shape> shape;  ///< May hold Shape::kOpen.
 };
 
+/// What will run a quantized model.
+enum class Target {
+  kRequant,  ///< This library, which runs everything.
+  kMxnet,    ///< Stock MXNet 1.9.1.
+  kOnnx,     ///< ONNX Runtime and OpenVINO, with their integer kernels.
+};
+
+/// What a model knows beside its graph. Quantizing and saving keep it, and it changes no result.
+struct Metadata {
+  /// ONNX's metadata_props, from which programs read their settings.
+  std::map<std::string, std::string> properties;
+  std::string doc_string;
+  std::string domain;
+  int64_t version = 0;
+  std::string graph_name;
+  std::string graph_doc_string;
+  /// These two go by the names of inputs and outputs.
+  std::map<std::string, std::string> tensor_doc_strings;
+  /// Where the source has float16 or bfloat16, for which a run takes and gives float32.
+  std::map<std::string, DType> narrow_types;
+
+  /// What it was quantized for, if that is known. Save writes the form that this target reads.
+  std::optional<Target> target;
+  /// The nodes whose channels quantizing has scaled, so that they are not the float model's.
+  std::set<std::string> equalized_nodes;
+};
+
 /// A network and its parameters, float or quantized. It is immutable and cheap to copy.
 class Model {
  public:
   explicit Model(Graph graph);
+  Model(Graph graph, Metadata metadata);
 
+  /// Those that a run must be given.
   std::vector<TensorInfo> inputs() const;
+  /// Those that have a default value.
+  std::vector<TensorInfo> optional_inputs() const;
   /// Shapes are known when those of all inputs are.
   std::vector<TensorInfo> outputs() const;
 
   /// See requant/plugin/graph.h, which is tied to one version of the library.
   const Graph& graph() const { return *graph_; }
+  const Metadata& metadata() const { return *metadata_; }
 
  private:
   std::shared_ptr<const Graph> graph_;
+  std::shared_ptr<const Metadata> metadata_;
 };
 
 struct LoadOptions {
   /// The parameter file. By default it is looked for beside the symbol file.
   std::string params;
   /// Shapes of inputs, in place of those that the file declares. A variable named here is an input
-  /// even where it feeds a layer's weight, unless the parameter file holds it.
+  /// even where it feeds a layer's weight. If the file has a value for it, that is its default.
   std::map<std::string, Shape> shapes;
   /// Accepts a symbol file without a parameter file. Such a model can be inspected, but not run.
   bool allow_missing_params = false;

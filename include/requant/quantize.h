@@ -27,13 +27,6 @@ enum class QuantizeMode {
   kFull,   ///< Every operator that has a quantized form.
 };
 
-/// What will run the quantized model.
-enum class Target {
-  kRequant,  ///< This library, which runs everything.
-  kMxnet,    ///< Stock MXNet 1.9.1.
-  kOnnx,     ///< ONNX Runtime and OpenVINO, with their integer kernels.
-};
-
 /// How close to float the result must come. Layers get more precision until it does.
 struct Goal {
   /// For each output, on the check samples.

@@ -177,23 +177,26 @@ Rescaled Builder::Rescale(Decisions& decisions) const {
   return rescaled;
 }
 
-Graph Builder::Build(Decisions decisions) const {
+Model Builder::Build(Decisions decisions, Metadata metadata) const {
   const Rescaled rescaled = Rescale(decisions);
+  metadata.target = options_.target;
+  metadata.equalized_nodes = rescaled.lifted_nodes;
   const Recipe& recipe = decisions.recipe;
   const Graph rewritten = SetCalibrationTable(QuantizeGraph(rescaled.graph, recipe), recipe);
   Graph rounded = FoldConstants(
       RoundWeights(rewritten, DataOfLayers(graph_, recipe, statistics_, rescaled), target_));
   // A recurrence rounds its state by rows.
-  if (!target_.has_row_ranges) return rounded;
+  if (!target_.has_row_ranges) return {std::move(rounded), std::move(metadata)};
   const auto size_of = [&](const std::string& tensor) {
     const auto seen = statistics_.tensors.find(tensor);
     const bool counts =
         options_.method == CalibrationMethod::kAuto && seen != statistics_.tensors.end();
     return counts ? seen->second.extremes().magnitude() : 0;
   };
-  return QuantizeRecurrent(
-      rounded, [&](const Node& node) { return !exclusions_(node); }, /*pair_bounded=*/true,
-      size_of);
+  return {QuantizeRecurrent(
+              rounded, [&](const Node& node) { return !exclusions_(node); }, /*pair_bounded=*/true,
+              size_of),
+          std::move(metadata)};
 }
 
 }  // namespace requant

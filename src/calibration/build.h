@@ -44,7 +44,8 @@ class Builder {
   std::vector<std::string> Warnings(const NodeChoice& nodes) const;
   /// Adds ranges to the recipe for the tensors that it adds.
   Rescaled Rescale(Decisions& decisions) const;
-  Graph Build(Decisions decisions) const;
+  /// `metadata` is that of the float model.
+  Model Build(Decisions decisions, Metadata metadata) const;
 
  private:
   std::optional<std::string> Objection(const Node& node) const;

@@ -178,6 +178,7 @@ Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics
     const std::vector<float> in = lifts.Of(node.inputs[0]);
     const std::vector<float> out = lifts.Of({id, 0});
     if (in.empty() && out.empty()) return std::nullopt;
+    if (!out.empty()) result.lifted_nodes.insert(node.name);
     if (node.Is("BatchNorm"))
       return std::vector{AddScaledNorm(graph, rewriter, node, {in, {}}, {out, {}})};
     const std::optional<FloatLayerView> layer = float_layers.ViewOf(node);

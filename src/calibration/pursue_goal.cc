@@ -61,7 +61,7 @@ Trial PursueGoal(const Goal& goal, const Builder& builder, const Repairs& start,
   while (met - missed > 1 && has_budget()) {
     const size_t step =
         met < ladder.size() ? (missed + met) / 2 : std::min(2 * missed + 1, met - 1);
-    const Model model(builder.Build(builder.Decide(ladder[step])));
+    const Model model = builder.Build(builder.Decide(ladder[step]), first.metadata());
     const GoalOutcome outcome = Judge(goal, model, check);
     ++trials;
     (outcome.is_met ? met : missed) = step;

@@ -12,7 +12,6 @@
 #include "graph/inference.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
-#include "io/target_mark.h"
 
 namespace requant {
 namespace {
@@ -143,7 +142,6 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   // The other targets round a layer's result, so a file of ranges may have one for it.
   if (TraitsOf(options.target).has_row_ranges) graph = FoldBiasAdds(graph, stays_apart, statistics);
   DeclareInputs(graph, statistics.inputs);
-  MarkTarget(graph, options.target);
   const auto check = [&](const Model& quantized) {
     return Compare(Model(graph), quantized, *OpenData(samples.batches()), {threads, nullptr});
   };
@@ -156,7 +154,7 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   const Repairs repairs = repairer && is_auto ? repairer->Cheap() : Repairs();
   if (!options.goal) repairer.reset();
   Decisions decisions = builder.Decide(repairs);
-  QuantizeResult result{Model(builder.Build(decisions)), {}, {}};
+  QuantizeResult result{builder.Build(decisions, model.metadata()), {}, {}};
   if (options.goal) {
     const Trial best = PursueGoal(*options.goal, builder, repairs, result.model, *repairer, check);
     decisions = builder.Decide(best.repairs);

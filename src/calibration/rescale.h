@@ -15,6 +15,8 @@ struct Rescaled {
   Graph graph;
   /// For each layer whose data has changed, how.
   std::map<std::string, ChannelScaling> layers;
+  /// The nodes whose results have changed.
+  std::set<std::string> lifted_nodes = {};
 };
 
 /// Lifts the channels that use little of their tensor's range, and has the neighbouring layers make

@@ -75,6 +75,7 @@ Report InspectCommand(const Arguments& args) {
   const std::vector<TensorInfo> outputs = model.outputs();
 
   Rows rows = TensorRows("input", inputs);
+  for (const auto& row : TensorRows("optional", model.optional_inputs())) rows.push_back(row);
   for (const auto& row : TensorRows("output", outputs)) rows.push_back(row);
   rows.push_back({"layers", LayersText(summary)});
   rows.push_back({"parameters", ParametersText(summary, has_parameters)});
@@ -83,6 +84,7 @@ Report InspectCommand(const Arguments& args) {
   return {
       fmt::format("{}\n{}\n{}", Table(rows, "<<"), OperatorTable(summary), PromiseText(summary)),
       Json::Object({{"inputs", TensorsJson(inputs)},
+                    {"optional_inputs", TensorsJson(model.optional_inputs())},
                     {"outputs", TensorsJson(outputs)},
                     {"operators", Json::Object(operators)},
                     {"int8_layers", summary.int8_layers},

@@ -8,6 +8,16 @@
 namespace requant {
 namespace {
 
+std::vector<TensorInfo> InputsOf(const Graph& graph, bool with_default) {
+  std::vector<TensorInfo> inputs;
+  for (const Node& node : graph.nodes) {
+    if (node.is_input() && node.default_value.has_data() == with_default) {
+      inputs.push_back({node.name, node.dtype, node.shape});
+    }
+  }
+  return inputs;
+}
+
 template <class Infer>
 auto IfPossible(const Infer& infer) -> std::optional<decltype(infer())> {
   try {
@@ -19,15 +29,15 @@ auto IfPossible(const Infer& infer) -> std::optional<decltype(infer())> {
 
 }  // namespace
 
-Model::Model(Graph graph) : graph_(std::make_shared<const Graph>(std::move(graph))) {}
+Model::Model(Graph graph) : Model(std::move(graph), {}) {}
 
-std::vector<TensorInfo> Model::inputs() const {
-  std::vector<TensorInfo> inputs;
-  for (const Node& node : graph_->nodes) {
-    if (node.is_input()) inputs.push_back({node.name, node.dtype, node.shape});
-  }
-  return inputs;
-}
+Model::Model(Graph graph, Metadata metadata)
+    : graph_(std::make_shared<const Graph>(std::move(graph))),
+      metadata_(std::make_shared<const Metadata>(std::move(metadata))) {}
+
+std::vector<TensorInfo> Model::inputs() const { return InputsOf(*graph_, false); }
+
+std::vector<TensorInfo> Model::optional_inputs() const { return InputsOf(*graph_, true); }
 
 std::vector<TensorInfo> Model::outputs() const {
   // An untyped input counts as float32 here, which the model need not accept.

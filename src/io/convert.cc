@@ -14,7 +14,7 @@ void CheckNamesFit(const Model& model, const std::string& path) {
 
 std::vector<std::string> SaveWarnings(const Model& model, const std::string& path) {
   if (!HasEnding(path, ".onnx")) return {};
-  return onnx::ExportWarnings(model.graph());
+  return onnx::ExportWarnings(model);
 }
 
 std::optional<std::vector<TensorInfo>> SampleInputs(const Model& model) {

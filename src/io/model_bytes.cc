@@ -6,6 +6,7 @@
 #include "core/dtype.h"
 #include "io/json_limits.h"
 #include "io/limits.h"
+#include "io/model_notes.h"
 #include "io/mxnet/params.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
@@ -47,10 +48,25 @@ Json Describe(const Node& node) {
   json["axis_names"] = node.axis_names;
   json["is_parameter"] = node.is_parameter;
   json["has_value"] = node.is_constant();
+  if (node.default_value.has_data()) json["default_shape"] = Describe(node.default_value.shape());
   return json;
 }
 
-/// A parameter takes its elements from the start of `elements`.
+/// Without data, unless the node is a parameter or an input with a default.
+const Tensor& ElementsOf(const Node& node) {
+  return node.is_constant() ? node.value : node.default_value;
+}
+
+Tensor TakeElements(std::optional<DType> dtype, const std::optional<Shape>& shape,
+                    std::string_view& elements) {
+  if (!dtype || !shape || Tensor::View(nullptr, *dtype, *shape).bytes() > elements.size())
+    FailAsDamaged();
+  Tensor tensor(*dtype, *shape);
+  elements.remove_prefix(elements.copy(static_cast<char*>(tensor.raw()), tensor.bytes()));
+  return tensor;
+}
+
+/// A variable takes its elements from the start of `elements`.
 Node NodeFrom(const Json& json, std::string_view& elements) {
   if (json.contains("op")) {
     Node node = Node::Call(json.at("op"), json.at("name"), json.at("attrs"));
@@ -63,13 +79,24 @@ Node NodeFrom(const Json& json, std::string_view& elements) {
   json.at("axis_names").get_to(node.axis_names);
   node.is_parameter = json.at("is_parameter");
   if (json.at("has_value")) {
-    if (!node.is_parameter || !node.dtype || !node.shape) FailAsDamaged();
-    const size_t bytes = Tensor::View(nullptr, *node.dtype, *node.shape).bytes();
-    if (bytes > elements.size()) FailAsDamaged();
-    node.value = Tensor(*node.dtype, *node.shape);
-    elements.remove_prefix(elements.copy(static_cast<char*>(node.value.raw()), bytes));
+    if (!node.is_parameter) FailAsDamaged();
+    node.value = TakeElements(node.dtype, node.shape, elements);
+  } else if (json.contains("default_shape")) {
+    if (node.is_parameter) FailAsDamaged();
+    node.default_value = TakeElements(node.dtype, ShapeFrom(json.at("default_shape")), elements);
   }
   return node;
+}
+
+/// Bytes without notes have the target as a number, in an attribute of the inputs.
+void TakeTargetFromInputs(Graph& graph, Metadata& metadata) {
+  for (Node& node : graph.nodes) {
+    const auto mark = node.attrs.extract("__requant_target__");
+    for (const Target target : {Target::kRequant, Target::kMxnet, Target::kOnnx}) {
+      if (mark && mark.mapped() == std::to_string(static_cast<int>(target)))
+        metadata.target = target;
+    }
+  }
 }
 
 /// The parser of MessagePack recurses, so a first pass stops it before the stack runs out. No float
@@ -101,11 +128,12 @@ std::string ToBytes(const Model& model) {
   size_t element_bytes = 0;
   for (const Node& node : model.graph().nodes) {
     json["nodes"].push_back(Describe(node));
-    if (node.is_constant()) element_bytes += node.value.bytes();
+    if (ElementsOf(node).has_data()) element_bytes += ElementsOf(node).bytes();
   }
   for (const auto& [name, edge, shape, axis_names] : model.graph().outputs) {
     json["outputs"].push_back({name, edge.node, edge.index, Describe(shape), axis_names});
   }
+  json["notes"] = NotesOf({}, model.metadata());
   std::string description;
   Json::to_msgpack(json, description);
   const uint64_t length = description.size();
@@ -115,7 +143,8 @@ std::string ToBytes(const Model& model) {
   bytes.reserve(sizeof(header) + sizeof(length) + length + element_bytes);
   bytes.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(description);
   for (const Node& node : model.graph().nodes) {
-    if (node.is_constant()) bytes.append(static_cast<char*>(node.value.raw()), node.value.bytes());
+    const Tensor& value = ElementsOf(node);
+    if (value.has_data()) bytes.append(static_cast<char*>(value.raw()), value.bytes());
   }
   header.crc32_of_rest = mxnet::Crc32(std::string_view(bytes).substr(sizeof(header)));
   std::memcpy(bytes.data(), &header, sizeof(header));
@@ -148,7 +177,10 @@ Model ModelFromBytes(std::string_view bytes) try {
     outputs.push_back(
         {output.at(0), {output.at(1), output.at(2)}, ShapeFrom(output.at(3)), output.at(4)});
   }
-  return Model(std::move(builder).Finish(std::move(outputs)));
+  Graph graph = std::move(builder).Finish(std::move(outputs));
+  Metadata metadata = ApplyNotes(json.value("notes", ""), {}, graph);
+  TakeTargetFromInputs(graph, metadata);
+  return {std::move(graph), std::move(metadata)};
 } catch (const Json::exception&) {
   FailAsDamaged();
 }

@@ -6,6 +6,7 @@
 #include "io/onnx/export/save.h"
 #include "io/onnx/load.h"
 #include "io/output_file.h"
+#include "io/output_names.h"
 #include "io/text.h"
 #include "requant/model.h"
 #include "requant/plugin/extend.h"
@@ -17,8 +18,10 @@ Model Load(const std::string& path, const LoadOptions& options) {
   const std::string file = HasEnding(path, ".onnx") ? path : mxnet::FindSymbolFile(path);
   // ONNX begins with the tag of its version, and JSON with no control character.
   const bool is_onnx = HasEnding(file, ".onnx") || ReadStart(file, 1) == "\x08";
-  return Model(WithRegisteredPasses(is_onnx ? onnx::LoadModel(file, options)
-                                            : mxnet::LoadCheckpoint(file, options)));
+  const Model model =
+      is_onnx ? onnx::LoadModel(file, options) : mxnet::LoadCheckpoint(file, options);
+  if (!options.outputs.empty()) InFile(file, [&] { RefuseEqualizedOutputs(model); });
+  return {WithRegisteredPasses(model.graph()), model.metadata()};
 }
 
 void CheckSavePath(const std::string& path) {
@@ -32,8 +35,8 @@ void CheckSavePath(const std::string& path) {
 
 std::vector<std::string> Save(const Model& model, const std::string& path) {
   CheckSavePath(path);
-  if (HasEnding(path, ".onnx")) return onnx::SaveModel(model.graph(), path);
-  return mxnet::SaveCheckpoint(model.graph(), path);
+  if (HasEnding(path, ".onnx")) return onnx::SaveModel(model, path);
+  return mxnet::SaveCheckpoint(model, path);
 }
 
 }  // namespace requant

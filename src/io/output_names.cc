@@ -7,6 +7,7 @@
 
 #include "io/text.h"
 #include "requant/plugin/format.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
@@ -85,6 +86,24 @@ std::vector<Output> FindOutputs(const std::vector<std::string>& wanted,
     }
   }
   return outputs;
+}
+
+void RefuseEqualizedOutputs(const Model& model) {
+  const Graph& graph = model.graph();
+  const std::set<std::string>& equalized = model.metadata().equalized_nodes;
+  for (const Output& output : graph.outputs) {
+    const Node* node = &graph.producer(output.edge);
+    while (equalized.count(node->name) == 0 &&
+           (node->Is("_contrib_dequantize") || node->Is("_contrib_requantize") ||
+            HasFlag<FIsQuantizer>(*node))) {
+      node = &graph.producer(node->inputs[0]);
+    }
+    if (equalized.count(node->name) == 0) continue;
+    Fail(
+        "quantizing has scaled the channels of '{}', so they are not the float model's. Give that "
+        "output when you quantize",
+        output.name);
+  }
 }
 
 }  // namespace requant

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "requant/model.h"
 #include "requant/plugin/graph.h"
 
 namespace requant {
@@ -21,5 +22,8 @@ struct NodeNames {
 std::vector<Output> FindOutputs(const std::vector<std::string>& wanted,
                                 const std::vector<NodeNames>& nodes,
                                 const std::vector<Output>& own = {});
+
+/// Throws if a model was cut where quantizing has scaled each channel by a factor of its own.
+void RefuseEqualizedOutputs(const Model& model);
 
 }  // namespace requant

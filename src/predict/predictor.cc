@@ -54,10 +54,7 @@ Predictor::Predictor(const mxnet::CheckpointBytes& bytes, const Shapes& shapes, 
   Types input_types;
   for (Node& node : graph.nodes) {
     // Some checkpoints hold a first state among their parameters.
-    if (node.is_parameter && shapes.count(node.name) != 0) {
-      stored[node.name] = node.value;
-      node = Node::Input(node.name, node.dtype);
-    }
+    if (node.default_value.has_data()) stored[node.name] = node.default_value;
     if (!node.is_input()) continue;
     const auto given = types.find(node.name);
     const DType dtype = given != types.end() ? given->second : DType::kFloat32;

@@ -30,11 +30,15 @@ bool Accepts(const Graph& graph, const std::map<std::string, DType>& types) {
 
 void OrderFeed(const Program& program, const Feed& feed, std::vector<Tensor>& inputs) {
   inputs.clear();
+  size_t taken = 0;
   for (const int id : program.inputs) {
-    const auto found = feed.find(program.graph.nodes[id].name);
-    if (found != feed.end() && found->second.has_data()) inputs.push_back(found->second);
+    const Node& node = program.graph.nodes[id];
+    const auto found = feed.find(node.name);
+    const Tensor& value = found != feed.end() ? found->second : node.default_value;
+    if (value.has_data()) inputs.push_back(value);
+    if (found != feed.end()) ++taken;
   }
-  if (inputs.size() == program.inputs.size() && inputs.size() == feed.size()) return;
+  if (inputs.size() == program.inputs.size() && taken == feed.size()) return;
   std::vector<std::string> given;
   for (const auto& [name, tensor] : feed) {
     if (tensor.has_data()) given.push_back(name);

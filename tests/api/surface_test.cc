@@ -144,7 +144,11 @@ TEST(Surface, Model) {
   static_assert(std::is_copy_assignable_v<Model>);
   Method<vector<TensorInfo>() const>(&Model::inputs);
   Method<vector<TensorInfo>() const>(&Model::outputs);
+  Method<vector<TensorInfo>() const>(&Model::optional_inputs);
   Method<const Graph&() const>(&Model::graph);
+  Method<const Metadata&() const>(&Model::metadata);
+  Function<void(const Model&, Path)>(CheckNamesFit);
+  Function<void(int)>(RaiseAfterWrites);
   Function<Model(Path, const LoadOptions&)>(Load);
   Function<Names(const Model&, Path)>(Save);
   Function<void(Path)>(CheckSavePath);

@@ -120,17 +120,43 @@ def test_a_near_miss_is_suggested(requant, classifier):
     assert "nearest names are 'scores_output'" in result.stderr
 
 
-def test_a_cut_inside_a_quantized_model_gives_real_values(requant, classifier, tmp_path):
-    int8 = tmp_path / "int8-symbol.json"
-    np.save(tmp_path / "data.npy", FEED["data"])
-    requant("quantize", classifier, "--calib", tmp_path / "data.npy", "-o", int8)
-    (expected,) = Checkpoint(HIDDEN, seeded(CLASSES).params).run(FEED)
+@pytest.mark.parametrize("name", ["int8-symbol.json", "int8.onnx"])
+def test_a_cut_inside_a_quantized_model_is_refused_where_channels_were_scaled(
+    requant, tmp_path, name
+):
+    model = seeded(CLASSES)
+    model.params["hidden_weight"] *= mx.nd.array(np.geomspace(0.05, 1, 8)[:, None])
+    feed = {"data": np.random.default_rng(0).standard_normal((64, 6), np.float32)}
+    np.save(tmp_path / "data.npy", feed["data"])
+    quantize = [
+        "quantize",
+        model.save(tmp_path / "x-symbol.json"),
+        "--calib",
+        tmp_path / "data.npy",
+        "-o",
+        tmp_path / name,
+    ]
+    (expected,) = Checkpoint(HIDDEN.get_children(), model.params).run(feed)
 
-    outputs = run(requant, int8, "--output", "relu_output", feed=FEED)
+    requant(*quantize)
+    refusal = requant("inspect", tmp_path / name, "--output", "hidden", check=False)
+    requant(*quantize, "--method", "naive")
+    (actual,) = run(requant, tmp_path / name, "--output", "hidden", feed=feed).values()
 
-    # Quantizing may move a factor for each channel from one layer to the next.
-    actual = outputs["relu_output"]
-    factors = expected.sum(0) / np.maximum(actual.sum(0), 1e-9)
+    assert "quantizing has scaled the channels" in refusal.stderr
     assert actual.dtype == np.float32
-    assert actual.max() < 10 * expected.max()
-    assert sqnr_db(expected, actual * factors) > 30
+    assert sqnr_db(expected, actual) > 30
+
+
+@pytest.mark.parametrize("name", ["data", "pictures"])
+def test_a_checkpoint_that_also_holds_its_data_still_takes_data(requant, tmp_path, name):
+    symbol = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.var(name), num_hidden=3), LABEL)
+    feed = {name: FEED["data"]}
+    model = Checkpoint(symbol, random_params(np.random.default_rng(1), symbol, feed))
+    held = model.params | {name: mx.nd.zeros((2, 6)), "label": mx.nd.zeros(2)}
+    file = Checkpoint(symbol, held).save(tmp_path / "x-symbol.json")
+
+    (actual,) = run(requant, file, feed=feed).values()
+
+    assert [x["name"] for x in requant.json("inspect", file)["inputs"]] == [name]
+    assert_close(actual, model.run(feed)[0], OPERATOR_ROUNDING)

@@ -20,8 +20,6 @@ TYPES = {
     getattr(onnx.TensorProto, name)
     for name in ("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL", *INTEGERS)
 }
-# The input is -1 once it is float32, in which requant computes every float type.
-NEED_DOUBLE = {"log1p_near_negative_one_float64"}
 
 
 class Case(NamedTuple):
@@ -75,7 +73,7 @@ def all_cases():
         draft.write_bytes(pickle.dumps([tuple(case) for case in generate()]))
         draft.replace(path)
     cases = (Case(*fields) for fields in pickle.loads(path.read_bytes()))
-    return [in_opset_7(case) for case in cases if case.name not in NEED_DOUBLE]
+    return [in_opset_7(case) for case in cases]
 
 
 def in_opset_7(case):

@@ -72,11 +72,13 @@ def run_onnxruntime(model, feed, *, optimize=False):
 
 
 def assert_same(actual, expected, *, rtol=1e-4, atol=1e-5, name=""):
-    """Equal in shape, type and value. requant gives float32 for every float type."""
+    """Equal in shape, type and value. requant gives float32 for the 16-bit floats."""
     expected = np.asarray(expected)
     is_float = "float" in expected.dtype.name
     assert actual.shape == expected.shape, name
-    assert actual.dtype == (np.float32 if is_float else expected.dtype), name
+    assert actual.dtype == (np.float32 if "float16" in expected.dtype.name else expected.dtype), (
+        name
+    )
     if is_float:
         np.testing.assert_allclose(actual, expected.astype(np.float64), rtol, atol, err_msg=name)
     else:

@@ -1,19 +1,17 @@
 """ONNX's node tests, read and written again: the new file must give the expected outputs too."""
 
-import re
-
-import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
-import requant
 from export_support import export
 from onnx_support import load, run, run_onnxruntime
 from test_node_cases import CASES, assert_results, case_id, refusal, trials
 
-PAST_THE_OPSET = re.compile(
-    "antialias|not_larger|not_smaller|half_pixel_symmetric|volumetric|grid_3d(?!.*expanded)|scatter.*_(max|min)"
-)
 pytestmark = pytest.mark.filterwarnings("ignore:the model was not quantized for the target")
+
+
+def types_of(proto):
+    return [x.type.tensor_type.elem_type for x in [*proto.graph.input, *proto.graph.output]]
 
 
 @pytest.mark.parametrize("constants", [False, True], ids=["as_given", "with_constants"])
@@ -24,16 +22,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:the model was not quantized for 
 )
 def test_round_trip(case, constants):
     proto, feed, outputs = next(trials(case, constants=constants))
-    # In the written file, doubles are float32 too.
-    feed = {k: x.astype(np.float32) if x.dtype == np.float64 else x for k, x in feed.items()}
 
     model = load(proto)
-    if PAST_THE_OPSET.search(case.name):
-        with pytest.raises(requant.Error, match="opset 17"):
-            export(model)
-        return
     written = export(model)
 
     assert [value.name for value in written.graph.input] == list(feed)
-    for results in (run_onnxruntime(written, feed), run(load(written), feed)):
+    assert types_of(written) == types_of(proto)
+    assert_results(case, run(load(written), feed), outputs, 1e-5)
+    if TensorProto.BFLOAT16 not in types_of(written):  # ONNX Runtime takes no such arrays.
+        dtypes = map(helper.tensor_dtype_to_np_dtype, types_of(written))
+        feed = {name: x.astype(t) for (name, x), t in zip(feed.items(), dtypes, strict=False)}
+        results = run_onnxruntime(written, feed)
+        results = {k: y.astype("f4") if y.dtype == "f2" else y for k, y in results.items()}
         assert_results(case, results, outputs, 1e-5)

@@ -41,6 +41,7 @@ def trials(case, *, constants):
         feed = dict(zip((value.name for value in proto.graph.input), inputs, strict=True))
         for name in list(feed)[1:] if constants else []:
             proto.graph.initializer.append(numpy_helper.from_array(feed.pop(name), name))
+        del proto.graph.input[len(feed) :]
         feed = {k: x.astype(np.float32) if x.dtype.name in COARSE else x for k, x in feed.items()}
         if case.name in DISPUTED:
             outputs = run_onnxruntime(proto, feed).values()

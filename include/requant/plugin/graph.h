@@ -47,6 +47,9 @@ struct Node {
   std::optional<Shape> shape;
   /// What a file calls the open extents of an input: none, or a name or "" for each axis.
   std::vector<std::string> axis_names;
+  /// What an input is in a run that leaves it out, if it has data. Unlike `value`, it is no
+  /// constant.
+  Tensor default_value;
 
   static Node Input(std::string name, std::optional<DType> dtype = {},
                     std::optional<Shape> shape = {});

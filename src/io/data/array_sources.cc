@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "core/dtype.h"
 #include "io/data/labels.h"
 #include "io/data/npz.h"
 #include "io/data/sources.h"
+#include "requant/plugin/graph.h"
 
 namespace requant {
 namespace {
@@ -14,15 +16,31 @@ namespace {
 using Names = std::vector<std::string>;
 using Readers = std::map<std::string, NpyReader>;
 
-Names InputNames(const Model& model) {
-  Names names;
-  for (const TensorInfo& input : model.inputs()) names.push_back(input.name);
-  if (names.empty()) Fail("the model has no inputs, so it takes no data");
-  return names;
-}
+struct WantedArrays {
+  explicit WantedArrays(const Model& model) {
+    for (const TensorInfo& input : model.inputs()) required.push_back(input.name);
+    for (const TensorInfo& input : model.optional_inputs()) optional.push_back(input.name);
+    if (required.empty()) required.swap(optional);
+    if (required.empty()) Fail("the model has no inputs, so it takes no data");
+    for (const Node& node : model.graph().nodes) {
+      if (node.is_input() && node.dtype == DType::kFloat64) in_float64.insert(node.name);
+    }
+  }
+
+  /// NumPy's float is float64 by default, and most models compute in float32.
+  Tensor AsInput(const std::string& name, const Tensor& array) const {
+    return IsFloating(array.dtype()) && in_float64.count(name) == 0 ? array.As(DType::kFloat32)
+                                                                    : array;
+  }
+
+  Names required;
+  Names optional;
+  std::set<std::string> in_float64;
+};
 
 /// By the name of the input. Arrays that no input takes are not opened.
-Readers OpenInputs(const std::string& path, const Names& inputs) {
+Readers OpenInputs(const std::string& path, const WantedArrays& wanted) {
+  const Names& inputs = wanted.required;
   Readers readers;
   if (!IsZipFile(path)) {
     readers.emplace(inputs[0], NpyReader(std::make_unique<InputFile>(path)));
@@ -44,12 +62,11 @@ Readers OpenInputs(const std::string& path, const Names& inputs) {
     }
     readers.emplace(input, npz.Open(is_only_choice ? arrays[0] : input));
   }
+  for (const std::string& input : wanted.optional) {
+    if (!is_only_choice && std::find(arrays.begin(), arrays.end(), input) != arrays.end())
+      readers.emplace(input, npz.Open(input));
+  }
   return readers;
-}
-
-/// NumPy's float is float64 by default, and models compute in float32.
-Tensor AsInput(const Tensor& array) {
-  return IsFloating(array.dtype()) ? array.As(DType::kFloat32) : array;
 }
 
 int64_t CountSamples(const Readers& readers) {
@@ -69,16 +86,18 @@ int64_t CountSamples(const Readers& readers) {
 
 class SampleArrays final : public BatchedSource {
  public:
-  SampleArrays(std::string path, Readers readers, const DataOptions& options,
+  SampleArrays(std::string path, Readers readers, WantedArrays wanted, const DataOptions& options,
                std::vector<int64_t> labels)
       : BatchedSource(CountSamples(readers), options.limit, options.batch_size, std::move(labels)),
         path_(std::move(path)),
-        readers_(std::move(readers)) {}
+        readers_(std::move(readers)),
+        wanted_(std::move(wanted)) {}
 
  private:
   Batch Read(int64_t first, int64_t count) override {
     Batch batch;
-    for (auto& [input, reader] : readers_) batch.feed[input] = AsInput(reader.ReadSamples(count));
+    for (auto& [input, reader] : readers_)
+      batch.feed[input] = wanted_.AsInput(input, reader.ReadSamples(count));
     batch.origin = count == 1 ? Format("{}, sample {}", path_, first)
                               : Format("{}, samples {} to {}", path_, first, first + count - 1);
     return batch;
@@ -86,6 +105,7 @@ class SampleArrays final : public BatchedSource {
 
   std::string path_;
   Readers readers_;
+  WantedArrays wanted_;
 };
 
 class FeedFiles final : public BatchedSource {
@@ -96,15 +116,15 @@ class FeedFiles final : public BatchedSource {
                                              : LabelsOfFiles(options.labels, files, folder)),
         folder_(folder),
         files_(std::move(files)),
-        inputs_(InputNames(model)),
+        wanted_(model),
         is_labelled_(!options.labels.empty()) {}
 
  private:
   Batch Read(int64_t first, int64_t /*count*/) override {
     Batch batch;
     batch.origin = folder_ / files_[first];
-    for (auto& [input, reader] : OpenInputs(batch.origin, inputs_)) {
-      batch.feed[input] = AsInput(reader.ReadAll());
+    for (auto& [input, reader] : OpenInputs(batch.origin, wanted_)) {
+      batch.feed[input] = wanted_.AsInput(input, reader.ReadAll());
     }
     const auto has_one_sample = [](const Feed::value_type& input) {
       return input.second.shape().rank() == 0 || input.second.shape()[0] == 1;
@@ -118,7 +138,7 @@ class FeedFiles final : public BatchedSource {
 
   std::filesystem::path folder_;
   Names files_;
-  Names inputs_;
+  WantedArrays wanted_;
   bool is_labelled_;
 };
 
@@ -126,10 +146,12 @@ class FeedFiles final : public BatchedSource {
 
 std::unique_ptr<DataSource> OpenSampleArrays(const std::string& path, const Model& model,
                                              const DataOptions& options) {
-  Readers readers = OpenInputs(path, InputNames(model));
+  const WantedArrays wanted(model);
+  Readers readers = OpenInputs(path, wanted);
   std::vector<int64_t> labels;
   if (!options.labels.empty()) labels = LabelsInOrder(options.labels, CountSamples(readers), path);
-  return std::make_unique<SampleArrays>(path, std::move(readers), options, std::move(labels));
+  return std::make_unique<SampleArrays>(path, std::move(readers), wanted, options,
+                                        std::move(labels));
 }
 
 std::unique_ptr<DataSource> OpenFeedFiles(const std::string& folder, Names files,

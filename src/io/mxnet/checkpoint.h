@@ -11,7 +11,7 @@
 
 namespace requant::mxnet {
 
-Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options);
+Model LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options);
 
 /// The contents of the two files.
 struct CheckpointBytes {
@@ -31,6 +31,6 @@ bool IsWeightSlot(const std::string& input);
 void RequireWritableNames(const Graph& graph);
 
 /// Returns the paths of the symbol file and the parameter file.
-std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& symbol_path);
+std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& symbol_path);
 
 }  // namespace requant::mxnet

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "graph/parameter_values.h"
+#include "io/mxnet/stock_operators.h"
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
 #include "requant/plugin/format.h"
@@ -30,7 +31,7 @@ std::vector<bool> FindAuxiliaryStates(const Graph& graph) {
 bool NeedsStamp(const Graph& graph) {
   const auto is_renamed = [&](const Output& out) { return out.name != graph.TensorName(out.edge); };
   const auto is_ours = [](const Node& node) {
-    return IsQuantizedOrOurs(node) || FindAddedAttribute(node);
+    return IsQuantizedOrOurs(node) || node.dtype == DType::kFloat64 || WhatStockLacks(node);
   };
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), is_ours) ||
          std::any_of(graph.outputs.begin(), graph.outputs.end(), is_renamed);
@@ -50,6 +51,12 @@ Symbol ExportSymbol(const Graph& graph) {
       continue;
     }
     SymbolNode call{node.op->name, node.name, node.attrs, {}};
+    // MXNet would take the type at its word, but the parameters are float32 by now.
+    if (const auto type = call.attrs.find("dtype");
+        type != call.attrs.end() && !IsQuantizedOrOurs(node) &&
+        (type->second == "float16" || type->second == "float64")) {
+      type->second = "float32";
+    }
     for (const Edge input : node.inputs) call.inputs.push_back({new_id[input.node], input.index});
     // Stock MXNet insists on the labels, though it does not read them at inference.
     for (const std::string& input : node.op->training_input_names()) {
@@ -89,30 +96,15 @@ bool IsQuantizedOrOurs(const Node& node) {
                                 node.Is("_contrib_dequantize"));
 }
 
-std::optional<std::string> FindAddedAttribute(const Node& node) {
-  // Each with how the names of its operators end.
-  static const std::vector<std::pair<std::string, std::string>> kAdded = {
-      {"pad_end", ""},           {"auto_pad", ""},      {"reflect_type", ""},
-      {"select_last_index", ""}, {"dilate", "pooling"}, {"dtype", "zeros_like"},
-      {"dtype", "ones_like"}};
-  for (const auto& [key, ending] : kAdded) {
-    if (node.op != nullptr && node.attrs.count(key) != 0 && HasEnding(node.op->name, ending))
-      return key;
-  }
-  const auto convention = node.attrs.find("pooling_convention");
-  if (convention != node.attrs.end() && convention->second == "ceil")
-    return "pooling_convention=ceil";
-  return std::nullopt;
-}
-
 ExportedGraph ExportGraph(const Graph& graph) {
   ExportedGraph exported{ExportSymbol(graph), {}};
   const std::vector<bool> auxiliary = FindAuxiliaryStates(graph);
   RequireParameterValues(graph);
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (!node.is_parameter) continue;
-    exported.arrays.push_back({(auxiliary[id] ? "aux:" : "arg:") + node.name, node.value});
+    const Tensor& value = node.is_parameter ? node.value : node.default_value;
+    if (value.has_data())
+      exported.arrays.push_back({(auxiliary[id] ? "aux:" : "arg:") + node.name, value});
   }
   return exported;
 }

@@ -68,11 +68,12 @@ void DropIdleSqueezes(Symbol& symbol) {
   }
 }
 
-std::optional<DType> DeclaredType(const std::string& text) {
+std::optional<DType> DeclaredType(const std::string& text, bool is_stamped) {
   const auto flag = ParseNumber<int64_t>(text);
   if (flag == -1) return std::nullopt;
   const auto dtype = flag ? DTypeFromFlag(*flag) : DTypeFromName(text);
   if (!dtype) Fail("__dtype__ is '{}', which is not a type", text);
+  if (is_stamped && dtype == DType::kFloat64) return dtype;
   return IsFloating(*dtype) ? DType::kFloat32 : *dtype;
 }
 
@@ -120,7 +121,8 @@ class Importer {
     Node& node = result_.nodes[id];
     AtNode(node, [&] {
       for (const auto& [key, value] : source.attrs) {
-        if (key == "__dtype__" && !node.dtype) node.dtype = DeclaredType(value);
+        if (key == "__dtype__" && !node.dtype)
+          node.dtype = DeclaredType(value, symbol_.stamp.has_value());
         if (key == "__shape__" && !node.shape) {
           node.shape = DeclaredShape(value, symbol_.numpy_shapes);
         }

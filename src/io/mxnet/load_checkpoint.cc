@@ -8,6 +8,7 @@
 #include "io/declared_shapes.h"
 #include "io/input_file.h"
 #include "io/json_limits.h"
+#include "io/model_notes.h"
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
 #include "io/mxnet/loops.h"
@@ -65,16 +66,38 @@ Arrays ByVariable(std::vector<NamedTensor>&& stored, const std::string& path) {
   return arrays;
 }
 
+/// A checkpoint that was saved from an executor also has arrays for its data. Those go, for what is
+/// named as MXNet names data, or else for the first variable if no input would be left.
+void DropStoredData(const std::vector<Node>& nodes, const std::vector<Uses>& uses, Arrays& arrays) {
+  const auto is_marked = [](const Node& node) { return node.attrs.count(kInputMark) != 0; };
+  if (std::any_of(nodes.begin(), nodes.end(), is_marked)) return;
+  const Node* first = nullptr;
+  bool has_input = false;
+  bool has_layer = false;
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    const Node& node = nodes[id];
+    has_layer = has_layer || uses[id].as_weight;
+    if (!node.is_input() || uses[id].as_weight) continue;
+    if (first == nullptr) first = &node;
+    if (StartsWith(node.name, "data") && Trimmed(node.name, "0123456789") == "data")
+      arrays.erase(node.name);
+    has_input = has_input || arrays.count(node.name) == 0;
+  }
+  if (first != nullptr && has_layer && !has_input) arrays.erase(first->name);
+}
+
 /// Turns into parameters the variables that have an array or need one. Returns those that lack it.
 Names BindParameters(std::vector<Node>& nodes, Arrays arrays, bool is_stamped,
                      const LoadOptions& options) {
   const std::vector<Uses> uses = FindUses(nodes);
   const bool is_quantized = std::any_of(nodes.begin(), nodes.end(), IsQuantizedOrOurs);
+  if (!is_stamped) DropStoredData(nodes, uses, arrays);
   Names missing;
   for (size_t id = 0; id < nodes.size(); ++id) {
     Node& node = nodes[id];
     if (node.op != nullptr) continue;
     const auto loaded_type = [&](DType stored) {
+      if (is_stamped && stored == DType::kFloat64) return stored;
       const bool is_codes = uses[id].as_codes || (is_quantized && node.dtype == stored);
       return IsFloating(stored) || (uses[id].as_weight && !is_codes) ? DType::kFloat32 : stored;
     };
@@ -82,7 +105,13 @@ Names BindParameters(std::vector<Node>& nodes, Arrays arrays, bool is_stamped,
     const bool is_declared = std::exchange(node.is_parameter, false);
     // Extracted, so that an array that is converted is freed before the next one.
     if (const auto array = arrays.extract(node.name)) {
-      node = Node::Parameter(node.name, array.mapped().As(loaded_type(array.mapped().dtype())));
+      const Tensor value = array.mapped().As(loaded_type(array.mapped().dtype()));
+      if (is_input) {
+        node = Node::Input(node.name, value.dtype(), node.shape.value_or(value.shape()));
+        node.default_value = value;
+      } else {
+        node = Node::Parameter(node.name, value);
+      }
     } else if (!is_input && (uses[id].as_weight || is_declared || is_stamped)) {
       node.is_parameter = true;
       if (node.dtype) node.dtype = loaded_type(*node.dtype);
@@ -112,10 +141,11 @@ void ReportMissing(const Names& missing, const std::string& symbol_path, const N
 }
 
 /// The paths name the two parts in messages. Parts that are not given are read from there.
-Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
+Model Load(const std::string& symbol_path, const CheckpointBytes* bytes,
            const LoadOptions& options) {
   std::optional<Stamp> stamp;
   bool numpy_shapes = false;
+  std::string notes;
   ImportedSymbol imported;
   {
     const std::string text =
@@ -125,6 +155,7 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
       Symbol symbol = ParseSymbol(text);
       stamp = symbol.stamp;
       numpy_shapes = symbol.numpy_shapes;
+      notes = symbol.notes;
       MarkQuantizedRnns(symbol);
       if (!stamp) symbol = UnrollLoops(Unfuse(symbol), options);
       imported =
@@ -158,11 +189,12 @@ Graph Load(const std::string& symbol_path, const CheckpointBytes* bytes,
     for (Node& node : imported.nodes) builder.Add(std::move(node));
     return SettleFirstStates(std::move(builder).Finish(std::move(imported.outputs)), numpy_shapes);
   });
+  Metadata metadata = InFile(symbol_path, [&] { return ApplyNotes(notes, options, graph); });
   InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path, [&] {
     SettleInputShapes(graph, bytes != nullptr ? LoadOptions().shapes : options.shapes);
     graph = QuantizeMarkedRnns(RestoreInt8(std::move(graph)));
   });
-  return graph;
+  return {std::move(graph), std::move(metadata)};
 }
 
 }  // namespace
@@ -174,13 +206,13 @@ bool IsWeightSlot(const std::string& input) {
   return std::find(kSlots.begin(), kSlots.end(), input) != kSlots.end();
 }
 
-Graph LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
+Model LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
   return Load(symbol_path, nullptr, options);
 }
 
 Graph ParseCheckpoint(const CheckpointBytes& bytes, LoadOptions options) {
   options.params = "the parameter file";
-  return Load("the symbol", &bytes, options);
+  return Load("the symbol", &bytes, options).graph();
 }
 
 }  // namespace requant::mxnet

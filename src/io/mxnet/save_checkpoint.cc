@@ -2,11 +2,11 @@
 #include <nlohmann/json.hpp>
 
 #include "io/input_file.h"
+#include "io/model_notes.h"
 #include "io/mxnet/checkpoint.h"
 #include "io/mxnet/files.h"
 #include "io/mxnet/params.h"
 #include "io/mxnet/stock_files.h"
-#include "io/target_mark.h"
 
 namespace requant::mxnet {
 namespace {
@@ -33,11 +33,17 @@ void RequireWritableNames(const Graph& graph) {
   for (const Output& output : graph.outputs) RequireWritable(output.name, "the output");
 }
 
-std::vector<std::string> SaveCheckpoint(const Graph& graph, const std::string& symbol_path) {
+std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& symbol_path) {
+  const Graph& graph = model.graph();
+  Metadata metadata = model.metadata();
+  const bool is_for_stock = metadata.target == Target::kMxnet;
   ExportedGraph exported = InFile(symbol_path, [&] {
     RequireWritableNames(graph);
-    return WasQuantizedFor(graph, Target::kMxnet) ? ExportForStock(graph) : ExportGraph(graph);
+    return is_for_stock ? ExportForStock(graph) : ExportGraph(graph);
   });
+  // What loading makes of such a file has requant's own form.
+  if (is_for_stock) metadata.target.reset();
+  exported.symbol.notes = NotesOf(graph, metadata);
   std::optional<Stamp>& stamp = exported.symbol.stamp;
   const std::string params_path = FirstEpochPath(symbol_path);
   const std::optional<std::string> last_epoch = FindLastEpoch(symbol_path);

@@ -15,7 +15,10 @@ namespace requant::mxnet {
 /// The latest version of Stamp, and of the operators that only stamped files hold.
 constexpr int64_t kFormatVersion = 1;
 
-/// Marks a variable as an input, even if nothing reads it or it feeds a layer's weight.
+constexpr const char* kNotesAttribute = "requant_notes";
+
+/// Marks a variable as an input, even if nothing reads it or it feeds a layer's weight. An array
+/// for it is its default.
 constexpr const char* kInputMark = "__requant_input__";
 
 struct Symbol;
@@ -46,6 +49,8 @@ struct Symbol {
   /// Whether 0 is a real extent, and () the shape of a scalar.
   bool numpy_shapes = false;
   std::optional<Stamp> stamp;
+  /// Those of io/model_notes.h, as an attribute of the graph, which stock MXNet passes over.
+  std::string notes;
 
   /// Returns the node's first output.
   Edge Add(SymbolNode node) {

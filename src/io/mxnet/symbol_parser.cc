@@ -118,6 +118,16 @@ std::optional<int64_t> GraphAttribute(const Json& root, const char* key) {
   return value;
 }
 
+std::string ParseNotes(const Json& root) {
+  const Json* attrs = Find(root, "attrs");
+  const Json* pair = attrs != nullptr ? Find(*attrs, kNotesAttribute) : nullptr;
+  if (pair == nullptr) return "";
+  if (!pair->is_array() || pair->size() != 2 || !pair->back().is_string()) {
+    Malformed(Format("'{}' is not [\"str\", text]", kNotesAttribute));
+  }
+  return pair->back().get<std::string>();
+}
+
 Stamp ParseStamp(const Json& json) {
   const auto version = AsCount(Find(json, "format_version"));
   if (version && *version > kFormatVersion) {
@@ -148,6 +158,7 @@ Symbol ParseSymbol(const std::string& text) {
   }
   symbol.mxnet_version = GraphAttribute(root, "mxnet_version").value_or(symbol.mxnet_version);
   symbol.numpy_shapes = GraphAttribute(root, "is_np_shape").value_or(0) != 0;
+  symbol.notes = ParseNotes(root);
   return symbol;
 }
 

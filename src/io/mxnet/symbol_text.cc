@@ -63,7 +63,11 @@ std::string SymbolText(const Symbol& symbol) {
   text += Format("  \"arg_nodes\": [{}],\n",
                  Joined(variables, [](size_t id) { return std::to_string(id); }));
   text += Format("  \"heads\": [{}],\n", Joined(symbol.heads, EntryText));
-  text += Format("  \"attrs\": {{\"mxnet_version\": [\"int\", {}]}}\n", symbol.mxnet_version);
+  const std::string notes = symbol.notes.empty() ? ""
+                                                 : Format(R"(, "{}": ["str", {}])", kNotesAttribute,
+                                                          Quoted(symbol.notes));
+  text +=
+      Format("  \"attrs\": {{\"mxnet_version\": [\"int\", {}]{}}}\n", symbol.mxnet_version, notes);
   return text + "}\n";
 }
 

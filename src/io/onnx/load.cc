@@ -1,6 +1,7 @@
 #include "io/onnx/load.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph_pass/join_layer_norms.h"
 #include "graph_pass/lower_linear.h"
@@ -8,6 +9,7 @@
 #include "io/input_file.h"
 #include "io/onnx/dynamic_products.h"
 #include "io/onnx/graph_import.h"
+#include "io/onnx/input_defaults.h"
 #include "io/onnx/reader.h"
 #include "io/output_names.h"
 
@@ -58,20 +60,28 @@ Graph Translate(ModelProto model, const LoadOptions& options) {
   const bool is_cut = !options.outputs.empty();
   if (is_cut) model.graph.outputs = ChosenOutputs(model.graph, options.outputs);
   ApplyShapes(model.graph, options.shapes);
+  const Feed defaults = TakeInputDefaults(model, options.shapes);
   RespellDynamicProducts(model.graph);
-  const Graph graph = GraphImport(model.opsets).Import(std::move(model.graph), is_cut);
+  Graph graph = GraphImport(model.opsets).Import(std::move(model.graph), is_cut);
+  for (Node& node : graph.nodes) {
+    const auto found = node.is_input() ? defaults.find(node.name) : defaults.end();
+    if (found != defaults.end())
+      node.default_value = found->second.As(node.dtype.value_or(DType::kFloat32));
+  }
   return LowerLinearQuantization(JoinLayerNorms(graph));
 }
 
 }  // namespace
 
-Graph LoadModel(const std::string& path, const LoadOptions& options) {
+Model LoadModel(const std::string& path, const LoadOptions& options) {
   const InputFile readable(path);
   return InFile(path, [&] {
     if (!options.params.empty()) Fail("an ONNX model names its own data. Leave out --params");
-    Graph graph = Translate(ReadModel(path), options);
+    ModelProto file = ReadModel(path);
+    Metadata metadata = std::exchange(file.metadata, {});
+    Graph graph = Translate(std::move(file), options);
     SettleInputShapes(graph, options.shapes);
-    return graph;
+    return Model(std::move(graph), std::move(metadata));
   });
 }
 

@@ -7,6 +7,6 @@
 
 namespace requant::onnx {
 
-Graph LoadModel(const std::string& path, const LoadOptions& options);
+Model LoadModel(const std::string& path, const LoadOptions& options);
 
 }  // namespace requant::onnx

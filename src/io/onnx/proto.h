@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "requant/model.h"
 #include "requant/tensor.h"
 
 namespace requant::onnx {
@@ -48,8 +49,17 @@ struct GraphProto {
 struct ModelProto {
   GraphProto graph;
   std::map<std::string, int64_t> opsets;  ///< By domain.
-  std::map<std::string, std::string> metadata;
+  Metadata metadata = {};
+  int64_t ir_version = 8;
 };
+
+/// The key in metadata_props of Metadata::equalized_nodes, one a line.
+inline constexpr const char* kEqualizedProperty = "requant.equalized_nodes";
+
+/// These are computed as float32.
+inline bool IsNarrowFloat(DType dtype) {
+  return dtype == DType::kFloat16 || dtype == DType::kBfloat16;
+}
 
 /// ONNX's number for an element type, and back.
 int32_t ElementType(DType dtype);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
@@ -88,6 +89,30 @@ ValueInfo ReadValueInfo(const pb::ValueInfoProto& proto, std::string name) {
   }
   if (!info.shape->has_open_extent()) info.axis_names.clear();
   return info;
+}
+
+Metadata ReadMetadata(const pb::ModelProto& file) {
+  Metadata metadata;
+  for (const auto& entry : file.metadata_props()) metadata.properties[entry.key()] = entry.value();
+  if (const auto equalized = metadata.properties.extract(kEqualizedProperty)) {
+    std::istringstream lines(equalized.mapped());
+    for (std::string name; std::getline(lines, name);) metadata.equalized_nodes.insert(name);
+  }
+  metadata.doc_string = file.doc_string();
+  metadata.domain = file.domain();
+  metadata.version = file.model_version();
+  metadata.graph_name = file.graph().name();
+  metadata.graph_doc_string = file.graph().doc_string();
+  for (const auto* tensors : {&file.graph().input(), &file.graph().output()}) {
+    for (const pb::ValueInfoProto& tensor : *tensors) {
+      if (!tensor.doc_string().empty())
+        metadata.tensor_doc_strings[tensor.name()] = tensor.doc_string();
+      const DType dtype =
+          DTypeOfElementType(tensor.type().tensor_type().elem_type()).value_or(DType::kFloat32);
+      if (IsNarrowFloat(dtype)) metadata.narrow_types[tensor.name()] = dtype;
+    }
+  }
+  return metadata;
 }
 
 /// Stands for an initializer that cannot be read, which is an error only if the model needs it.
@@ -174,7 +199,8 @@ class Reader {
   ModelProto Read() {
     ModelProto model;
     for (const auto& set : file_.opset_import()) model.opsets[Domain(set.domain())] = set.version();
-    for (const auto& entry : file_.metadata_props()) model.metadata[entry.key()] = entry.value();
+    model.ir_version = file_.ir_version();
+    model.metadata = ReadMetadata(file_);
     for (pb::FunctionProto& function : *file_.mutable_functions()) {
       AddFunction(function);
       for (const auto& set : function.opset_import()) {
@@ -226,7 +252,7 @@ class Reader {
     if (tensor.dtype() == DType::kBool) {
       tensor = Tensor::View(tensor.raw(), DType::kUint8, tensor.shape()).As(DType::kBool);
     }
-    if (IsFloating(tensor.dtype())) tensor = tensor.As(DType::kFloat32);
+    if (IsNarrowFloat(tensor.dtype())) tensor = tensor.As(DType::kFloat32);
     if (unfolding_.in_function()) shared_[&proto] = tensor;
     return tensor;
   }

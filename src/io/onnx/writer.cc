@@ -14,8 +14,6 @@ namespace {
 
 namespace pb = ::onnx;
 
-constexpr int64_t kIrVersion = 8;
-
 std::string_view BytesOf(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.raw()), tensor.bytes()};
 }
@@ -138,6 +136,30 @@ void Store(const GraphProto& graph, pb::GraphProto& out, ExternalData* external)
   for (const ValueInfo& output : graph.outputs) Store(output, *out.add_output());
 }
 
+/// After the graph.
+void Store(const Metadata& metadata, pb::ModelProto& out) {
+  std::map<std::string, std::string> properties = metadata.properties;
+  for (const std::string& name : metadata.equalized_nodes)
+    properties[kEqualizedProperty] += name + "\n";
+  for (const auto& [key, value] : properties) {
+    pb::StringStringEntryProto& entry = *out.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  if (!metadata.doc_string.empty()) out.set_doc_string(metadata.doc_string);
+  if (!metadata.domain.empty()) out.set_domain(metadata.domain);
+  if (metadata.version != 0) out.set_model_version(metadata.version);
+  pb::GraphProto& graph = *out.mutable_graph();
+  if (!metadata.graph_name.empty()) graph.set_name(metadata.graph_name);
+  if (!metadata.graph_doc_string.empty()) graph.set_doc_string(metadata.graph_doc_string);
+  for (auto* tensors : {graph.mutable_input(), graph.mutable_output()}) {
+    for (pb::ValueInfoProto& tensor : *tensors) {
+      const auto text = metadata.tensor_doc_strings.find(tensor.name());
+      if (text != metadata.tensor_doc_strings.end()) tensor.set_doc_string(text->second);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> WriteModel(const ModelProto& model, const std::string& path,
@@ -151,7 +173,7 @@ std::vector<std::string> WriteModel(const ModelProto& model, const std::string& 
   if (bytes > most_inline_bytes) external.emplace(data_path);
 
   pb::ModelProto out;
-  out.set_ir_version(kIrVersion);
+  out.set_ir_version(model.ir_version);
   out.set_producer_name("requant");
   out.set_producer_version(Version());
   for (const auto& [domain, version] : model.opsets) {
@@ -159,12 +181,8 @@ std::vector<std::string> WriteModel(const ModelProto& model, const std::string& 
     opset.set_domain(domain);
     opset.set_version(version);
   }
-  for (const auto& [key, value] : model.metadata) {
-    pb::StringStringEntryProto& entry = *out.add_metadata_props();
-    entry.set_key(key);
-    entry.set_value(value);
-  }
   Store(model.graph, *out.mutable_graph(), external ? &*external : nullptr);
+  Store(model.metadata, out);
   if (out.ByteSizeLong() > INT_MAX) {
     Fail("{}: the graph is past ONNX's 2 GB even without its weights. Save it as MXNet files",
          path);

@@ -9,12 +9,12 @@
 namespace requant::onnx {
 
 /// Throws for operators without a translation, and names them all.
-ModelProto ExportModel(const Graph& graph);
+ModelProto ExportModel(const Model& model);
 
 /// What keeps the file from running well, or from passing ONNX's checker.
-std::vector<std::string> ExportWarnings(const Graph& graph);
+std::vector<std::string> ExportWarnings(const Model& model);
 
 /// Returns the files' paths.
-std::vector<std::string> SaveModel(const Graph& graph, const std::string& path);
+std::vector<std::string> SaveModel(const Model& model, const std::string& path);
 
 }  // namespace requant::onnx
