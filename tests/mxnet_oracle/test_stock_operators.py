@@ -27,6 +27,9 @@ def test_the_list_is_what_mxnet_says_of_every_operator(requant):
         ("zeros_like", {"dtype": "int32"}, "has no attribute 'dtype'"),
         ("clip", {"a_min": "1"}, "needs the attribute 'a_max'"),
         ("Cast", {"dtype": "int16"}, "has no dtype=int16"),
+        ("tile", {"reps": "(2, 2, 2, 2)"}, "tiles at most two axes"),
+        ("Pad", {"mode": "constant", "pad_width": "(0, 0, 1, 1, 0, 0, 0, 0)"}, "pads only"),
+        ("Pooling", {"kernel": "(2, 2)", "pool_type": "lp", "p_value": "4"}, "has no p_value"),
         ("_np_sum", {}, "has no tensors of shape []"),
     ],
 )

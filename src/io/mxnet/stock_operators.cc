@@ -8,9 +8,9 @@
 #include "graph/node_error.h"
 #include "io/mxnet/symbol_graph.h"
 #include "io/text.h"
-#include "io/trial_shapes.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"
+#include "requant/plugin/parameter.h"
 
 namespace requant::mxnet {
 namespace {
@@ -67,6 +67,47 @@ std::optional<std::string> WhatStockLacksFor(DType dtype, const std::optional<Sh
   return std::nullopt;
 }
 
+/// What it parses, but then cannot compute. `rank` is that of the data, or 0 if it is unknown.
+const char* StockKernelLimit(const Graph& graph, const Node& node, int rank) {
+  const auto text = [&](const char* key) {
+    const auto found = node.attrs.find(key);
+    return found != node.attrs.end() ? Lowercase(found->second) : "";
+  };
+  const auto list = [&](const char* key) {
+    Shape values;
+    return ParseField(text(key), values) ? values : Shape();
+  };
+  const auto is_negative = [](int64_t value) { return value < 0; };
+  if (rank > 6) return "takes at most six axes";
+  if (node.Is("Pooling")) {
+    const bool is_global = text("global_pool") == "true" || text("global_pool") == "1";
+    if (is_global && rank != 0 && rank != 4 && list("kernel").rank() != rank - 2)
+      return "needs a kernel for global pooling of other than images";
+    if (ParseNumber<int>(text("p_value")) > 3) return "has no p_value above 3";
+  } else if (node.Is("Pad")) {
+    OptionalInts widths;
+    ParseField(text("pad_width"), widths);
+    const bool fits = (widths.size() == 8 || widths.size() == 10) &&
+                      std::count(widths.begin(), widths.begin() + 4, 0) == 4 &&
+                      *std::min_element(widths.begin(), widths.end()) >= 0;
+    if (!fits) return "pads only outwards, and only the spatial axes of images and volumes";
+  } else if (node.Is("LeakyReLU") && node.inputs.size() > 1) {
+    if (rank > 2 && graph.producer(node.inputs[1]).value.shape().rank() > 1)
+      return "has only one slope for each channel";
+  } else if (node.Is("SequenceReverse")) {
+    if (ParseNumber<int>(text("axis")).value_or(0) != 0) return "reverses sequences only on axis 0";
+  } else if (node.Is("tile")) {
+    const Shape copies = list("reps");
+    if (copies.rank() - std::count(copies.begin(), copies.end(), 1) > 2)
+      return "tiles at most two axes";
+  } else if (node.Is("take") && text("mode") == "raise" &&
+             graph.producer(node.inputs[1]).is_constant()) {
+    const std::vector<int64_t> indices = graph.producer(node.inputs[1]).value.ToVector<int64_t>();
+    if (std::any_of(indices.begin(), indices.end(), is_negative)) return "takes no negative index";
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::optional<std::string> WhatStockLacks(const Node& node) {
@@ -92,6 +133,10 @@ void RequireStockCanRun(const Graph& graph) {
     // The writer has forms for some of our quantized operators, and refuses the others.
     const bool is_rewritten = IsQuantized(node) && StartsWith(node.op->name, "_requant_");
     std::optional<std::string> lack = is_rewritten ? std::nullopt : WhatStockLacks(node);
+    if (!lack && !node.inputs.empty()) {
+      const int rank = shapes[node.inputs[0]].value_or(Shape()).rank();
+      if (const char* limit = StockKernelLimit(graph, node, rank)) lack = limit;
+    }
     for (Edge edge{id, 0}; !lack && edge.index < node.num_outputs; ++edge.index) {
       lack = WhatStockLacksFor(types[edge], shapes[edge]);
     }
