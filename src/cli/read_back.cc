@@ -73,7 +73,9 @@ std::vector<Feed> AtOtherSizes(const Model& model, const Feed& sample, const Arg
            [](int64_t extent, bool leads) {
              return leads && extent > 8 ? extent / 2 + 1 : extent + 1;
            },
-           [](int64_t extent, bool) { return extent >= 64 ? extent / 2 : 2 * extent; }}) {
+           [](int64_t extent, bool leads) {
+             return extent >= 64 ? extent / 2 : leads ? 2 : 2 * extent;
+           }}) {
     Feed feed = Resized(model, sample, resizing);
     if (!seen.insert(SizesOf(feed)).second) continue;
     if (!session) session.emplace(model, args.session);
