@@ -13,7 +13,7 @@ def test_one_operator(requant):
 
 
 def test_an_alias(requant):
-    assert requant.json("ops", "Pooling_v1")["name"] == "Pooling"
+    assert requant.json("ops", "BatchNorm_v1")["name"] == "BatchNorm"
 
 
 def test_the_name_of_a_command_is_read_as_an_operator_s(fails):

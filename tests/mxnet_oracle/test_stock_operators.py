@@ -22,7 +22,7 @@ def test_the_list_is_what_mxnet_says_of_every_operator(requant):
 @pytest.mark.parametrize(
     ("op", "attrs", "lack"),
     [
-        ("mish", {}, "has no operator 'mish'"),
+        ("mish", {}, "has no such operator"),
         ("Activation", {"act_type": "mish"}, "has no act_type=mish"),
         ("zeros_like", {"dtype": "int32"}, "has no attribute 'dtype'"),
         ("clip", {"a_min": "1"}, "needs the attribute 'a_max'"),

@@ -42,7 +42,7 @@ std::map<std::string, StockAttributes> ParseStockOperators() {
 std::optional<std::string> WhatStockLacksIn(const std::string& op, const Attrs& attrs) {
   static const std::map<std::string, StockAttributes> kOperators = ParseStockOperators();
   const auto known = kOperators.find(op);
-  if (known == kOperators.end()) return Format("has no operator '{}'", op);
+  if (known == kOperators.end()) return "has no such operator";
   for (const auto& [key, value] : attrs) {
     if (StartsWith(key, "__")) continue;
     const auto attribute = known->second.find(key);

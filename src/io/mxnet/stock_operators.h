@@ -9,7 +9,7 @@
 
 namespace requant::mxnet {
 
-/// As in "has no operator 'mish'", if it lacks the node's operator, an attribute or such a value.
+/// As in "has no such operator", if it lacks the node's operator, an attribute or such a value.
 std::optional<std::string> WhatStockLacks(const Node& node);
 
 /// Throws unless it can run the float nodes of the graph, and hold their tensors.
