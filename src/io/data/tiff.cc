@@ -82,11 +82,14 @@ Picture DecodeTiff(std::string_view bytes) {
   const std::unique_ptr<TIFFRGBAImage, void (*)(TIFFRGBAImage*)> release(&image, TIFFRGBAImageEnd);
   const Picture picture(image.height, image.width, 3);
   const int64_t pixels = int64_t{picture.height()} * picture.width();
-  // A tile may stick out of the picture, and is allocated whole.
+  // A strip or tile is allocated whole, and a tile may stick out of the picture.
+  constexpr int64_t kMostCompression = 32768;  // That of Zstandard.
+  const int64_t most_bytes =
+      std::min(16 * pixels, static_cast<int64_t>(bytes.size()) * kMostCompression);
   constexpr int64_t kSpareBytes = 16 << 20;
   const uint64_t piece =
       TIFFIsTiled(file.get()) != 0 ? TIFFTileSize64(file.get()) : TIFFStripSize64(file.get());
-  if (piece > static_cast<uint64_t>(16 * pixels + kSpareBytes)) RefuseTiff();
+  if (piece > static_cast<uint64_t>(most_bytes + kSpareBytes)) RefuseTiff();
 
   // libtiff can mirror a picture but not turn it, so it is asked for neither.
   image.req_orientation = image.orientation;
