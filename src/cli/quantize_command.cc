@@ -54,7 +54,8 @@ QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
 }
 
 /// Returns at how many sizes the file was run.
-int64_t CheckFileOf(const QuantizeResult& result, const Model& source, const Arguments& args) {
+int64_t CheckFileOf(const QuantizeResult& result, const Model& float_model, const Arguments& args) {
+  const FloatSource source{float_model, result.check};
   std::vector<std::string> unchecked;
   const std::optional<Feed> sample = result.check_samples.empty()
                                          ? RandomSample(result.model, args, unchecked)

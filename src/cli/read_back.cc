@@ -58,6 +58,7 @@ Feed Resized(const Model& model, Feed feed, Resizing resizing) {
 
 std::string SizesOf(const Feed& feed) {
   std::vector<std::string> sizes;
+  sizes.reserve(feed.size());
   for (const auto& [name, tensor] : feed) sizes.push_back(name + " " + ToString(tensor.shape()));
   return Join(sizes);
 }
@@ -110,11 +111,14 @@ class FirstKept final : public DataSource {
 /// spreads until the difference is as large as the error of quantizing itself.
 class Tolerance {
  public:
-  Tolerance(const Model& model, const Model* source, int threads)
+  Tolerance(const Model& model, const FloatSource* source, int threads)
       : model_(model),
         source_(source),
         threads_(threads),
-        least_sqnr_db_(Inspect(model).int8_layers.empty() && source == nullptr ? 40 : 6) {}
+        least_sqnr_db_(Inspect(model).int8_layers.empty() && source == nullptr ? 40 : 6) {
+    // Enough samples tell how large that error is, and so allow a closer look.
+    if (source != nullptr && source->check && source->check->samples >= 8) least_sqnr_db_ = 30;
+  }
 
   void Require(const Comparison& check, const std::vector<Batch>& batches,
                const std::string& where) const {
@@ -132,14 +136,17 @@ class Tolerance {
  private:
   bool IsLikeQuantizing(const OutputError& error, const std::vector<Batch>& batches) const {
     if (source_ == nullptr) return false;
-    const Comparison own = Compare(*source_, model_, *OpenData(batches), {threads_, nullptr});
-    return std::any_of(own.outputs.begin(), own.outputs.end(), [&](const OutputError& other) {
-      return other.name == error.name && !(error.max_abs_error > 4 * other.max_abs_error);
-    });
+    const auto explains = [&](const Comparison& own) {
+      return std::any_of(own.outputs.begin(), own.outputs.end(), [&](const OutputError& other) {
+        return other.name == error.name && !(error.max_abs_error > 4 * other.max_abs_error);
+      });
+    };
+    return (source_->check && explains(*source_->check)) ||
+           explains(Compare(source_->model, model_, *OpenData(batches), {threads_, nullptr}));
   }
 
   const Model& model_;
-  const Model* source_;
+  const FloatSource* source_;
   int threads_;
   double least_sqnr_db_;
 };
@@ -150,7 +157,7 @@ std::optional<Feed> RandomSample(const Model& model, const Arguments& args,
                                  std::vector<std::string>& warnings) {
   std::string cause = "the shapes of the model's inputs are unknown. Give --shape or";
   if (const auto inputs = SampleInputs(model)) {
-    const Feed feed = RandomFeed(*inputs);
+    Feed feed = RandomFeed(*inputs);
     try {
       const std::vector<NamedTensor> outputs = Session(model, args.session).Run(feed);
       if (std::none_of(outputs.begin(), outputs.end(), HasNan)) return feed;
@@ -164,7 +171,7 @@ std::optional<Feed> RandomSample(const Model& model, const Arguments& args,
 }
 
 ReadBack CheckWrittenFile(const Model& model, DataSource& data, const Arguments& args,
-                          const Model* source) try {
+                          const FloatSource* source) try {
   const CompareOptions options{args.session.threads, nullptr};
   const Tolerance tolerance(model, source, options.threads);
   const Model written = Load(args.output);

@@ -20,10 +20,16 @@ struct ReadBack {
   int64_t sizes = 0;      ///< At how many sizes the two were run.
 };
 
+/// Where a model that has just been quantized comes from, and how far it is from there.
+struct FloatSource {
+  Model model;
+  std::optional<Comparison> check;
+};
+
 /// Loads `args.output`, and compares it with `model` on `data`. Then on the first batch cut or
 /// repeated along its open extents, down to a batch of 1. Throws if the two differ by more than
-/// rounding. `source` is the float model of one that has just been quantized.
+/// rounding.
 ReadBack CheckWrittenFile(const Model& model, DataSource& data, const Arguments& args,
-                          const Model* source = nullptr);
+                          const FloatSource* source = nullptr);
 
 }  // namespace requant::cli

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cli_support import write_model
+from cli_support import saved, write_model
 from demo_model import DEMO_LAYERS, DEMO_MODEL, copy_demo_model
 
 
@@ -98,3 +98,18 @@ def test_the_file_is_run_at_other_sizes_where_extents_are_open(requant, data, ou
     assert sizes("convert", DEMO_MODEL, "--shape", "4,1,28,28") == 1
     assert sizes("convert", DEMO_MODEL, "--shape", "-1,1,28,28") == 2
     assert sizes("quantize", DEMO_MODEL, "--calib", data.calibration, "--batch", 4) > 2
+
+
+def test_a_difference_at_another_size_is_a_failure(fails, tmp_path, out):
+    """As above, on the row 0, 1, ..., which is rounded without error only while it is short."""
+    calls = [
+        ("_contrib_arange_like", "row", ["x"]),
+        ("transpose", "column", ["row"]),
+        ("_requant_row_matmul", "rounded", ["row", "column"]),
+        ("_requant_matmul", "exact", ["row", "column"]),
+        ("_minus", "y", ["rounded", "exact"]),
+    ]
+    model = write_model(tmp_path, ["x"], calls)
+    data = saved(tmp_path / "x.npy", np.zeros((1, 2), np.float32))
+    message = fails("convert", model, "--shape", "1,-1", "--data", data, "-o", out / "x.onnx")
+    assert "for a sample of x [1,3], it differs" in message
