@@ -167,7 +167,7 @@ template <class Work>
 void ReduceLines(const Lines& lines, Reduction reduction, int correction, const Tensor& in,
                  std::byte* room, const Tensor& out) {
   const auto* data = static_cast<const Work*>(in.raw());
-  if (!IsFloating(in.dtype())) {
+  if (in.dtype() != DType::kFloat32 && in.dtype() != DType::kFloat64) {
     Load(in, 0, 1, in.size(), reinterpret_cast<Work*>(room));
     data = reinterpret_cast<const Work*>(room);
   }

@@ -109,7 +109,8 @@ Operand MultiplyPair(const Sized& sized, const Operand& a, const Operand& b,
 
 void Contract(const OpCall& call) {
   const Tensor& out = call.out[0];
-  const DType work = IsFloating(out.dtype()) ? out.dtype() : DType::kInt64;
+  const DType real = out.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const DType work = IsFloating(out.dtype()) ? real : DType::kInt64;
   Shapes shapes(call.in.size());
   std::transform(call.in.begin(), call.in.end(), shapes.begin(), std::mem_fn(&Tensor::shape));
   const Sized sized(call.node, shapes);
