@@ -1,6 +1,5 @@
 #include "core/fork.h"
 
-#include <omp.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -14,11 +13,7 @@ namespace {
 std::shared_mutex gate;
 std::atomic<int> depth = 0;
 
-void BeforeFork() {
-  gate.lock();
-  // The child would wait for ever on libgomp's threads.
-  omp_pause_resource_all(omp_pause_soft);
-}
+void BeforeFork() { gate.lock(); }
 
 void InParent() { gate.unlock(); }
 

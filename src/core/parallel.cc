@@ -3,11 +3,12 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
 #include <limits>
-#include <mutex>
 #include <utility>
 
+#include "core/team.h"
 #include "core/team_limit.h"
 #include "core/threads.h"
 
@@ -18,18 +19,47 @@ namespace {
 thread_local int scoped_workers = 0;
 thread_local int team_limit = std::numeric_limits<int>::max();
 
+class Loop final : public Team::Job {
+ public:
+  Loop(int64_t count, int pieces, detail::RangeBody call, const void* body)
+      : count_(count), pieces_(pieces), workers_(WorkerCount()), call_(call), body_(body) {}
+
+  void Run(int piece) noexcept override {
+    // A loop within this one is cut up as it would be for the caller, but stays on its thread.
+    const ThreadScope scope(workers_);
+    const TeamLimit alone(1);
+    try {
+      call_(body_, count_ * piece / pieces_, count_ * (piece + 1) / pieces_, piece);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  void RethrowFailure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  int64_t count_;
+  int pieces_;
+  int workers_;
+  detail::RangeBody call_;
+  const void* body_;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
+};
+
 }  // namespace
 
-ThreadScope::ThreadScope(int threads)
-    : outer_workers_(scoped_workers), outer_openmp_threads_(omp_get_max_threads()) {
-  scoped_workers = threads;
-  omp_set_num_threads(threads);
+ThreadScope::ThreadScope(int threads) : outer_workers_(std::exchange(scoped_workers, threads)) {}
+
+ThreadScope::~ThreadScope() { scoped_workers = outer_workers_; }
+
+OneOpenMpThread::OneOpenMpThread() : outer_threads_(omp_get_max_threads()) {
+  omp_set_num_threads(1);
 }
 
-ThreadScope::~ThreadScope() {
-  scoped_workers = outer_workers_;
-  omp_set_num_threads(outer_openmp_threads_);
-}
+OneOpenMpThread::~OneOpenMpThread() { omp_set_num_threads(outer_threads_); }
 
 TeamLimit::TeamLimit(int workers) : outer_limit_(std::exchange(team_limit, workers)) {}
 
@@ -44,28 +74,13 @@ int WorkerCount() {
 void detail::ParallelFor(int64_t count, int64_t grain, RangeBody call, const void* body) {
   if (count <= 0) return;
   const int64_t wanted = count / std::max<int64_t>(grain, 1);
-  const int team = std::min(WorkerCount(), team_limit);
-  if (wanted <= 1 || team == 1 || omp_in_parallel() != 0) {
-    call(body, 0, count, 0);
-    return;
-  }
-  std::exception_ptr failure;
-  std::mutex failure_mutex;
-  // The team keeps its size even for little work, since libgomp rebuilds one whose size changes.
-#pragma omp parallel num_threads(team)
-  {
-    const int worker = omp_get_thread_num();
-    const int64_t pieces = std::min<int64_t>(wanted, omp_get_num_threads());
-    try {
-      if (worker < pieces) {
-        call(body, count * worker / pieces, count * (worker + 1) / pieces, worker);
-      }
-    } catch (...) {
-      const std::lock_guard lock(failure_mutex);
-      failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
+  const int threads = std::min(WorkerCount(), team_limit);
+  // Within a program's own parallel region, its threads already have the cores.
+  if (wanted <= 1 || threads == 1 || omp_in_parallel() != 0) return call(body, 0, count, 0);
+  const auto pieces = static_cast<int>(std::min<int64_t>(wanted, threads));
+  Loop loop(count, pieces, call, body);
+  Team::OfThisThread(threads).Run(loop, pieces);
+  loop.RethrowFailure();
 }
 
 }  // namespace requant

@@ -39,11 +39,18 @@ int AffinityCount() {
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
 }
 
+/// The first number of OMP_NUM_THREADS. OpenMP's own count will not do: other libraries set it.
+int OpenMpThreads() {
+  const char* text = std::getenv("OMP_NUM_THREADS");
+  const int64_t count = text == nullptr ? 0 : std::strtoll(text, nullptr, 10);
+  return count < 1 || count > kMaxThreads ? kMaxThreads : static_cast<int>(count);
+}
+
 int DefaultThreadCount() {
   const char* variable = std::getenv("REQUANT_THREADS");
   if (variable == nullptr || *variable == '\0') {
     static const int quota = CpuQuota().value_or(kMaxThreads);
-    return std::min(AffinityCount(), quota);
+    return std::min({AffinityCount(), quota, OpenMpThreads()});
   }
   const std::string text = variable;
   int count = 0;
@@ -64,10 +71,12 @@ std::optional<int> CpuQuota(const fs::path& root, const fs::path& membership) {
   for (std::string id, controllers, path; std::getline(lines, id, ':') &&
                                           std::getline(lines, controllers, ':') &&
                                           std::getline(lines, path);) {
+    // A joint mount may name its controllers in another order, but has a link for each.
+    const bool has_cpu = ("," + controllers + ",").find(",cpu,") != std::string::npos;
     for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = QuotaOf(root / controllers / group)) {
-        least = std::min(*quota, least.value_or(*quota));
-      }
+      std::optional<int> quota = QuotaOf(root / controllers / group);
+      if (!quota && has_cpu) quota = QuotaOf(root / "cpu" / group);
+      if (quota) least = std::min(*quota, least.value_or(*quota));
       if (group.empty()) break;
     }
   }

@@ -13,7 +13,7 @@ int ResolveThreadCount(int requested);
 std::optional<int> CpuQuota(const std::filesystem::path& root = "/sys/fs/cgroup",
                             const std::filesystem::path& membership = "/proc/self/cgroup");
 
-/// While it lives, ParallelFor and oneDNN use this many threads when called from this thread.
+/// While it lives, ParallelFor uses this many threads when called from this thread.
 class ThreadScope {
  public:
   explicit ThreadScope(int threads);
@@ -23,7 +23,18 @@ class ThreadScope {
 
  private:
   int outer_workers_;
-  int outer_openmp_threads_;
+};
+
+/// While it lives, a library that uses OpenMP by itself stays on the calling thread.
+class OneOpenMpThread {
+ public:
+  OneOpenMpThread();
+  OneOpenMpThread(const OneOpenMpThread&) = delete;
+  OneOpenMpThread& operator=(const OneOpenMpThread&) = delete;
+  ~OneOpenMpThread();
+
+ private:
+  int outer_threads_;
 };
 
 }  // namespace requant

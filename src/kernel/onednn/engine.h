@@ -2,6 +2,7 @@
 
 #include <dnnl.hpp>
 
+#include "core/threads.h"
 #include "requant/plugin/format.h"
 
 namespace requant::kernel::onednn {
@@ -15,9 +16,11 @@ inline const dnnl::engine& Engine() {
   return engine;
 }
 
-/// Turns oneDNN's errors into ours.
+/// Turns oneDNN's errors into ours. It also keeps oneDNN on the calling thread, since its own loops
+/// leave work undone if OpenMP grants fewer threads than it asks.
 template <class Action>
 auto Guarded(const Action& action) {
+  const OneOpenMpThread alone;
   try {
     return action();
   } catch (const dnnl::error& error) {

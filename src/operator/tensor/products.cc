@@ -55,7 +55,7 @@ Products PairByBroadcasting(const Node& /*node*/, const Shape& a, const Shape& b
 
 void Multiply(const OpCall& call) {
   const Products p = Products::Of(call);
-  // Within a parallel loop oneDNN keeps to one thread. A single product has them all.
+  // Within a parallel loop a product keeps to one thread. A single one has them all.
   ParallelFor(p.count(), GrainFor(p.m * p.n), [&](int64_t begin, int64_t end, int) {
     for (int64_t i = begin; i < end; ++i) {
       kernel::MultiplyFloats(p.m, p.n, p.k,
