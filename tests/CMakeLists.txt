@@ -18,7 +18,7 @@ target_compile_options(requant_tests PRIVATE -O0)
 requant_compile_in_batches(requant_tests)
 
 include(GoogleTest)
-gtest_discover_tests(requant_tests)
+gtest_discover_tests(requant_tests DISCOVERY_TIMEOUT 60)
 
 # It links only with -DREQUANT_SANITIZE=address. Other builds list it for clang-tidy.
 add_subdirectory(fuzz EXCLUDE_FROM_ALL)

@@ -4,8 +4,8 @@
 #include <array>
 #include <numeric>
 
-#include "kernel/avx2/convolutions.h"
 #include "kernel/isa.h"
+#include "kernel/x86/convolutions.h"
 
 namespace requant::kernel {
 namespace {
@@ -87,7 +87,7 @@ void CombineStaged(const BlockLoop::Block& block, const Describe& describe) {
 
 void CombineVectors(const Combination& block) {
 #ifdef __x86_64__
-  if (ActiveIsa() >= Isa::kAvx2 && avx2::TryRoundSums(block)) return;
+  if (Includes(ActiveIsa(), Isa::kAvx2) && x86::TryRoundSums(block)) return;
 #endif
   simd::CombineBlock(block);
 }

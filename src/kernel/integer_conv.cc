@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <utility>
 
-#include "kernel/avx2/convolutions.h"
-#include "kernel/onednn/integer_conv.h"
-#include "kernel/simd/conv.h"
+#include "kernel/matmul/gemm_conv.h"
+#include "kernel/simd/depthwise.h"
 #include "kernel/vectorized.h"
+#include "kernel/x86/convolutions.h"
 
 namespace requant::kernel {
 namespace {
@@ -32,24 +32,21 @@ int64_t SumOfRow(const Filter& filter, int64_t channel, const Term& term) {
 }  // namespace
 
 std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa isa) {
-  if (isa != Isa::kScalar) {
-    if (auto thin = TryPackThinConv(filter, sliding, isa)) return thin;
-  }
+  if (isa == Isa::kScalar) return reference::PackConv(std::move(filter));
+  if (auto thin = TryPackThinConv(filter, sliding, isa)) return thin;
+  const bool is_depthwise = IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels);
 #ifdef __x86_64__
-  if (isa >= Isa::kAvx2) {
-    if (IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {
-      auto common = avx2::TryPackDepthwise3x3(filter, sliding);
-      return common ? std::move(common) : avx2::PackDepthwise(filter);
-    }
-    if (auto amx = isa == Isa::kAmx ? onednn::TryPackForAmx(filter) : nullptr) return amx;
-    // With VNNI, a product of bytes is twice as fast as one of Winograd's, which then gains little.
-    if (isa == Isa::kAvxVnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni256);
-    if (isa >= Isa::kAvx512Vnni) return avx2::PackGemmConv(filter, avx2::Dot::kVnni512);
-    auto winograd = avx2::TryPackWinograd(filter, sliding);
-    return winograd ? std::move(winograd) : avx2::PackDirect(filter);
+  if (is_depthwise && Includes(isa, Isa::kAvx2)) {
+    auto common = x86::TryPackDepthwise3x3(filter, sliding);
+    return common ? std::move(common) : x86::PackDepthwise(filter);
+  }
+  // With VNNI, a product of bytes is twice as fast as one of Winograd's, which then gains little.
+  if (auto winograd = isa == Isa::kAvx2 ? x86::TryPackWinograd(filter, sliding) : nullptr) {
+    return winograd;
   }
 #endif
-  return isa == Isa::kScalar ? reference::PackConv(std::move(filter)) : simd::PackConv(filter);
+  if (is_depthwise) return simd::PackDepthwise(filter);
+  return PackGemmConv(filter, ChooseMicroKernel(filter, isa));
 }
 
 bool IsPairBounded(const Filter& filter) {

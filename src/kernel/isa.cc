@@ -2,13 +2,17 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
 
-#include "kernel/onednn/integer_conv.h"
 #include "requant/plugin/format.h"
 
 namespace requant::kernel {
@@ -30,12 +34,25 @@ bool HasAvxVnni() {
   return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
          (features & 1U << 4) != 0;
 }
+
+/// Linux lets a process use the tile registers only once it has asked.
+bool HasAmx() {
+  constexpr unsigned kTileAndInt8 = 3U << 24;
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & kTileAndInt8) == kTileAndInt8 &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
 #endif
 
 }  // namespace
 
 std::string ToString(Isa isa) {
-  constexpr std::array kNames{"scalar", "portable", "avx2", "avx_vnni", "avx512_vnni", "amx"};
+  constexpr std::array kNames{"scalar",      "portable", "avx2",    "avx_vnni",
+                              "avx512_vnni", "amx",      "dotprod", "i8mm"};
   return kNames.at(static_cast<size_t>(isa));
 }
 
@@ -47,10 +64,19 @@ std::vector<Isa> SupportedIsas() {
   if (HasAvxVnni()) isas.push_back(Isa::kAvxVnni);
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni")) {
     isas.push_back(Isa::kAvx512Vnni);
-    if (onednn::HasAmx()) isas.push_back(Isa::kAmx);
+    if (HasAmx()) isas.push_back(Isa::kAmx);
   }
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return isas;
+  isas.push_back(Isa::kDotProduct);
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) isas.push_back(Isa::kI8mm);
 #endif
   return isas;
+}
+
+bool CpuHas(Isa isa) {
+  const std::vector<Isa> isas = SupportedIsas();
+  return std::find(isas.begin(), isas.end(), isa) != isas.end();
 }
 
 Isa ChooseIsa(const std::string& name) {

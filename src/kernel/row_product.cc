@@ -1,4 +1,4 @@
-// The codes of b are packed as the widened kernel of kernel/avx2/gemm.h reads them: in panels of 16
+// The codes of b are packed as the int16 micro-kernels read them: in panels of 16
 // columns, with the codes of two neighbouring terms side by side in 32 bits.
 
 #include "kernel/row_product.h"
@@ -7,14 +7,13 @@
 
 #include "core/memory.h"
 #include "core/strided.h"
-#include "kernel/avx2/gemm.h"
 #include "kernel/math.h"
+#include "kernel/matmul/micro_kernel.h"
 #include "kernel/vectorized.h"
 
 namespace requant::kernel {
 namespace {
 
-using avx2::kPanelCols;
 using detail::BitCast;
 
 constexpr float kLargestCode = 2047;
@@ -156,28 +155,9 @@ void RoundColumns(const float* b, int64_t k, int64_t n, const Room room) {
   }
 }
 
-void MultiplyPanel(const avx2::PanelProduct& product) {
-#ifdef __x86_64__
-  if (ActiveIsa() >= Isa::kAvx2) return avx2::MultiplyPanels(avx2::Dot::kWidened, product, 1);
-#endif
-  const auto* panel = reinterpret_cast<const uint32_t*>(product.panel);
-  for (int64_t row = 0; row < product.rows; ++row) {
-    const auto* codes = reinterpret_cast<const int16_t*>(product.data + row * product.data_stride);
-    std::array<int32_t, kPanelCols> sums{};
-    for (int64_t step = 0; step < product.steps; ++step) {
-      for (int64_t col = 0; col < kPanelCols; ++col) {
-        const uint32_t pair = panel[step * kPanelCols + col];
-        sums[col] += codes[2 * step] * static_cast<int16_t>(pair) +
-                     codes[2 * step + 1] * static_cast<int16_t>(pair >> 16);
-      }
-    }
-    std::copy(sums.begin(), sums.end(), product.sums + row * product.sums_stride);
-  }
-}
-
 /// Some rows and columns of c.
-void MultiplyBlock(const Room room, int64_t first_row, int64_t rows, int64_t first_col, int64_t n,
-                   float* c) {
+void MultiplyBlock(const MicroKernel& kernel, const Room room, int64_t first_row, int64_t rows,
+                   int64_t first_col, int64_t n, float* c) {
   static constexpr std::array<int32_t, kPanelCols> kZeros{};
   const int64_t cols = std::min(kBlockCols, n - first_col);
   const int64_t stride = RoundUp(cols, kPanelCols);
@@ -186,9 +166,11 @@ void MultiplyBlock(const Room room, int64_t first_row, int64_t rows, int64_t fir
     const int64_t steps = std::min(kStepsPerSum, room.steps - step);
     for (int64_t col = 0; col < cols; col += kPanelCols) {
       const uint32_t* panel = room.panels + (first_col + col) * room.steps + step * kPanelCols;
-      MultiplyPanel({reinterpret_cast<uint8_t*>(room.a_codes + (first_row * room.steps + step) * 2),
-                     room.steps * avx2::kStepBytes, rows, reinterpret_cast<const std::byte*>(panel),
-                     steps, kZeros.data(), &sums[col], stride});
+      kernel.multiply(
+          {reinterpret_cast<uint8_t*>(room.a_codes + (first_row * room.steps + step) * 2),
+           room.steps * kStepBytes, rows, reinterpret_cast<const std::byte*>(panel), steps,
+           kZeros.data(), &sums[col], stride},
+          1);
     }
     const bool is_last = step + steps == room.steps;
     const float* __restrict b_scales = room.b_scales + first_col;
@@ -215,11 +197,12 @@ void RowProduct::Run(FloatMatrix a, FloatMatrix b, float* c, std::byte* scratch)
   const float* left = RowMajor(a, m_, k_, room.transposed);
   Vectorized([&] { RoundRows(left, m_, k_, room); });
   const float* right = RowMajor(b, k_, n_, room.transposed);
+  const MicroKernel& kernel = ChooseWideMicroKernel(ActiveIsa());
   Vectorized([&] {
     RoundColumns(right, k_, n_, room);
     for (int64_t row = 0; row < m_; row += kBlockRows) {
       for (int64_t col = 0; col < n_; col += kBlockCols) {
-        MultiplyBlock(room, row, std::min(kBlockRows, m_ - row), col, n_, c);
+        MultiplyBlock(kernel, room, row, std::min(kBlockRows, m_ - row), col, n_, c);
       }
     }
   });

@@ -20,7 +20,7 @@ __attribute__((target("avx2"), flatten)) void WithAvx2(const Body& body) {
 template <class Body>
 void Vectorized(const Body& body) {
 #ifdef __x86_64__
-  if (ActiveIsa() >= Isa::kAvx2) return detail::WithAvx2(body);
+  if (Includes(ActiveIsa(), Isa::kAvx2)) return detail::WithAvx2(body);
 #endif
   body();
 }

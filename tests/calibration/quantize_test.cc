@@ -35,7 +35,7 @@ Model InInt8(const Model& model, const std::vector<Tensor>& batches,
 
 /// That of the last step. Only on AVX2 does it depend on the weights.
 std::optional<std::string> KernelOnAvx2(const Model& model, const Tensor& data) {
-  if (kernel::SupportedIsas().back() < kernel::Isa::kAvx2) return std::nullopt;
+  if (!kernel::CpuHas(kernel::Isa::kAvx2)) return std::nullopt;
   const kernel::IsaOverride avx2(kernel::Isa::kAvx2);
   return Session(model).Profile({{"data", data}}).back().kernel;
 }

@@ -3,8 +3,7 @@
 #include "kernel/integer_conv.h"
 
 #include "core/threads.h"
-#include "kernel/avx2/convolutions.h"
-#include "kernel/onednn/integer_conv.h"
+#include "kernel/matmul/gemm_conv.h"
 #include "requant/plugin/format.h"
 #include "support/errors.h"
 #include "support/guarded.h"
@@ -13,6 +12,7 @@
 namespace requant::test {
 namespace {
 
+using kernel::CpuHas;
 using kernel::Filter;
 using kernel::Isa;
 using kernel::Window;
@@ -65,17 +65,12 @@ struct Family {
   Weights weights;
   /// Codes lie near one value, but for a few. That is where sums are kept in int16.
   bool calm_data = false;
-  /// For a kernel that PackConv would not choose here.
-  std::unique_ptr<kernel::IntegerConv> (*pack)(const Filter&) = nullptr;
+  /// Takes the place of PackConv's choice.
+  const kernel::MicroKernel* forced = nullptr;
 };
 
 void PrintTo(const Family& family, std::ostream* out) {
-  *out << family.kernel << (family.pack != nullptr ? ", forced" : "");
-}
-
-bool CpuHas(Isa isa) {
-  const std::vector<Isa> isas = kernel::SupportedIsas();
-  return std::count(isas.begin(), isas.end(), isa) > 0;
+  *out << family.kernel << (family.forced != nullptr ? ", forced" : "");
 }
 
 void Calm(Random& random, const Tensor& data) {
@@ -173,8 +168,8 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
     Random random(seed);
     const Case c = RandomCase(random, family);
     const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
-    const auto fast = family.pack != nullptr ? family.pack(c.filter)
-                                             : kernel::PackConv(c.filter, c.window, family.isa);
+    const auto fast = family.forced != nullptr ? kernel::PackGemmConv(c.filter, *family.forced)
+                                               : kernel::PackConv(c.filter, c.window, family.isa);
     chosen += fast->name(c.window).rfind(family.kernel, 0) == 0 ? 1 : 0;
     ASSERT_TRUE(SameBits(c.Sums(*fast), c.Sums(*kernel::reference::PackConv(c.filter))))
         << "seed " << seed;
@@ -184,81 +179,34 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
   EXPECT_GE(chosen, 30) << "too few shapes took this kernel";
 }
 
-INSTANTIATE_TEST_SUITE_P(AnyCpu, FastConv,
-                         testing::Values(Family{"portable dense", Isa::kPortable, Weights::kAny},
-                                         Family{"portable depthwise", Isa::kPortable,
-                                                Weights::kDepthwise}));
-
+std::vector<Family> Families() {
+  std::vector<Family> families{
+      {"portable widened", Isa::kPortable, Weights::kAny},
+      {"portable depthwise", Isa::kPortable, Weights::kDepthwise},
 #ifdef __x86_64__
-
-using kernel::avx2::Dot;
-
-template <Dot kDot>
-std::unique_ptr<kernel::IntegerConv> PackWith(const Filter& filter) {
-  return kernel::avx2::PackGemmConv(filter, kDot);
-}
-
-INSTANTIATE_TEST_SUITE_P(
-    X86, FastConv,
-    testing::Values(
-        Family{"avx2 pairs", Isa::kAvx2, Weights::kPairBounded},
-        Family{"avx2 short sums", Isa::kAvx2, Weights::kPairBounded, true},
-        Family{"avx2 widened", Isa::kAvx2, Weights::kAny},
-        Family{"avx2 depthwise", Isa::kAvx2, Weights::kDepthwise},
-        Family{"avx2 depthwise 3x3", Isa::kAvx2, Weights::kDepthwise3x3},
-        Family{"avx2 widened, thin", Isa::kAvx2, Weights::kThin},
-        Family{"avx2 winograd", Isa::kAvx2, Weights::kForWinograd},
-        Family{"avx_vnni", Isa::kAvxVnni, Weights::kAny},
-        Family{"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
-        Family{"avx_vnni", Isa::kAvx2, Weights::kAny, false, PackWith<Dot::kEmulatedVnni256>},
-        Family{"avx512_vnni", Isa::kAvx2, Weights::kAny, false, PackWith<Dot::kEmulatedVnni512>}));
-
-// With pair-bounded weights, oneDNN is exact on AVX2 too, and so stands in for its AMX kernel.
-INSTANTIATE_TEST_SUITE_P(OneDnn, FastConv,
-                         testing::Values(Family{"oneDNN", Isa::kAmx, Weights::kAny},
-                                         Family{"oneDNN", Isa::kAvx2, Weights::kPairBounded, false,
-                                                kernel::onednn::PackConv}));
-
-TEST(OneDnnSums, AreMadeInPartsWhereAFloatCouldNotHoldThem) {
-  if (!CpuHas(Isa::kAvx2)) GTEST_SKIP() << "needs AVX2";
-  // With 255, each weight of 63 adds 16065, and 1044 of those are the most below 2^24.
-  constexpr int64_t kRows = 70;
-  constexpr int64_t kCols = 300;
-  for (const auto& [depth, parts] :
-       {std::pair{1044, ""}, {1045, ", in 2 parts"}, {3001, ", in 3 parts"}}) {
-    for (const int weight : {63, -63}) {
-      const int zero_point = weight > 0 ? 0 : 7;
-      const Case c{{1, kCols, 1, depth, std::vector(kCols * depth, static_cast<int8_t>(weight))},
-                   {1, {}, {}, {kRows, kRows}},
-                   Of(DType::kUint8, std::vector(kRows * depth, 255.0)),
-                   zero_point,
-                   std::vector<int32_t>(kCols, 5)};
-      const auto conv = kernel::onednn::PackConv(c.filter);
-      const std::string name = conv->name(c.window);
-      EXPECT_EQ(name.substr(std::min(name.find(','), name.size())), parts);
-      EXPECT_EQ(c.Sums(*conv).ToVector<int32_t>(),
-                std::vector(kRows * kCols, 5 + depth * weight * (255 - zero_point)));
-    }
-  }
-}
-
-TEST(OneDnnSums, TakeEachPartsOwnDataAndWeights) {
-  if (!CpuHas(Isa::kAvx2)) GTEST_SKIP() << "needs AVX2";
-  Random random(0);
-  const kernel::WindowAxis axis{3, 3, 3, 1, 1, 1};
-  Case c{{2, 520, 9, 171, {}},
-         {1, {}, axis, axis},
-         random.Codes(DType::kUint8, {9, 342}),
-         99,
-         std::vector<int32_t>(520)};
-  c.filter.weights.resize(c.filter.out_channels * c.filter.depth());
-  for (int8_t& weight : c.filter.weights) weight = static_cast<int8_t>(random.Int(40, 64));
-  const auto conv = kernel::onednn::PackConv(c.filter);
-  EXPECT_THAT(conv->name(c.window), testing::EndsWith("2 parts"));
-  EXPECT_TRUE(SameBits(c.Sums(*conv), c.Sums(*kernel::reference::PackConv(c.filter))));
-}
-
+      {"avx2 pairs", Isa::kAvx2, Weights::kPairBounded},
+      {"avx2 short sums", Isa::kAvx2, Weights::kPairBounded, true},
+      {"avx2 widened", Isa::kAvx2, Weights::kAny},
+      {"avx2 depthwise", Isa::kAvx2, Weights::kDepthwise},
+      {"avx2 depthwise 3x3", Isa::kAvx2, Weights::kDepthwise3x3},
+      {"avx2 widened, thin", Isa::kAvx2, Weights::kThin},
+      {"avx2 winograd", Isa::kAvx2, Weights::kForWinograd},
+      {"avx_vnni", Isa::kAvxVnni, Weights::kAny},
+      {"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
+#else
+      {"dotprod", Isa::kDotProduct, Weights::kAny},
+      {"i8mm", Isa::kI8mm, Weights::kAny},
 #endif
+  };
+  // PackConv may pass these over, for the layers here or after their trial.
+  for (const kernel::MicroKernel* micro : kernel::MicroKernels()) {
+    if (micro->is_on_trial)
+      families.push_back({micro->name, micro->needs, Weights::kAny, false, micro});
+  }
+  return families;
+}
+
+INSTANTIATE_TEST_SUITE_P(All, FastConv, testing::ValuesIn(Families()));
 
 TEST(ShortSums, AreExactWhereOneRowLeavesInt16) {
   if (!CpuHas(Isa::kAvx2)) GTEST_SKIP() << "needs AVX2";

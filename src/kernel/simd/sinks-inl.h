@@ -9,8 +9,8 @@
 
 #include <hwy/highway.h>
 
-#include "kernel/avx2/narrower.h"
 #include "kernel/combine.h"
+#include "kernel/x86/narrower.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace requant::kernel::simd {
@@ -89,7 +89,7 @@ class ByteSink : public Sink4<ByteSink> {
   HWY_INLINE void Store4(D /*d*/, V v0, V v1, V v2, V v3, int64_t index) const {
     const __m256 steps[4] = {v0.raw, v1.raw, v2.raw, v3.raw};
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(data_ + index),
-                        avx2::Narrower(encoding_).Codes(steps));
+                        x86::Narrower(encoding_).Codes(steps));
   }
 #endif
 

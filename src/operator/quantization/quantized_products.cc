@@ -41,9 +41,7 @@ void MultiplyCodes(const OpCall& call, const Products& p, int64_t index) {
   CopyRows(b.data, p.OffsetOfB(index), p.n, p.k, !p.transpose_b, filter.weights.data());
   std::for_each_n(filter.weights.begin(), p.n * p.k,
                   [&](int8_t& code) { code = static_cast<int8_t>(code ^ offset); });
-  // Packing for AMX costs more than one product gains.
-  const kernel::Isa isa = std::min(kernel::ActiveIsa(), kernel::Isa::kAvx512Vnni);
-  const auto conv = kernel::PackConv(std::move(filter), {}, isa);
+  const auto conv = kernel::PackConv(std::move(filter), {}, kernel::ActiveIsa());
 
   std::vector<uint8_t> rows(p.m * p.k);
   CopyRows(a.data, p.OffsetOfA(index), p.m, p.k, p.transpose_a, rows.data());

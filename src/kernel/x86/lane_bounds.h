@@ -13,9 +13,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernel/avx2/gemm.h"
+#include "kernel/x86/gemm.h"
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 
 /// The spans that are tried, in steps.
 constexpr int64_t kLongSpan = 8;
@@ -58,4 +58,4 @@ class DataNorms {
   std::byte* norms_;
 };
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86

@@ -21,10 +21,10 @@
 #include <utility>
 
 #include "core/memory.h"
-#include "kernel/avx2/convolutions.h"
+#include "kernel/x86/convolutions.h"
 #include "requant/plugin/parallel.h"
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kSide = 3;
@@ -223,6 +223,6 @@ std::unique_ptr<IntegerConv> TryPackDepthwise3x3(const Filter& filter, const Win
   return suits ? std::make_unique<Depthwise3x3>(filter) : nullptr;
 }
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86
 
 #endif

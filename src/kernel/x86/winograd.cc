@@ -5,7 +5,8 @@
 // times too large. Both factors fit int16. The sums wrap around in int32, and a multiplication by
 // the inverse of 9 modulo 2^32 and a shift by 6 still give the true sum, if that is below 2^25.
 //
-// Each of the 36 points is a matrix product over the input channels, with widened panels (gemm.h):
+// Each of the 36 points is a matrix product over the input channels, with widened panels
+// (panels.h):
 //
 //   weights  | panel 0: point 0, point 1 .. point 35 | panel 1: .. |
 //   data     | point 0: tile 0, tile 1 .. | point 1: .. |              each a row of int16 channels
@@ -21,9 +22,10 @@
 #include <utility>
 
 #include "core/tasks.h"
-#include "kernel/avx2/gemm.h"
+#include "kernel/matmul/gemm_conv.h"
+#include "kernel/x86/convolutions.h"
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kIn = 6;
@@ -35,7 +37,7 @@ constexpr int64_t kBlockTiles = 20;
 /// From one point's products to the next. The odd cache line spreads them over the cache's sets.
 constexpr int64_t kPointSums = (kBlockTiles + 1) * kPanelCols;
 /// The sums of a block: a line for each of a tile's four rows.
-constexpr int64_t kLineSums = kBlockTiles * kOut * kBlockCols;
+constexpr int64_t kLineSums = kBlockTiles * kOut * kSumBlockCols;
 
 using Shorts = int16_t __attribute__((vector_size(32), may_alias));
 using BytePairs = int16_t __attribute__((vector_size(16)));
@@ -176,7 +178,7 @@ REQUANT_AVX2 void FinishTile(const int32_t* products, const int32_t* bias, int32
       Wrapping line[kOut];
       TransformSums(down + y * kIn, 1, line, 1);
       for (int64_t x = 0; x < kOut; ++x) {
-        *reinterpret_cast<Ints*>(sums + y * kLineSums + x * kBlockCols + col) =
+        *reinterpret_cast<Ints*>(sums + y * kLineSums + x * kSumBlockCols + col) =
             (reinterpret_cast<Ints>(line[x] * kInverseOf9) >> 6) + start;
       }
     }
@@ -225,22 +227,23 @@ class Winograd final : public IntegerConv {
     const int64_t tiles = Tiling(window).count;
     // Threads share out the columns where they can, since the weights are the larger part.
     const int64_t workers = WorkerCount();
-    const int64_t col_blocks = CeilDiv(outputs_, kBlockCols);
+    const int64_t col_blocks = CeilDiv(outputs_, kSumBlockCols);
     const int64_t col_parts = col_blocks % workers == 0 ? workers : 1;
     const int64_t part_blocks = col_blocks / col_parts;
     const int64_t least_blocks = RoundUp(CeilDiv(tiles, kBlockTiles), workers / col_parts);
     const int64_t block_tiles = CeilDiv(tiles, least_blocks);
     const int64_t blocks = CeilDiv(tiles, block_tiles);
-    const int64_t task_work = block_tiles * kPoints * std::min(kBlockCols, outputs_) * inputs_ / 16;
+    const int64_t task_work =
+        block_tiles * kPoints * std::min(kSumBlockCols, outputs_) * inputs_ / 16;
     ShareTasks(col_blocks * blocks, GrainFor(task_work), [&](int worker) {
       auto* room = reinterpret_cast<int32_t*>(scratch + worker * WorkerBytes());
       return [&, room, prepared = int64_t{-1}](int64_t task) mutable {
         const int64_t strip = task / part_blocks;
         const int64_t first_tile = strip % blocks * block_tiles;
-        const int64_t col = (strip / blocks * part_blocks + task % part_blocks) * kBlockCols;
+        const int64_t col = (strip / blocks * part_blocks + task % part_blocks) * kSumBlockCols;
         const Block block{window, first_tile, std::min(block_tiles, tiles - first_tile), room};
         if (std::exchange(prepared, first_tile) != first_tile) PrepareBlock(block, input);
-        MultiplyBlock(block, epilogue, col, std::min(kBlockCols, outputs_ - col));
+        MultiplyBlock(block, epilogue, col, std::min(kSumBlockCols, outputs_ - col));
       };
     });
   }
@@ -289,7 +292,7 @@ class Winograd final : public IntegerConv {
         RecoverFilter(points, inputs_ * kPanelCols, &filter.weights[output * 9 * inputs_ + input],
                       inputs_);
       }
-      direct_ = PackDirect(filter);
+      direct_ = PackGemmConv(filter, ChooseMicroKernel(filter, Isa::kAvx2));
     });
     return *direct_;
   }
@@ -315,19 +318,18 @@ class Winograd final : public IntegerConv {
   void MultiplyBlock(const Block& block, const Epilogue& epilogue, int64_t first_col,
                      int64_t cols) const {
     constexpr std::array<int32_t, kPanelCols> kZeros{};
-    alignas(kAlignment) std::array<int32_t, kBlockCols> bias{};
+    alignas(kAlignment) std::array<int32_t, kSumBlockCols> bias{};
     std::copy_n(epilogue.bias + first_col, cols, bias.begin());
     for (int64_t col = 0; col < cols; col += kPanelCols) {
       for (int64_t point = 0; point < kPoints; ++point) {
-        MultiplyPanels(Dot::kWidened,
-                       {reinterpret_cast<const uint8_t*>(block.data() + point * point_stride()),
-                        2 * inputs_, block.tiles, PanelOf(first_col + col, point), steps(),
-                        kZeros.data(), block.products() + point * kPointSums, kPanelCols},
-                       1);
+        kWidened.multiply({reinterpret_cast<const uint8_t*>(block.data() + point * point_stride()),
+                           2 * inputs_, block.tiles, PanelOf(first_col + col, point), steps(),
+                           kZeros.data(), block.products() + point * kPointSums, kPanelCols},
+                          1);
       }
       for (int64_t tile = 0; tile < block.tiles; ++tile) {
         FinishTile(block.products() + tile * kPanelCols, &bias[col],
-                   block.sums + tile * kOut * kBlockCols + col);
+                   block.sums + tile * kOut * kSumBlockCols + col);
       }
     }
     // Tiles that lie side by side are finished together, a line at a time.
@@ -338,7 +340,7 @@ class Winograd final : public IntegerConv {
       for (int64_t y = 0; y < std::min(kOut, window.y.out - corner.y); ++y) {
         const int64_t first_pixel =
             (corner.image * window.y.out + corner.y + y) * window.x.out + corner.x;
-        epilogue.Finish({block.sums + y * kLineSums + tile * kOut * kBlockCols, kBlockCols,
+        epilogue.Finish({block.sums + y * kLineSums + tile * kOut * kSumBlockCols, kSumBlockCols,
                          first_pixel, pixels, first_col, cols});
       }
       tile += CeilDiv(pixels, kOut);
@@ -367,6 +369,6 @@ std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window&
   return std::make_unique<Winograd>(filter);
 }
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86
 
 #endif

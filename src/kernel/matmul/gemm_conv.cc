@@ -1,24 +1,22 @@
 // A convolution as matrix products. Each task gathers the patches of a block of output pixels,
 // takes them through the panels of weights, and finishes the sums a few panels at a time.
 
-#ifdef __x86_64__
+#include "kernel/matmul/gemm_conv.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <optional>
 #include <utility>
 
 #include "core/tasks.h"
-#include "kernel/avx2/gemm.h"
-#include "kernel/avx2/short_sums.h"
 #include "kernel/patches.h"
+#include "kernel/vectorized.h"
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel {
 namespace {
 
 constexpr int64_t kFewRows = 8;
-constexpr int64_t kWideCols = kBlockRows * kBlockCols / kFewRows;
+constexpr int64_t kWideCols = kSumBlockRows * kSumBlockCols / kFewRows;
 
 /// How the output is cut into tasks.
 struct Schedule {
@@ -26,43 +24,49 @@ struct Schedule {
   int64_t row_blocks;
   int64_t col_parts;
   int64_t block_cols;
-  bool tries_short_sums;
+  bool tries_shortcut;
 };
 
 /// The data of one block of output pixels, ready for any panel.
 struct Strip {
   int64_t index = -1;
   PanelProduct product{};
-  std::optional<ShortSums> short_sums;
+  const std::byte* measures = nullptr;  ///< The shortcut's, if that is tried.
 };
+
+/// StartOfSum for each column, and zeros up to a whole panel.
+void StartSums(const int32_t* bias, int32_t zero_point, const int32_t* weight_sums, int64_t cols,
+               int32_t* __restrict start) {
+  if (cols % kPanelCols != 0) std::fill_n(start + cols / kPanelCols * kPanelCols, kPanelCols, 0);
+  for (int64_t col = 0; col < cols; ++col) {
+    start[col] = StartOfSum(bias[col], zero_point, weight_sums[col]);
+  }
+}
 
 class GemmConv final : public IntegerConv {
  public:
-  GemmConv(const Filter& filter, Dot dot)
-      : dot_(dot),
+  GemmConv(const Filter& filter, const MicroKernel& kernel)
+      : kernel_(kernel),
         groups_(filter.groups),
         group_inputs_(filter.group_inputs),
         group_outputs_(filter.group_outputs()),
         depth_(filter.depth()),
-        steps_(CeilDiv(depth_ * element_bytes(), kStepBytes)),
+        steps_(RoundUp(CeilDiv(depth_ * element_bytes(), kStepBytes), kernel.step_multiple)),
         group_panels_(CeilDiv(group_outputs_, kPanelCols)),
         weight_sums_(RowSums(filter)),
         panels_(AllocateAligned(groups_ * group_panels_ * panel_bytes())) {
     std::memset(panels_.get(), 0, groups_ * group_panels_ * panel_bytes());
     for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
-      dot == Dot::kWidened ? PackRow<int16_t>(filter, channel) : PackRow<int8_t>(filter, channel);
+      is_widened() ? PackRow<int16_t>(filter, channel) : PackRow<int8_t>(filter, channel);
     }
-    for (int64_t panel = 0; dot == Dot::kPairs && panel < groups_ * group_panels_; ++panel) {
-      AddSpanLimits(panels_.get() + panel * panel_bytes(), steps_, limits_);
+    if (kernel.make_shortcut != nullptr) {
+      shortcut_ = kernel.make_shortcut(panels_.get(), groups_ * group_panels_, steps_);
     }
     weight_sums_.resize(weight_sums_.size() + kPanelCols);  // A whole panel's are read.
   }
 
   std::string name(const Window& window) const override {
-    if (dot_ == Dot::kWidened) return "avx2 widened";
-    if (dot_ == Dot::kPairs)
-      return Plan(window).tries_short_sums ? "avx2 short sums" : "avx2 pairs";
-    return dot_ == Dot::kVnni256 || dot_ == Dot::kEmulatedVnni256 ? "avx_vnni" : "avx512_vnni";
+    return Plan(window).tries_shortcut ? shortcut_->name() : kernel_.name;
   }
 
   size_t ScratchBytes(const Window& window) const override {
@@ -71,7 +75,7 @@ class GemmConv final : public IntegerConv {
 
   void Run(const Window& window, const ConvInput& input, const Epilogue& epilogue,
            std::byte* scratch) const override {
-    if (window.out_pixels() == 0) return;
+    if (window.out_pixels() == 0 || group_outputs_ == 0) return;
     const Schedule schedule = Plan(window);
     const int64_t part_cols = CeilDiv(group_panels_, schedule.col_parts) * kPanelCols;
     const int64_t col_blocks = CeilDiv(part_cols, schedule.block_cols);
@@ -100,8 +104,9 @@ class GemmConv final : public IntegerConv {
           ready.product =
               DataRows(window, input, group, first_row, rows, reinterpret_cast<uint8_t*>(room));
           ready.product.sums_stride = schedule.block_cols;
-          if (schedule.tries_short_sums) {
-            ready.short_sums.emplace(ready.product, room + PatchBytes(schedule));
+          if (schedule.tries_shortcut) {
+            ready.measures = room + PatchBytes(schedule);
+            shortcut_->Measure(ready.product, room + PatchBytes(schedule));
           }
         }
         const SumBlock block{nullptr,
@@ -117,8 +122,13 @@ class GemmConv final : public IntegerConv {
   }
 
  private:
-  int64_t element_bytes() const { return dot_ == Dot::kWidened ? 2 : 1; }
-  int64_t panel_bytes() const { return steps_ * kLineBytes; }
+  bool is_widened() const { return kernel_.data == DType::kInt16; }
+  int64_t element_bytes() const { return is_widened() ? 2 : 1; }
+  /// What flipping their top bit adds to codes whose sign the kernel does not read.
+  int32_t OffsetOf(DType codes) const {
+    return (codes == DType::kInt8 ? 128 : 0) - (kernel_.data == DType::kInt8 ? 128 : 0);
+  }
+  int64_t panel_bytes() const { return steps_ * kPanelLineBytes; }
   /// An odd number of cache lines, so that the rows of a tile do not compete for one set.
   int64_t patch_stride() const {
     return static_cast<int64_t>(Aligned(steps_ * kStepBytes + kPatchSlack) | kAlignment);
@@ -128,7 +138,7 @@ class GemmConv final : public IntegerConv {
     return (schedule.block_rows + 1) * patch_stride();
   }
   size_t WorkerBytes(const Schedule& schedule) const {
-    return PatchBytes(schedule) + (schedule.tries_short_sums ? ShortSums::BytesFor(steps_) : 0);
+    return PatchBytes(schedule) + (schedule.tries_shortcut ? shortcut_->RoomBytes() : 0);
   }
   int64_t PanelIndex(int64_t group, int64_t col) const {
     return group * group_panels_ + col / kPanelCols;
@@ -140,13 +150,17 @@ class GemmConv final : public IntegerConv {
   template <class Packed>
   void PackRow(const Filter& filter, int64_t channel) {
     constexpr int64_t kPerStep = kStepBytes / sizeof(Packed);
+    const int64_t joined = kernel_.joined_steps;
     const int64_t col = channel % group_outputs_;
     Packed* packed = reinterpret_cast<Packed*>(PanelOf(channel / group_outputs_, col)) +
-                     col % kPanelCols * kPerStep;
+                     col % kPanelCols * joined * kPerStep;
     const int8_t* row = filter.row(channel);
     const int8_t* const end = row + depth_;
-    for (; end - row >= kPerStep; row += kPerStep, packed += kPanelCols * kPerStep) {
+    for (int64_t left = joined; end - row >= kPerStep; row += kPerStep, packed += kPerStep) {
       std::copy_n(row, kPerStep, packed);
+      if (--left > 0) continue;
+      left = joined;
+      packed += (kPanelCols - 1) * joined * kPerStep;  // Past the other channels.
     }
     std::copy(row, end, packed);
   }
@@ -158,23 +172,22 @@ class GemmConv final : public IntegerConv {
     // to cross between cores, which costs several times as much for each byte.
     const bool by_cols = pixels < 16 * workers ||
                          group_outputs_ * depth_ > 4 * pixels * (group_outputs_ + group_inputs_);
-    const int64_t col_parts = by_cols ? std::min(workers, group_panels_) : 1;
-    const int64_t blocks = RoundUp(CeilDiv(pixels, kBlockRows), CeilDiv(workers, col_parts));
+    const int64_t col_parts = by_cols ? std::clamp<int64_t>(group_panels_, 1, workers) : 1;
+    const int64_t blocks = RoundUp(CeilDiv(pixels, kSumBlockRows), CeilDiv(workers, col_parts));
     const int64_t block_rows = CeilDiv(pixels, blocks);
     // A few rows are taken through many columns at once, or else the work around them would
     // dominate.
     const bool few_rows = block_rows < kFewRows;
-    // Measuring the data needs enough columns to repay it, and comparing needs enough of the rest.
-    const bool tries_short_sums =
-        dot_ == Dot::kPairs && !few_rows && steps_ > kLongSpan && group_panels_ >= 2 * col_parts;
-    return {block_rows, CeilDiv(pixels, block_rows), col_parts, few_rows ? kWideCols : kBlockCols,
-            tries_short_sums};
+    const bool tries_shortcut =
+        shortcut_ && !few_rows && shortcut_->Pays(block_rows, group_panels_ / col_parts);
+    return {block_rows, CeilDiv(pixels, block_rows), col_parts,
+            few_rows ? kWideCols : kSumBlockCols, tries_shortcut};
   }
 
   /// Whether the input already is the rows that the kernel reads.
   bool ReadsInPlace(const Window& window, const ConvInput& input) const {
     const auto axes = window.axes();
-    return dot_ != Dot::kWidened && input.dtype == DType::kUint8 && depth_ % kStepBytes == 0 &&
+    return input.dtype == kernel_.data && depth_ == steps_ * kStepBytes &&
            std::all_of(axes.begin(), axes.end(), [](const WindowAxis* axis) {
              return axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 &&
                     axis->in == axis->out;
@@ -193,8 +206,8 @@ class GemmConv final : public IntegerConv {
       product.data_stride = source.channels;
       return product;
     }
-    const auto flip = static_cast<uint8_t>(UnsignedOffset(input.dtype));
-    if (dot_ != Dot::kWidened && flip == 0) {
+    const auto flip = static_cast<uint8_t>(OffsetOf(input.dtype));
+    if (!is_widened() && flip == 0) {
       GatherPatches(window, source, first_row, rows, room, patch_stride());
       return product;
     }
@@ -203,11 +216,11 @@ class GemmConv final : public IntegerConv {
     for (int64_t row = 0; row < rows; ++row) {
       uint8_t* to = room + row * patch_stride();
       const uint8_t* from = to + patch_stride();
-      const auto unsign = [flip](uint8_t code) { return static_cast<uint8_t>(code ^ flip); };
-      if (dot_ != Dot::kWidened) {
-        std::transform(from, from + depth_, to, unsign);
+      const auto convert = [flip](uint8_t code) { return static_cast<uint8_t>(code ^ flip); };
+      if (!is_widened()) {
+        std::transform(from, from + depth_, to, convert);
       } else {
-        std::transform(from, from + depth_, reinterpret_cast<int16_t*>(to), unsign);
+        std::transform(from, from + depth_, reinterpret_cast<int16_t*>(to), convert);
       }
     }
     return product;
@@ -218,24 +231,24 @@ class GemmConv final : public IntegerConv {
     const int32_t* weight_sums = &weight_sums_[block.first_col];
     const int64_t panels = CeilDiv(block.cols, kPanelCols);
     alignas(kAlignment) std::array<int32_t, kWideCols> start;
-    StartSums(epilogue.bias + block.first_col, input.zero_point + UnsignedOffset(input.dtype),
-              weight_sums, block.cols, start.data());
-    alignas(kAlignment) std::array<int32_t, kBlockRows * kBlockCols> sums;
+    Vectorized([=, bias = epilogue.bias + block.first_col, cols = block.cols, to = start.data(),
+                zero_point = input.zero_point + OffsetOf(input.dtype)] {
+      StartSums(bias, zero_point, weight_sums, cols, to);
+    });
+    alignas(kAlignment) std::array<int32_t, kSumBlockRows * kSumBlockCols> sums;
     PanelProduct product = strip.product;
     product.panel = panels_.get() + first_panel * panel_bytes();
     product.start = start.data();
     product.sums = block.sums = sums.data();
-    if (!strip.short_sums) MultiplyPanels(dot_, product, panels);
-    for (int64_t i = 0; strip.short_sums && i < panels; ++i, product.SkipPanels(1)) {
-      const SpanLimits* limits = &limits_[(first_panel + i) * CeilDiv(steps_, kLongSpan)];
-      if (!strip.short_sums->TryMultiply(product, limits, weight_sums + i * kPanelCols)) {
-        MultiplyPanels(dot_, product, 1);
-      }
+    if (strip.measures != nullptr) {
+      shortcut_->Multiply(product, panels, weight_sums, strip.measures);
+    } else {
+      kernel_.multiply(product, panels);
     }
     epilogue.Finish(block);
   }
 
-  Dot dot_;
+  const MicroKernel& kernel_;
   int64_t groups_;
   int64_t group_inputs_;
   int64_t group_outputs_;
@@ -244,15 +257,13 @@ class GemmConv final : public IntegerConv {
   int64_t group_panels_;
   std::vector<int32_t> weight_sums_;
   std::shared_ptr<std::byte> panels_;
-  std::vector<SpanLimits> limits_;
+  std::unique_ptr<Shortcut> shortcut_;
 };
 
 }  // namespace
 
-std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, Dot dot) {
-  return std::make_unique<GemmConv>(filter, dot);
+std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, const MicroKernel& kernel) {
+  return std::make_unique<GemmConv>(filter, kernel);
 }
 
-}  // namespace requant::kernel::avx2
-
-#endif
+}  // namespace requant::kernel

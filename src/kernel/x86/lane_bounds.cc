@@ -1,17 +1,17 @@
 #ifdef __x86_64__
 
-#include "kernel/avx2/lane_bounds.h"
+#include "kernel/x86/lane_bounds.h"
 
 #include <immintrin.h>
 
 #include <algorithm>
 #include <array>
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kRowsPerVector = 8;
-constexpr int64_t kRowVectors = kBlockRows / kRowsPerVector;
+constexpr int64_t kRowVectors = kSumBlockRows / kRowsPerVector;
 constexpr int64_t kSpanBytes = kLongSpan * kStepBytes;
 
 /// As SpanLimits, with a LanePair for each row. A norm saturates at INT16_MAX.
@@ -39,7 +39,7 @@ REQUANT_AVX2 LanePair LimitsOf(const LaneSquares& squares) {
 REQUANT_AVX2 LaneSquares SquaresOf(const std::byte* panel, int64_t first_step, int64_t end_step) {
   __m256i sums[4] = {};
   for (int64_t step = first_step; step < end_step; ++step) {
-    const auto* line = reinterpret_cast<const __m128i*>(panel + step * kLineBytes);
+    const auto* line = reinterpret_cast<const __m128i*>(panel + step * kPanelLineBytes);
     for (int part = 0; part < 4; ++part) {
       const __m256i weights = _mm256_cvtepi8_epi16(line[part]);
       sums[part] = _mm256_add_epi32(sums[part], _mm256_madd_epi16(weights, weights));
@@ -141,7 +141,7 @@ template <int64_t kSpan>
 REQUANT_AVX2 bool Compare(const SpanNorms* norms, const SpanLimits* limits, int64_t steps,
                           int64_t rows, int64_t most, uint64_t* risks) {
   constexpr bool kWhole = kSpan == kLongSpan;
-  const uint64_t present = UINT64_MAX >> (kBlockRows - rows);
+  const uint64_t present = UINT64_MAX >> (kSumBlockRows - rows);
   const int64_t spans = CeilDiv(steps, kSpan);
   for (int64_t i = 0; i < spans && most >= 0; ++i) {
     const __m256i* sizes = kWhole ? norms[i].whole : norms[i / 2].halves[i % 2];
@@ -180,6 +180,6 @@ bool DataNorms::FindRisks(const SpanLimits* limits, int64_t span, int64_t most,
   return compare(reinterpret_cast<const SpanNorms*>(norms_), limits, steps_, rows_, most, risks);
 }
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86
 
 #endif

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
-#include "kernel/avx2/narrower.h"
+#include "kernel/x86/narrower.h"
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kLanes = 8;
@@ -118,6 +118,6 @@ bool TryRoundSums(const Combination& block) {
   return true;
 }
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86
 
 #endif

@@ -14,9 +14,9 @@
 #include <cstring>
 
 #include "core/memory.h"
-#include "kernel/avx2/convolutions.h"
+#include "kernel/x86/convolutions.h"
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kLanes = 16;
@@ -203,6 +203,6 @@ std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter) {
   return std::make_unique<Depthwise>(filter);
 }
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86
 
 #endif

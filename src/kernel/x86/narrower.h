@@ -4,9 +4,9 @@
 
 #include <immintrin.h>
 
-#include "kernel/avx2/convolutions.h"
+#include "kernel/x86/convolutions.h"
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 
 /// Rounds 32 floats, counted in steps from the zero point, to 8-bit codes. Narrowing four vectors
 /// together takes half the instructions.
@@ -38,6 +38,6 @@ class Narrower {
   __m256i lowest_code_;
 };
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86
 
 #endif

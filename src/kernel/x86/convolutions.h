@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "kernel/integer_conv.h"
+#include "kernel/matmul/panels.h"
 
 #ifdef __x86_64__
 #define REQUANT_AVX2 __attribute__((target("avx2")))
@@ -13,27 +14,10 @@
 #define REQUANT_AVX2  // Portable code includes these headers for their types.
 #endif
 
-namespace requant::kernel::avx2 {
+namespace requant::kernel::x86 {
 
-/// How four bytes of data meet four bytes of weights.
-enum class Dot {
-  kPairs,    ///< Four uint8 by four int8, with vpmaddubsw. Exact only for pair-bounded weights.
-  kWidened,  ///< Two int16 by two int16, with vpmaddwd. Always exact, as are those below.
-  kVnni256,  ///< Four uint8 by four int8, with vpdpbusd.
-  kVnni512,
-  kEmulatedVnni256,  ///< The same kernels with that instruction spelled out, to test them on AVX2.
-  kEmulatedVnni512,
-};
-
-std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, Dot dot);
-
-/// With the faster of the two that are exact on any AVX2.
-inline std::unique_ptr<IntegerConv> PackDirect(const Filter& filter) {
-  return PackGemmConv(filter, IsPairBounded(filter) ? Dot::kPairs : Dot::kWidened);
-}
-
-/// Uses Winograd's method for the shapes where it pays, and PackDirect's for the others. Null for a
-/// layer that does not suit it.
+/// Uses Winograd's method for the shapes where it pays, and a micro-kernel for the others. Null for
+/// a layer that does not suit it.
 std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window& sliding);
 
 /// For one input and one output channel a group.
@@ -52,9 +36,4 @@ bool TryRoundSums(const Combination& block);
 /// The kernels read unsigned data. Adding this to an int8 code and to its zero point is exact.
 inline int32_t UnsignedOffset(DType dtype) { return dtype == DType::kInt8 ? 128 : 0; }
 
-/// Where a sum of products with raw codes starts. It may wrap around, and the products undo that.
-inline int32_t StartOfSum(int32_t bias, int32_t unsigned_zero_point, int32_t weight_sum) {
-  return static_cast<int32_t>(bias - static_cast<uint32_t>(unsigned_zero_point) * weight_sum);
-}
-
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86

@@ -1,17 +1,23 @@
-// Products whose sums are widened to int32 at every step.
+// AVX2's products whose sums are widened to int32 at every step.
 
 #ifdef __x86_64__
-
-#include "kernel/avx2/gemm.h"
 
 #include <immintrin.h>
 
 #include <array>
 
-namespace requant::kernel::avx2 {
+#include "kernel/x86/gemm.h"
+#include "kernel/x86/short_sums.h"
+
+namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kTileRows = 5;
+
+enum class Dot {
+  kPairs,    ///< Four uint8 by four int8, with vpmaddubsw. Exact only for pair-bounded weights.
+  kWidened,  ///< Two int16 by two int16, with vpmaddwd.
+};
 
 /// The sums of one row of a tile.
 struct RowSums {
@@ -106,7 +112,8 @@ REQUANT_AVX2 void MultiplyOneRow(const PanelProduct product, int64_t panel_pairs
 }
 
 template <Dot kDot>
-void Multiply(PanelProduct product, int64_t panels) {
+void Multiply(const PanelProduct& first, int64_t panels) {
+  PanelProduct product = first;
   while (panels > 0) {
     const int64_t count = product.rows == 1 && panels > 1 ? panels / 2 * 2 : 1;
     if (count > 1) {
@@ -124,12 +131,14 @@ void Multiply(PanelProduct product, int64_t panels) {
 
 }  // namespace
 
-void MultiplyPanels(Dot dot, const PanelProduct& product, int64_t panels) {
-  if (dot == Dot::kPairs) return Multiply<Dot::kPairs>(product, panels);
-  if (dot == Dot::kWidened) return Multiply<Dot::kWidened>(product, panels);
-  MultiplyVnniPanels(dot, product, panels);
-}
+const MicroKernel kPairs{"avx2 pairs",          Isa::kAvx2,          DType::kUint8,
+                         Multiply<Dot::kPairs>, kTileRows,
+                         /*tile_panels=*/1,     /*step_multiple=*/1, /*joined_steps=*/1,
+                         IsPairBounded,
+                         /*is_on_trial=*/false, MakeShortSums};
+const MicroKernel kWidened{"avx2 widened", Isa::kAvx2, DType::kInt16, Multiply<Dot::kWidened>,
+                           kTileRows};
 
-}  // namespace requant::kernel::avx2
+}  // namespace requant::kernel::x86
 
 #endif

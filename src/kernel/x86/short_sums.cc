@@ -1,17 +1,21 @@
 #ifdef __x86_64__
 
-#include "kernel/avx2/short_sums.h"
+#include "kernel/x86/short_sums.h"
 
 #include <immintrin.h>
 
 #include <algorithm>
 #include <array>
+#include <new>
+#include <vector>
 
-namespace requant::kernel::avx2 {
+#include "kernel/x86/lane_bounds.h"
+
+namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kTileRows = 5;
-constexpr int64_t kBlockPanels = kBlockCols / kPanelCols;
+constexpr int64_t kBlockPanels = kSumBlockCols / kPanelCols;
 
 /// The two halves of a panel's line, or what comes of them.
 struct Halves {
@@ -205,7 +209,7 @@ REQUANT_AVX2 void Mend(const PanelProduct product, int64_t span, uint8_t centre,
       for (int64_t step = first; step < end; ++step) {
         both.Add(Products(Spread(data + step * kStepBytes), panel[step]));
       }
-      auto* sums = reinterpret_cast<__m256i*>(product.sums + row * kBlockCols);
+      auto* sums = reinterpret_cast<__m256i*>(product.sums + row * kSumBlockCols);
       sums[0] =
           _mm256_add_epi32(sums[0], _mm256_sub_epi32(both.exact.left, Widened(both.wrapped.left)));
       sums[1] = _mm256_add_epi32(sums[1],
@@ -216,7 +220,23 @@ REQUANT_AVX2 void Mend(const PanelProduct product, int64_t span, uint8_t centre,
 
 size_t CentreBytes(int64_t steps) { return CeilDiv(steps, kShortSpan) * sizeof(Halves); }
 
-}  // namespace
+/// For one block of data rows, and any number of panels.
+class ShortSums {
+ public:
+  static size_t BytesFor(int64_t steps);
+
+  ShortSums(const PanelProduct& data_side, std::byte* memory);
+
+  /// Returns false, with nothing done, if too much would have to be done again. The sums' stride is
+  /// kSumBlockCols.
+  bool TryMultiply(const PanelProduct& product, const SpanLimits* limits,
+                   const int32_t* weight_sums) const;
+
+ private:
+  DataNorms norms_;
+  std::byte* centre_lanes_;
+  uint64_t* risks_;
+};
 
 size_t ShortSums::BytesFor(int64_t steps) {
   return DataNorms::BytesFor(steps) + CentreBytes(steps) +
@@ -257,6 +277,54 @@ bool ShortSums::TryMultiply(const PanelProduct& product, const SpanLimits* limit
   return true;
 }
 
-}  // namespace requant::kernel::avx2
+class ShortSumsOfLayer final : public Shortcut {
+ public:
+  ShortSumsOfLayer(const std::byte* panels, int64_t count, int64_t steps)
+      : panels_(panels), steps_(steps) {
+    for (int64_t panel = 0; panel < count; ++panel) {
+      AddSpanLimits(panels + panel * steps * kPanelLineBytes, steps, limits_);
+    }
+  }
+
+  const char* name() const override { return "avx2 short sums"; }
+
+  /// Measuring the data needs enough columns to repay it, and comparing needs enough of the rest.
+  bool Pays(int64_t rows, int64_t panels) const override {
+    return rows >= 8 && steps_ > kLongSpan && panels >= 2;
+  }
+
+  size_t RoomBytes() const override { return kHeadBytes + ShortSums::BytesFor(steps_); }
+
+  void Measure(const PanelProduct& product, std::byte* room) const override {
+    new (room) ShortSums(product, room + kHeadBytes);
+  }
+
+  void Multiply(PanelProduct product, int64_t panels, const int32_t* weight_sums,
+                const std::byte* room) const override {
+    const ShortSums& block = *std::launder(reinterpret_cast<const ShortSums*>(room));
+    const int64_t first = (product.panel - panels_) / (steps_ * kPanelLineBytes);
+    for (int64_t i = 0; i < panels; ++i, product.SkipPanels(1)) {
+      const SpanLimits* limits = &limits_[(first + i) * CeilDiv(steps_, kLongSpan)];
+      if (!block.TryMultiply(product, limits, weight_sums + i * kPanelCols)) {
+        kPairs.multiply(product, 1);
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kHeadBytes = Aligned(sizeof(ShortSums));
+
+  const std::byte* panels_;
+  int64_t steps_;
+  std::vector<SpanLimits> limits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Shortcut> MakeShortSums(const std::byte* panels, int64_t count, int64_t steps) {
+  return std::make_unique<ShortSumsOfLayer>(panels, count, steps);
+}
+
+}  // namespace requant::kernel::x86
 
 #endif

@@ -6,7 +6,7 @@
 
 namespace requant::kernel::simd {
 
-/// For any CPU that Highway knows, and any weights.
-std::unique_ptr<IntegerConv> PackConv(const Filter& filter);
+/// For any CPU, and one input and one output channel a group.
+std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter);
 
 }  // namespace requant::kernel::simd

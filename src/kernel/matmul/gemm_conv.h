@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "kernel/integer_conv.h"
+#include "kernel/matmul/micro_kernel.h"
+
+namespace requant::kernel {
+
+/// The one driver of the micro-kernels. The kernel must suit the weights.
+std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, const MicroKernel& kernel);
+
+}  // namespace requant::kernel

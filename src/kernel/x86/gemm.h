@@ -1,0 +1,37 @@
+#pragma once
+
+// What the AVX2 micro-kernels share.
+
+#include <cstdint>
+
+#include "kernel/matmul/micro_kernel.h"
+#include "kernel/x86/convolutions.h"
+
+namespace requant::kernel::x86 {
+
+/// Fetches the panel that follows, evenly over all tiles of this one. Without it the first tile
+/// would wait for memory, and the others leave the memory idle.
+class NextPanel {
+ public:
+  /// Each tile is to call Fetch once in `steps_per_fetch` steps.
+  NextPanel(const PanelProduct& product, int64_t tile_rows, int64_t steps_per_fetch)
+      : address_(reinterpret_cast<uintptr_t>(product.panel + product.steps * kPanelLineBytes)),
+        stride_(CeilDiv(static_cast<uint32_t>(kPanelLineBytes * steps_per_fetch),
+                        static_cast<uint32_t>(CeilDiv(product.rows, tile_rows)))) {}
+
+  void Fetch() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);
+    address_ += stride_;
+  }
+
+ private:
+  uintptr_t address_;
+  uintptr_t stride_;
+};
+
+/// Four bytes of a row, as an operand of inline assembly.
+inline const auto& StepAt(const uint8_t* data) {
+  return *reinterpret_cast<const uint8_t(*)[kStepBytes]>(data);
+}
+
+}  // namespace requant::kernel::x86

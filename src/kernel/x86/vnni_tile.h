@@ -1,0 +1,79 @@
+#pragma once
+
+// The loops around vpdpbusd, for any width of vector. The instructions are a parameter, so that the
+// tests can run these loops on any CPU.
+
+#include <cstring>
+
+#include "kernel/matmul/panels.h"
+
+namespace requant::kernel::x86 {
+
+constexpr int64_t kVnniRows = 6;
+
+template <class Vnni, int kRows, int kPanels>
+void MultiplyVnniTile(const PanelProduct& product, int64_t first_row) {
+  using Vector = typename Vnni::Vector;
+  constexpr int kPerLine = kPanelLineBytes / sizeof(Vector);
+  constexpr int kVectors = kPanels * kPerLine;
+  constexpr int64_t kLanes = kPanelCols / kPerLine;
+  Vector sums[kRows][kVectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    Vector start;
+    std::memcpy(&start, product.start + i % kVectors * kLanes, sizeof(Vector));
+    sums[i / kVectors][i % kVectors] = start;
+  }
+  const int64_t steps = product.steps;
+  const int64_t stride = product.data_stride;
+  const uint8_t* data = product.data + first_row * stride;
+  const auto* line = reinterpret_cast<const Vector*>(product.panel);
+  for (int64_t step = 0; step < steps; ++step, data += kStepBytes, line += kPerLine) {
+    Vector weights[kVectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      weights[i] = line[i / kPerLine * steps * kPerLine + i % kPerLine];
+    }
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      int32_t four_bytes = 0;
+      std::memcpy(&four_bytes, data + row * stride, sizeof(four_bytes));
+      // This template has no target attribute, so here GCC would fill the vector lane by lane.
+      Vector spread;
+      Vnni::Spread(four_bytes, spread);
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) Vnni::Add(spread, weights[i], sums[row][i]);
+    }
+  }
+  int32_t* const out = product.sums + first_row * product.sums_stride;
+  const int64_t out_stride = product.sums_stride;
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const Vector sum = sums[i / kVectors][i % kVectors];
+    std::memcpy(out + i / kVectors * out_stride + i % kVectors * kLanes, &sum, sizeof(Vector));
+  }
+}
+
+template <class Vnni, int kRows, int kPanels>
+void MultiplyVnniRun(const PanelProduct& product, const TileRun& run) {
+  if constexpr (kRows > 1) {
+    if (run.height < kRows) return MultiplyVnniRun<Vnni, kRows - 1, kPanels>(product, run);
+  }
+  for (int64_t tile = 0; tile < run.count; ++tile) {
+    MultiplyVnniTile<Vnni, kRows, kPanels>(product, run.first_row + tile * kRows);
+  }
+}
+
+/// Tiles of kPanels, and then narrower ones for the rest.
+template <class Vnni, int kPanels = Vnni::kTilePanels>
+void MultiplyWithVnni(PanelProduct product, int64_t panels) {
+  for (; panels >= kPanels; panels -= kPanels) {
+    ForEachTileRun<kVnniRows>(product.rows, [&](const TileRun& run) {
+      MultiplyVnniRun<Vnni, kVnniRows, kPanels>(product, run);
+    });
+    product.SkipPanels(kPanels);
+  }
+  if constexpr (kPanels > 1) MultiplyWithVnni<Vnni, kPanels / 2>(product, panels);
+}
+
+}  // namespace requant::kernel::x86
