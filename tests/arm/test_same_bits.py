@@ -7,6 +7,7 @@ import pytest
 
 from accuracy.cases import CASES
 from harness.locations import CHECKOUT
+from inner_loops import TILES, assert_tight, loops_with
 
 CONVOLUTIONAL = ["cifar_resnet20_v2", "vww", "ppocr", "mtcnn_det3", "sr_ees", "mobilenet05"]
 OTHERS = ["mnist_lstm", "vittrack", "minilm"]
@@ -66,7 +67,26 @@ def test_so_does_one_that_was_quantized_on_arm(requant, tmp_path):
     case = CASES["mtcnn_det3"]
     model = quantized(on_arm, case, tmp_path)
     assert_same_bits(requant, model, case, tmp_path)
-    assert "portable" in on_arm("bench", model, "--profile", "--runs=1")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "kernel"),
+    [("cortex-a72", "portable widened"), ("neoverse-n1", "dotprod"), ("max", "i8mm")],
+)
+def test_each_cpu_takes_its_kernel_and_gives_the_same_bits(
+    requant, cpu, kernel, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("QEMU_CPU", cpu)
+    case = CASES["cifar_resnet20_v2"]
+    model = quantized(requant, case, tmp_path)
+    assert_same_bits(requant, model, case, tmp_path)
+    assert kernel in on_arm("bench", model, "--profile", "--runs=1")
+
+
+@pytest.mark.parametrize(("product", "count"), TILES["aarch64"].items())
+def test_a_tile_holds_little_but_its_products(product, count):
+    library = CHECKOUT / "build/arm/lib/librequant.so"
+    assert_tight(loops_with(product, library, "aarch64-linux-gnu-objdump"), count)
 
 
 @pytest.mark.parametrize("name", ["cifar_resnet20_v1", "vww", "sr_ees", "mnist_lstm"])
