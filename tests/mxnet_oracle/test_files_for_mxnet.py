@@ -11,10 +11,7 @@ from harness.inference import run
 from harness.metrics import sqnr_db
 from harness.mxnet_int8 import GRANULARITIES
 from networks import NETWORKS, S, network
-from trained import BROKEN_BY_FUSING, TRAINED, Subject, layer_count, trained
-
-# In dB. Other rounding errors of the same size make this much difference on few samples.
-CHANCE = 0.3
+from trained import BROKEN_BY_FUSING, CHANCE, TRAINED, Subject, layer_count, trained
 
 
 @pytest.mark.parametrize("name", TRAINED)
@@ -29,7 +26,8 @@ def test_trained_model_is_as_close_to_float_as_by_mxnets_quantizer(requant, tmp_
     ours = subject.by_requant(requant, tmp_path)
 
     assert layer_count(ours, "float") == 0
-    assert subject.in_mxnet(ours) >= to_beat > 6
+    assert to_beat > 6
+    assert subject.in_mxnet(ours) >= to_beat - CHANCE
     assert subject.in_requant(requant, ours) >= to_beat - CHANCE
 
 

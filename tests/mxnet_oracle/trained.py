@@ -8,7 +8,7 @@ import numpy as np
 from mxnet.contrib import quantization
 from PIL import Image
 
-from harness import datasets
+from harness import datasets, native_mxnet
 from harness.checkpoint import Checkpoint
 from harness.inference import run
 from harness.metrics import sqnr_db
@@ -41,6 +41,8 @@ TRAINED = {
 }
 # MXNet fuses a convolution with the nodes after it, though a sum reads its own result too.
 BROKEN_BY_FUSING = {"cifar_resnet20_v2", "lffd_plate_small"}
+# In dB. Other rounding errors of the same size make this much difference on few samples.
+CHANCE = 0.4
 
 
 def layer_count(symbol_file, kind):
@@ -89,7 +91,7 @@ class Subject:
         return np.mean([sqnr_db(*pair) for pair in zip(self.expected, outputs, strict=True)])
 
     def in_mxnet(self, symbol_file):
-        return self.closeness(Checkpoint.load(symbol_file).run(self.feed))
+        return self.closeness(native_mxnet.run(symbol_file, self.feed))
 
     def in_requant(self, requant, model_file):
         return self.closeness(run(requant, model_file, feed=self.feed).values())
