@@ -1,8 +1,10 @@
 """The trained models, each quantized once for all the tests that look at it."""
 
 import importlib
+import os
 import shutil
 import warnings
+from unittest.mock import patch
 
 import pytest
 
@@ -14,6 +16,12 @@ with warnings.catch_warnings():
     from harness.locations import UnavailableError
     from harness.models import MODELS
     from harness.trial import Trial
+
+# With AVX-512, MXNet's oneDNN fails on some recurrent layers and transposed convolutions. So the
+# references come from its AVX2 kernels. It reads the limit at its first use; no child inherits it.
+with patch.dict(os.environ, DNNL_MAX_CPU_ISA="AVX2"):
+    ONES = mx.nd.ones((1, 1, 1, 1))
+    mx.nd.Convolution(ONES, ONES, kernel=(1, 1), num_filter=1, no_bias=True).asnumpy()
 
 # Calibration and evaluation samples. The LeNets put out probabilities, whose error lies in the few
 # doubtful digits, so they need many.

@@ -48,7 +48,7 @@ def test_parameter_file_is_near_a_quarter(trial):
 )
 def test_as_close_to_float_as_mxnets_int8(trial, ours, theirs):
     def mxnet_sqnr(method, granularity):
-        return sqnr_db(trial.float_scores, trial.by_mxnet(method, granularity).scores)
+        return sqnr_db(trial.float_scores, trial.by_mxnet(method, granularity))
 
     # Chosen on naive ranges alone, as MXNet's entropy search takes half a second a tensor.
     granularity = max(GRANULARITIES, key=lambda name: mxnet_sqnr("naive", name))
