@@ -19,7 +19,9 @@ def test_they_print_what_they_say(samples, tmp_path):
     np.save(tmp_path / "labels.npy", samples[1])
     promised = re.findall(r"^print\(.*\)  # (.*)$", PROGRAM, re.MULTILINE)
     assert promised
-    assert run_program(sys.executable, "-c", PROGRAM, cwd=tmp_path).splitlines() == promised
+    # Whether "no faster" is logged depends on a timing.
+    program = f"import logging; logging.disable()\n{PROGRAM}"
+    assert run_program(sys.executable, "-c", program, cwd=tmp_path).splitlines() == promised
 
 
 def test_a_type_checker_accepts_them_and_finds_a_mistake(tmp_path):
