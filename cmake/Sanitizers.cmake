@@ -16,6 +16,13 @@ else()
 endif()
 add_compile_options(${sanitizers} -gline-tables-only -fno-omit-frame-pointer)
 add_link_options(${sanitizers})
+if(REQUANT_SANITIZE STREQUAL "address")
+  # Python has to preload the runtime, and the programs that it starts must then share that one.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+                  OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET runtime PARENT_PATH runtime_folder)
+  add_link_options(-shared-libsan LINKER:-rpath,${runtime_folder})
+endif()
 
 # Instrumented code is slow to optimize, so only the loops over tensors are.
 function(requant_speed_up_sanitized_build)
@@ -27,10 +34,5 @@ function(requant_speed_up_sanitized_build)
   list(TRANSFORM loops PREPEND ${PROJECT_SOURCE_DIR}/src/calibration/)
   set_source_files_properties(
     ${loops} TARGET_DIRECTORY requant_calibration
-    PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link" SKIP_PRECOMPILE_HEADERS ON)
-  foreach(layer graph operator graph_pass runtime io calibration report)
-    target_precompile_headers(requant_${layer} PRIVATE <dmlc/parameter.h> <fmt/format.h> <algorithm>
-                              <any> <filesystem> <functional> <optional>)
-  endforeach()
-  target_precompile_headers(requant_io PRIVATE <onnx/onnx_pb.h>)
+    PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link")
 endfunction()

@@ -1,25 +1,31 @@
 # shellcheck shell=bash
 # The benchmarks, each in the environments of its peers.
 
-use_mxnet() {
-  need_venv
-  need_mxnet_libraries
-  install_missing
-  local python
-  python=$(oracle_python) || fail "$no_oracle"
-  use_environment oracle "$python" "$oracle_requirements"
-}
-
+# Sets `venv` to the peers' environment, and lets it see our package.
 use_package() {
   need_venv
   need_python_headers
   install_missing
   install_package
+  use_pytorch
+  export PYTHONPATH=$PWD/build/package
 }
 
 dev_bench() {
   dev_build
   case ${1:-} in
+    kernels)
+      need_googletest
+      need_packages libbenchmark-dev
+      install_missing
+      configure build -DREQUANT_BUILD_TESTS=ON
+      build_program requant_kernel_bench
+      build/bin/requant_kernel_bench "${@:2}"
+      ;;
+    threads)
+      use_package
+      "$venv/bin/python" bench/beside_a_busy_process.py "${@:2}"
+      ;;
     ops)
       use_package
       "$venv/bin/python" bench/ops_vs_pytorch.py "${@:2}"
@@ -35,7 +41,7 @@ dev_bench() {
       use_mxnet
       local threads
       for threads in 1 2; do
-        OMP_NUM_THREADS=$threads PYTHONPATH=build/package "$venv/bin/python" bench/plugin_vs_mxnet.py
+        OMP_NUM_THREADS=$threads "$venv/bin/python" bench/plugin_vs_mxnet.py
       done
       ;;
     float)

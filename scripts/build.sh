@@ -3,7 +3,7 @@
 
 # So that ccache serves a copy of the sources in another folder, as the test of pip's git install needs.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
-export CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,pch_defines,time_macros
+export CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime,time_macros
 
 configure() {
   local folder=$1 options=(--no-warn-unused-cli "-DPython3_EXECUTABLE=$(command -v python3)")
@@ -16,9 +16,15 @@ configure() {
   cmake -S . -B "$folder" "${options[@]}" "$@" >&2
 }
 
+configure_with_clang() {
+  configure "$1" "-DCMAKE_C_COMPILER=clang$llvm" "-DCMAKE_CXX_COMPILER=clang++$llvm" \
+    -DREQUANT_BUILD_TESTS=ON --log-level=WARNING "${@:2}"
+}
+
+# build_program [TARGET...]
 build_program() {
   configure build
-  cmake --build build --parallel "$jobs" --target requant_cli requant_mxnet requant_predict >&2
+  cmake --build build --parallel "$jobs" --target requant_cli "$@" >&2
 }
 
 # pip_in_build PYTHON ARG... has pip build in our own folder, so that the library is compiled once.
@@ -29,12 +35,12 @@ pip_in_build() {
     --no-build-isolation --no-cache-dir --no-deps --config-settings=build-dir=build . >&2
 }
 
-# Installs the Python package beside PyTorch, and sets `venv`.
+# Installs the Python package into the environment of its own tests, and sets `venv`.
 install_package() {
-  use_environment package python3 tests/python/requirements.txt
+  use_package_tools
   say "installing the Python package into $venv"
-  pip_in_build "$venv/bin/python" install --force-reinstall
-  # The package alone, without this environment's NumPy 2, for use beside MXNet.
+  pip_in_build "$venv/bin/python" install --force-reinstall --no-compile
+  # The package alone, without this environment's NumPy 2, for use beside the peers.
   rm -rf build/package && mkdir build/package
   ln -s "$venv"/lib/python*/site-packages/requant build/package/
 }
@@ -55,7 +61,7 @@ make_wheel() {
 dev_build() {
   need_build_tools
   install_missing
-  build_program
+  build_program requant_mxnet requant_predict
 }
 
 dev_demo() {

@@ -4,36 +4,32 @@
 cpp_files() { find examples include plugin python src tests bench -name '*.cc' -o -name '*.h' | sort; }
 
 tidy() {
-  # clang-tidy cannot read GCC's precompiled headers, so it has a build folder without them.
-  configure build/lint -DREQUANT_BUILD_TESTS=ON -DREQUANT_WERROR=OFF \
-    -DREQUANT_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python" \
-    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON --log-level=WARNING
-  # Without carets, clang does not count the hidden warnings of system headers aloud.
-  printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" "clang-tidy$llvm" -p build/lint --quiet \
-    --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
+  configure_with_clang build/lint -DREQUANT_WERROR=OFF -DCMAKE_CXX_COMPILER_LAUNCHER= \
+    -DREQUANT_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python" &&
+    python3 scripts/tidy.py build/lint "$@" "--llvm=$llvm" --jobs "$jobs" --passed "$cache/passed/tidy"
 }
 
 dev_lint() {
   need_build_tools
   need_googletest
+  need_packages libbenchmark-dev
   need_venv
   need_python_headers
   need_command clang-format
   need_clang
   need_command "clang-tidy$llvm"
+  need_command "clang-scan-deps$llvm" "clang-tools$llvm"
   need_command shellcheck
   install_missing
   use_linters
 
-  local sources=("$@") failed=()
-  (($#)) || mapfile -t sources < <(cpp_files | grep '\.cc$')
+  local failed=()
   cpp_files | xargs clang-format --dry-run --Werror || failed+=(clang-format)
   shellcheck --external-sources --check-sourced dev .ci/run tests/fuzz/run || failed+=(shellcheck)
   "$venv/bin/ruff" check || failed+=("ruff check")
   "$venv/bin/ruff" format --check || failed+=("ruff format")
   "$venv/bin/mypy" || failed+=(mypy)
-  say "running clang-tidy on ${#sources[@]} files"
-  tidy "${sources[@]}" || failed+=(clang-tidy)
+  tidy "$@" || failed+=(clang-tidy)
   ((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"
   say "the linters found nothing"
 }

@@ -37,7 +37,6 @@ need_python_headers() {
   [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
     missing+=(python3-dev)
 }
-need_mxnet_libraries() { need_packages libgomp1 libquadmath0; }
 
 # Sets `llvm` to the ending of Clang's programs. Version 22 is taken where apt has it: its clang-tidy
 # leaves system headers alone, and so is three times as fast as Debian 12's default.

@@ -1,54 +1,90 @@
 # shellcheck shell=bash
-# The tests, plain, under sanitizers and for Arm.
+# The test suites, and which of them each form of `./dev test` runs.
 
-# Runs a command in a network namespace of its own, if the system allows one. Ray's tests insist.
-on_loopback() {
-  local namespace=(unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh)
-  "${namespace[@]}" true || namespace=()
-  "${namespace[@]}" "$@"
+readonly quick_parts=(cpp cli python)
+readonly usual_parts=("${quick_parts[@]}" onnx mxnet pytorch install ray)
+
+# run_pytest ARG... in the environment `venv`. The peers' threads must not spin beside other tests.
+run_pytest() {
+  OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 "$venv/bin/python" -m pytest -q -ra \
+    --numprocesses "$jobs" --dist loadgroup --junit-xml "$report" "$@"
 }
 
-dev_test() {
-  need_build_tools
-  need_googletest
-  need_venv
-  need_python_headers
-  need_mxnet_libraries
-  need_packages dataset-fashion-mnist
-  need_command ccache
-  need_command git
-  need_command ip iproute2
-  has_command chromium-browser || need_command chromium
-  install_missing
+# For the environments of the peers, which do not hold the package.
+run_pytest_with_package() { PYTHONPATH=$PWD/build/package run_pytest "$@"; }
 
-  local python suites=(tests/cli)
-  if python=$(oracle_python); then
-    use_environment oracle "$python" "$oracle_requirements"
-    suites+=(tests/mxnet_oracle)
-  else
-    [[ ${CI:-} != true ]] || fail "$no_oracle"
-    use_environment cli-tests python3 tests/cli/requirements.txt
-  fi
+run_ctest() {
+  OMP_WAIT_POLICY=passive ctest --test-dir "$1" --parallel "$jobs" --output-on-failure \
+    --no-tests=error --output-junit "$report" "${@:2}" | grep --line-buffered -Ev '^ +Start | Passed '
+}
 
+part_build() {
   configure build -DREQUANT_BUILD_TESTS=ON
   cmake --build build --parallel "$jobs"
-  ctest --test-dir build --output-on-failure --no-tests=error --progress
-  local suites_venv=$venv
   install_package
-  PYTHONPATH=$PWD/build/package "$suites_venv/bin/python" -m pytest -ra "${suites[@]}"
-  "$venv/bin/python" -m pytest -ra tests/python tests/onnx_oracle
-
-  rm -rf build/wheel
-  make_wheel build/wheel "$venv/bin/python"
-  use_environment install-tests python3 tests/install/requirements.txt
-  "$venv/bin/python" -m pytest -ra tests/install
-  PYTHONPATH=$PWD/build/package on_loopback "$venv/bin/python" -m pytest -ra tests/ray
-  [[ $python ]] || say "SKIPPED tests/mxnet_oracle: $no_oracle"
 }
 
-dev_test_arm() {
-  need_build_tools
-  need_venv
+part_cpp() { run_ctest build; }
+
+part_cli() {
+  use_package_tools
+  run_pytest tests/cli
+}
+
+part_python() {
+  has_command chromium-browser || need_command chromium
+  install_missing
+  use_package_tools
+  run_pytest tests/python
+}
+
+part_onnx() {
+  use_onnx
+  run_pytest_with_package tests/onnx_oracle
+}
+
+part_mxnet() {
+  if ! mxnet_python >/dev/null && [[ ${CI:-} != true ]]; then
+    say "$no_mxnet"
+    return "$skipped"
+  fi
+  use_mxnet
+  run_pytest_with_package tests/mxnet_oracle
+}
+
+part_pytorch() {
+  use_pytorch
+  run_pytest_with_package tests/pytorch_oracle
+}
+
+part_install() {
+  use_package_tools
+  rm -rf build/wheel
+  make_wheel build/wheel "$venv/bin/python"
+  use_install_tools
+  run_pytest tests/install --ignore tests/install/test_from_git.py
+}
+
+part_git() {
+  need_command git
+  install_missing
+  use_install_tools
+  run_pytest tests/install/test_from_git.py
+}
+
+# Ray's tests insist on a network namespace of their own, and skip if the system allows none.
+part_ray() {
+  need_command ip iproute2
+  install_missing
+  use_install_tools
+  local namespace=(unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh)
+  "${namespace[@]}" true || namespace=()
+  PYTHONPATH=$PWD/build/package "${namespace[@]}" "$venv/bin/python" -m pytest -q -ra \
+    --junit-xml "$report" tests/ray
+}
+
+part_arm() {
+  [[ $(uname -m) == x86_64 ]] || return "$skipped"
   need_command aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
   need_command qemu-aarch64 qemu-user
   install_missing
@@ -58,45 +94,41 @@ dev_test_arm() {
   cmake --build build/arm --parallel "$jobs" --target requant_cli requant_tests
   export QEMU_LD_PREFIX=$sysroot
   qemu-aarch64 build/arm/bin/requant_tests --gtest_brief=1
-  build_program
-  use_environment package python3 tests/python/requirements.txt
-  "$venv/bin/python" -m pytest -ra tests/arm
+  use_onnx
+  run_pytest tests/arm
 }
 
-# sanitized_build SANITIZER TEST_FOLDER TARGET...
-sanitized_build() {
-  # ccache would serve precompiled headers that Clang then finds out of date.
-  configure "build/$1" "-DREQUANT_SANITIZE=$1" -DREQUANT_BUILD_TESTS=ON -DCMAKE_CXX_COMPILER_LAUNCHER= \
-    "-DCMAKE_C_COMPILER=clang$llvm" "-DCMAKE_CXX_COMPILER=clang++$llvm" "-DREQUANT_TEST_FOLDER=$2"
-  cmake --build "build/$1" --parallel "$jobs" --target "${@:3}"
+# The slow parts that few changes concern, each with the files that it tests.
+slow_parts() {
+  part_if_changed fuzz src/io src/graph src/calibration/statistics_file.cc tests/fuzz
+  part_if_changed threads src/core src/kernel src/runtime tests/runtime
+  part_if_changed git pyproject.toml python/CMakeLists.txt src/CMakeLists.txt tests/install
 }
 
-need_sanitizers() {
+dev_test() {
+  local name parts=("$@")
+  case $* in
+    "") parts=("${usual_parts[@]}") ;;
+    quick) parts=("${quick_parts[@]}") ;;
+    sanitizers) parts=(address fuzz threads) ;;
+    slow) parts=(address) ;;
+    all) parts=("${usual_parts[@]}" address operators arm) run_everything=1 ;;
+  esac
+  for name in "${parts[@]}"; do
+    declare -F "part_$name" >/dev/null || fail "there is no test part '$name'. See ./dev --help"
+  done
   need_build_tools
   need_googletest
-  need_clang
-  need_packages "libclang-rt$llvm-dev"
-  need_command "llvm-symbolizer$llvm" "llvm$llvm"
+  need_venv
+  need_python_headers
+  need_packages dataset-fashion-mnist
+  need_command ccache
   install_missing
-}
 
-dev_test_sanitizers() {
-  need_sanitizers
-  sanitized_build address "" requant_tests requant_fuzz
-  # A random graph takes twenty times as long here.
-  REQUANT_SEEDS=${REQUANT_SEEDS:-0-9} LSAN_OPTIONS=suppressions=tests/leaks.supp \
-    build/address/bin/requant_tests --gtest_brief=1
-  tests/fuzz/run build/address
-  sanitized_build thread runtime requant_tests
-  # oneDNN and OpenMP are not instrumented, and the tests' children start threads after a fork.
-  # Archer tells the sanitizer how OpenMP's threads wait for each other.
-  OMP_TOOL_LIBRARIES=$("llvm-config$llvm" --libdir)/libarcher.so \
-    TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 die_after_fork=0" \
-    build/thread/bin/requant_tests --gtest_brief=1
-}
-
-dev_fuzz() {
-  need_sanitizers
-  sanitized_build address "" requant_fuzz
-  tests/fuzz/run build/address "${1:-60}"
+  part build
+  if ((status == 0)); then
+    for name in "${parts[@]}"; do part "$name"; done
+    if [[ $* == slow || $* == all ]]; then slow_parts; fi
+  fi
+  summarize
 }

@@ -1,6 +1,7 @@
 """Running commands as a user would: outside the checkout, and without its paths."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -45,3 +46,30 @@ def build_project(source, prefix):
 
 def build_example(name, prefix, folder):
     return build_project(shutil.copytree(CHECKOUT / "examples" / name, folder / name), prefix)
+
+
+SCRIPT = """
+import logging, numpy as np, requant
+logging.disable()  # Whether "no faster" is logged depends on a timing.
+x = np.load("x.npy")
+model = requant.load("fashion-symbol.json")
+print(requant.compare(model, requant.quantize(model, x), x).outputs[0].sqnr_db)
+"""
+
+
+def check_program(program, job):
+    """With an empty PATH, so that no compiler or other tool can be of help."""
+    assert run(program, "--version", PATH="") == run(built("bin/requant"), "--version")
+    for command in [
+        "quantize fashion-symbol.json --calib x.npy -o int8-symbol.json",
+        "convert int8-symbol.json -o int8.onnx",
+    ]:
+        run(program, *command.split(), cwd=job, PATH="")
+    for model in ("int8-symbol.json", "int8.onnx"):
+        text = run(program, "compare", "fashion", model, "--data", "x.npy", cwd=job, PATH="")
+        assert float(re.search(r"([\d.]+) dB", text)[1]) > 25
+
+
+def check_package(programs, job):
+    check_program(programs / "requant", job)
+    assert float(run(programs / "python", "-c", SCRIPT, cwd=job, PATH="").split()[-1]) > 25

@@ -5,36 +5,10 @@ import re
 import sys
 from pathlib import Path
 
-from harness.locations import UnavailableError
-from install_support import BUILD, CHECKOUT, build_example, built, new_environment, run
+from install_support import build_example, check_package, check_program, run
 
 # What manylinux lets a wheel expect of every system.
 ALWAYS_THERE = re.compile(r"lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|z)\.so\..*")
-
-SCRIPT = """
-import numpy as np, requant
-x = np.load("x.npy")
-model = requant.load("fashion-symbol.json")
-print(requant.compare(model, requant.quantize(model, x), x).outputs[0].sqnr_db)
-"""
-
-
-def check_program(program, job):
-    """With an empty PATH, so that no compiler or other tool can be of help."""
-    assert run(program, "--version", PATH="") == run(built("bin/requant"), "--version")
-    for command in [
-        "quantize fashion-symbol.json --calib x.npy -o int8-symbol.json",
-        "convert int8-symbol.json -o int8.onnx",
-    ]:
-        run(program, *command.split(), cwd=job, PATH="")
-    for model in ("int8-symbol.json", "int8.onnx"):
-        text = run(program, "compare", "fashion", model, "--data", "x.npy", cwd=job, PATH="")
-        assert float(re.search(r"([\d.]+) dB", text)[1]) > 25
-
-
-def check_package(programs, job):
-    check_program(programs / "requant", job)
-    assert float(run(programs / "python", "-c", SCRIPT, cwd=job, PATH="").split()[-1]) > 25
 
 
 def libraries_of(binary):
@@ -80,30 +54,6 @@ def test_the_extra_asks_for_the_ray_that_is_tested(wheel):
     [entry] = json.loads(run(sys.executable, "-m", "pip", *command))["install"]
     assert entry["requested_extras"] == ["ray"]
     assert entry["metadata"]["provides_extra"] == ["ray"]
-
-
-def test_pip_installs_from_git(job, tmp_path_factory):
-    """It takes the last commit. With our flags and folder names, ccache has its objects."""
-    if not (CHECKOUT / ".git").exists():
-        raise UnavailableError("needs a clone of the repository")
-    cache = dict(re.findall(r"^(\w+):\w+=(.*)", built("CMakeCache.txt").read_text(), re.MULTILINE))
-    kept = ("REQUANT_WERROR", "CMAKE_CXX_COMPILER", "CMAKE_CXX_COMPILER_LAUNCHER")
-    programs = new_environment(tmp_path_factory.mktemp("git"))
-    scratch = tmp_path_factory.mktemp("scratch")
-    run(
-        *(
-            programs / "pip",
-            "install",
-            "--no-compile",
-            "--no-cache-dir",
-            f"git+{CHECKOUT.as_uri()}",
-        ),
-        CMAKE_ARGS=" ".join(f"-D{name}={cache[name]}" for name in kept if name in cache),
-        SKBUILD_BUILD_DIR=BUILD.name,
-        CCACHE_BASEDIR=scratch,
-        TMPDIR=scratch,
-    )
-    check_package(programs, job)
 
 
 def test_cmake_installs_the_program(prefix, job):

@@ -1,13 +1,7 @@
-import numpy as np
 import pytest
 
 import requant
 from demo_model import DEMO_MODEL, demo_samples
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(7)
 
 
 @pytest.fixture(scope="session")

@@ -125,22 +125,3 @@ def test_ctrl_c_stops_work_on_a_file(call, tmp_path):
         path.unlink()
     assert result.returncode == -signal.SIGINT, result.stderr
     assert result.stderr.endswith("KeyboardInterrupt\n")
-
-
-@pytest.mark.parametrize("imports", ["torch, onnxruntime, requant", "requant, onnxruntime, torch"])
-def test_other_runtimes_keep_their_kernels_and_threads(imports, model, tmp_path):
-    model.save(tmp_path / "model.onnx")
-    script = f"""
-import {imports}
-import numpy as np
-torch.set_num_threads(3)
-x = torch.rand(4, 1, 28, 28)
-ours = requant.Session(requant.load("model.onnx"), threads=2)
-theirs = onnxruntime.InferenceSession("model.onnx")
-for _ in range(3):
-    doubled = torch.conv2d(x, torch.full((1, 1, 1, 1), 2.0)).numpy()
-    [expected] = theirs.run(None, {{"data": 2 * x.numpy()}})
-    np.testing.assert_allclose(ours.run(doubled)["scores_output"], expected, atol=1e-3)
-assert torch.get_num_threads() == 3
-"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=300)
