@@ -96,4 +96,4 @@ def unclaimed():
         for line in path.read_text().splitlines():
             if line and not line.startswith("#"):
                 pattern, words = line.split(maxsplit=1)
-                yield re.compile(f"(?:{pattern})(_expanded(_ver\\d+)?)?"), words
+                yield re.compile(pattern), words

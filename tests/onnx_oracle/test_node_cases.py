@@ -6,6 +6,7 @@ is how real models hold weights, axes and shapes.
 
 import pickle
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -61,28 +62,20 @@ def check_case(case, *, constants):
         assert_results(case, run(load(proto), feed), outputs, 1e-6)
 
 
+def check_as_listed(case, *, constants):
+    """A case must pass unless unclaimed/ lists it, and must be refused if so."""
+    words = refusal(case)
+    with nullcontext() if words is None else pytest.raises(requant.Error, match=words):
+        check_case(case, constants=constants)
+
+
 @pytest.mark.parametrize("case", CASES, ids=case_id)
 def test_as_given(case):
-    words = refusal(case)
     if case.has_other_types:
         with pytest.raises(requant.Error, match="supported"):
             load(case.model)
-    elif words is None:
-        check_case(case, constants=False)
-    elif "_expanded" in case.name:
-        check_or_refuse(case, constants=False)
     else:
-        with pytest.raises(requant.Error, match=words):
-            check_case(case, constants=False)
-
-
-def check_or_refuse(case, *, constants):
-    """A clear error will do, but a wrong result will not."""
-    try:
-        check_case(case, constants=constants)
-    except requant.Error as error:
-        if "node '" not in str(error):
-            raise
+        check_as_listed(case, constants=False)
 
 
 def has_operands(case):
@@ -91,12 +84,7 @@ def has_operands(case):
 
 @pytest.mark.parametrize("case", [case for case in CASES if has_operands(case)], ids=case_id)
 def test_with_constants(case):
-    words = refusal(case)
-    needs_only_constants = words and "constant" in words
-    if words is None or (needs_only_constants and "_expanded" not in case.name):
-        check_case(case, constants=True)
-    else:
-        check_or_refuse(case, constants=True)
+    check_as_listed(case, constants=True)
 
 
 def test_each_unclaimed_line_names_a_case():
