@@ -42,8 +42,8 @@ def main() -> None:
         samples, model = Path(folder, "samples.npy"), Path(folder, "int8-symbol.json")
         np.save(samples, datasets.imagenet("calibration", 16).data)
         requant("quantize", *mobilenet_v2(), "--calib", samples, "--allow-damage", "-o", model)
-        for machine, neighbour in [("idle", contextlib.nullcontext), ("busy", busy_process)]:
-            with neighbour():
+        for machine in ("idle", "busy"):
+            with busy_process() if machine == "busy" else contextlib.nullcontext():
                 reports = [
                     [requant.json("bench", model, "--runs", 200, "--threads", n) for n in (1, 0)]
                     for _ in range(rounds)

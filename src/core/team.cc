@@ -70,8 +70,8 @@ Team& Team::OfThisThread(int size) {
 Team::Team(int size) : seats_(size) {
   try {
     host_ = std::thread([this] { Host(); });
-  } catch (
-      const std::system_error&) {  // NOLINT(bugprone-empty-catch): the caller then works alone.
+  } catch (const std::system_error&) {
+    return;  // At the limit of threads, the caller works alone.
   }
 }
 
