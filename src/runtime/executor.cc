@@ -44,7 +44,9 @@ struct Executor::BoundPlan {
   BoundPlan(const Program& program, const std::vector<Tensor>& inputs)
       : given(Described(inputs, nullptr)),
         types(InputTypes(program, inputs)),
-        plan(program, Described(inputs, &types)) {}
+        plan(program, Described(inputs, &types)) {
+    RequireDeclaredRanks(program, inputs);  // Last, since a layer's own complaint says more.
+  }
 
   std::vector<Tensor> given;
   std::vector<DType> types;

@@ -65,6 +65,20 @@ std::vector<DType> InputTypes(const Program& program, const std::vector<Tensor>&
   return types;
 }
 
+void RequireDeclaredRanks(const Program& program, const std::vector<Tensor>& inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const Node& node = program.graph.nodes[program.inputs[index]];
+    const Shape& given = inputs[index].shape();
+    if (!node.shape || node.shape->rank() == given.rank()) continue;
+    // MXNet has no scalars, and so its users write them as lists of one.
+    if (node.shape->rank() == 0 && given == Shape{1}) continue;
+    Fail(
+        "the input '{}' is declared as {}, with {} axes. Reshape the data, or load the model with "
+        "its shape",
+        node.name, *node.shape, node.shape->rank());
+  }
+}
+
 std::string DescribeInputs(const Program& program, const std::vector<Tensor>& inputs) {
   const std::vector<std::string> names = InputNames(program);
   std::string text;

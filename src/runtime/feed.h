@@ -15,6 +15,10 @@ void OrderFeed(const Program& program, const Feed& feed, std::vector<Tensor>& in
 /// one if the graph accepts it, or else float32.
 std::vector<DType> InputTypes(const Program& program, const std::vector<Tensor>& inputs);
 
+/// Throws if an input has another rank than it declares, since a file's operators were read for
+/// that.
+void RequireDeclaredRanks(const Program& program, const std::vector<Tensor>& inputs);
+
 /// As in "data [1,3,224,224]".
 std::string DescribeInputs(const Program& program, const std::vector<Tensor>& inputs);
 

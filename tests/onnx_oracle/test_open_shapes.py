@@ -248,3 +248,10 @@ def test_an_operator_that_needs_an_open_rank_is_refused():
         export(model)
     model, feed = model_of(build, floats(2, 1, 4), shapes=[(2, 1, 4)])
     check_export(model, feed)
+
+
+def test_an_input_of_another_rank_than_declared_is_refused():
+    x = floats(2, 3)
+    model = load(make_model([node("Relu", "x")], {"x": x}, shapes={"x": ("n", 3)}))
+    with pytest.raises(requant.Error, match=r"'x' is declared as \[\?,3\], with 2 axes"):
+        run(model, {"x": x[None]})

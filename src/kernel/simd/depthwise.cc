@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kBlockPixels = 8;
 
 template <class Code>
-void AddTap(const Code* codes, int32_t zero_point, const int16_t* weights, int64_t channels,
+void AddTap(const Code* codes, int32_t zero_point, const int8_t* weights, int64_t channels,
             int32_t* __restrict sums) {
   for (int64_t channel = 0; channel < channels; ++channel) {
     sums[channel] += static_cast<int16_t>(codes[channel] - zero_point) * weights[channel];
@@ -61,7 +61,7 @@ class PortableDepthwise final : public IntegerConv {
   template <class Code>
   void AddWindow(const Window& window, const ConvInput& input, const Pixel& pixel,
                  int32_t* sums) const {
-    const int16_t* weights = weights_.data();
+    const int8_t* weights = weights_.data();
     for (int64_t tap_z = 0; tap_z < window.z.kernel; ++tap_z) {
       for (int64_t tap_y = 0; tap_y < window.y.kernel; ++tap_y) {
         const int64_t line = window.InputLine(pixel, tap_z, tap_y);
@@ -76,7 +76,7 @@ class PortableDepthwise final : public IntegerConv {
   }
 
   int64_t channels_;
-  std::vector<int16_t> weights_;  ///< A line of channels for each tap.
+  std::vector<int8_t> weights_;  ///< A line of channels for each tap.
 };
 
 }  // namespace
