@@ -38,7 +38,8 @@ def test_the_wheel_has_a_notice_for_each_library(from_wheel):
     owners = [file.parent.name for file in notices.glob("*/copyright")]
     packages_of = {"crypto": "libssl", "onnx_proto": "libonnx"}
     carried = {
-        re.match(r"lib([a-z_]+)", file.name)[1] for file in (packages / "requant.libs").iterdir()
+        re.match(r"lib([a-z_]+)", file.name.lower())[1]
+        for file in (packages / "requant.libs").iterdir()
     }
     assert carried > {"dnnl", "gomp", "protobuf"}
     for name in (carried - {"dnnl"}) | {"cli11", "dmlc"}:
