@@ -10,9 +10,9 @@
 
 namespace requant {
 
-/// Throws if this path's format cannot hold the model's names, so that long work need not come
-/// first.
-void CheckNamesFit(const Model& model, const std::string& path);
+/// Throws if it is plain already that the float model, once quantized for the target, cannot be
+/// saved to this path. So long work need not come first.
+void CheckCanSave(const Model& model, Target target, const std::string& path);
 
 /// What the user should know of the file that Save writes to this path, though it is right.
 std::vector<std::string> SaveWarnings(const Model& model, const std::string& path);

@@ -103,7 +103,7 @@ Report QuantizeCommand(const Arguments& args) {
   if (!args.report.empty()) CheckReportPath(args.report);
 
   const Model model = LoadModel(args.model, args.shapes);
-  CheckNamesFit(model, args.output);
+  CheckCanSave(model, args.quantize.target, args.output);
   const QuantizeResult result = QuantizeWithProgress(model, args);
   std::vector<std::string> warnings = SaveWarnings(result.model, args.output);
   warnings.insert(warnings.begin(), result.warnings.begin(), result.warnings.end());

@@ -1,15 +1,21 @@
 #include "requant/convert.h"
 
+#include "graph_pass/passes.h"
 #include "io/input_file.h"
 #include "io/mxnet/checkpoint.h"
+#include "io/mxnet/stock_operators.h"
 #include "io/onnx/export/save.h"
 #include "io/sample_shapes.h"
 #include "io/text.h"
 
 namespace requant {
 
-void CheckNamesFit(const Model& model, const std::string& path) {
-  if (!HasEnding(path, ".onnx")) InFile(path, [&] { mxnet::RequireWritableNames(model.graph()); });
+void CheckCanSave(const Model& model, Target target, const std::string& path) {
+  if (HasEnding(path, ".onnx")) return;
+  InFile(path, [&] {
+    mxnet::RequireWritableNames(model.graph());
+    if (target == Target::kMxnet) mxnet::RequireStockHasOperators(Simplify(model.graph()));
+  });
 }
 
 std::vector<std::string> SaveWarnings(const Model& model, const std::string& path) {

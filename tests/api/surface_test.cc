@@ -147,7 +147,7 @@ TEST(Surface, Model) {
   Method<vector<TensorInfo>() const>(&Model::optional_inputs);
   Method<const Graph&() const>(&Model::graph);
   Method<const Metadata&() const>(&Model::metadata);
-  Function<void(const Model&, Path)>(CheckNamesFit);
+  Function<void(const Model&, Target, Path)>(CheckCanSave);
   Function<void(int)>(RaiseAfterWrites);
   Function<Model(Path, const LoadOptions&)>(Load);
   Function<Names(const Model&, Path)>(Save);

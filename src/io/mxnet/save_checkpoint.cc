@@ -7,6 +7,7 @@
 #include "io/mxnet/files.h"
 #include "io/mxnet/params.h"
 #include "io/mxnet/stock_files.h"
+#include "io/mxnet/stock_operators.h"
 
 namespace requant::mxnet {
 namespace {
@@ -34,7 +35,7 @@ void RequireWritableNames(const Graph& graph) {
 }
 
 std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& symbol_path) {
-  const Graph& graph = model.graph();
+  const Graph graph = WithRequiredAttributes(model.graph());
   Metadata metadata = model.metadata();
   const bool is_for_stock = metadata.target == Target::kMxnet;
   ExportedGraph exported = InFile(symbol_path, [&] {

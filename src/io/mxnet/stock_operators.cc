@@ -67,12 +67,25 @@ std::optional<std::string> WhatStockLacksFor(DType dtype, const std::optional<Sh
   return std::nullopt;
 }
 
+/// In lower case, and empty if the node lacks it.
+std::string LowercaseAttribute(const Node& node, const char* key) {
+  const auto found = node.attrs.find(key);
+  return found != node.attrs.end() ? Lowercase(found->second) : "";
+}
+
+bool IsGlobalPooling(const Node& node) {
+  const std::string global = LowercaseAttribute(node, "global_pool");
+  return (node.Is("Pooling") || node.Is("_contrib_quantized_pooling")) &&
+         (global == "true" || global == "1");
+}
+
+[[noreturn]] void RefuseForStock(const Node& node, const std::string& lack) {
+  throw NodeError(node, Format("stock MXNet {}. Quantize this model for another target", lack));
+}
+
 /// What it parses, but then cannot compute. `rank` is that of the data, or 0 if it is unknown.
 const char* StockKernelLimit(const Graph& graph, const Node& node, int rank) {
-  const auto text = [&](const char* key) {
-    const auto found = node.attrs.find(key);
-    return found != node.attrs.end() ? Lowercase(found->second) : "";
-  };
+  const auto text = [&](const char* key) { return LowercaseAttribute(node, key); };
   const auto list = [&](const char* key) {
     Shape values;
     return ParseField(text(key), values) ? values : Shape();
@@ -80,9 +93,6 @@ const char* StockKernelLimit(const Graph& graph, const Node& node, int rank) {
   const auto is_negative = [](int64_t value) { return value < 0; };
   if (rank > 6) return "takes at most six axes";
   if (node.Is("Pooling")) {
-    const bool is_global = text("global_pool") == "true" || text("global_pool") == "1";
-    if (is_global && rank != 0 && rank != 4 && list("kernel").rank() != rank - 2)
-      return "needs a kernel for global pooling of other than images";
     if (ParseNumber<int>(text("p_value")) > 3) return "has no p_value above 3";
   } else if (node.Is("Pad")) {
     OptionalInts widths;
@@ -125,6 +135,48 @@ std::optional<std::string> WhatStockLacks(const Node& node) {
   return WhatStockLacksIn(node.op->name, node.params.empty() ? Attrs() : node.attrs);
 }
 
+Graph WithRequiredAttributes(Graph graph) {
+  static const std::map<std::string, Attrs> kDefaults{
+      {"Pad", {{"mode", "constant"}}},
+      {"UpSampling", {{"num_args", "1"}}},
+      {"_arange", {{"start", "0"}}},
+      {"_full", {{"value", "0"}}},
+      {"clip", {{"a_min", "-inf"}, {"a_max", "inf"}}}};
+  std::optional<EdgeMap<std::optional<Shape>>> shapes;
+  for (Node& node : graph.nodes) {
+    if (node.op == nullptr) continue;
+    if (const auto defaults = kDefaults.find(node.op->name); defaults != kDefaults.end()) {
+      for (const auto& [key, value] : defaults->second) {
+        std::string& given = node.attrs[key];
+        if (given.empty() || given == "None") given = value;
+      }
+    } else if (IsGlobalPooling(node)) {
+      // It takes the number of axes from the kernel, and two if there is none.
+      if (!shapes) shapes = InferOpenShapes(graph);
+      const int rank = (*shapes)[node.inputs[0]].value_or(Shape()).rank();
+      Shape kernel;
+      ParseField(LowercaseAttribute(node, "kernel"), kernel);
+      if (rank < 3 || rank - 2 == (kernel.rank() > 0 ? kernel.rank() : 2)) continue;
+      node.attrs["kernel"] = FieldText(Shape::Filled(rank - 2, 1));
+      node.attrs.erase("stride");
+      node.attrs.erase("pad");
+    }
+  }
+  return graph;
+}
+
+void RequireStockHasOperators(const Graph& graph) {
+  const Graph complete = WithRequiredAttributes(graph);
+  for (const Node& node : complete.nodes) {
+    const auto* clamp = AttrOf<FClamp>(node);
+    const bool may_be_replaced = IsQuantized(node) || AttrOf<FWeights>(node) != nullptr ||
+                                 (clamp != nullptr && (*clamp)(node).has_value()) ||
+                                 HasFlag<FIsAdd>(node);
+    if (may_be_replaced) continue;
+    if (const auto lack = WhatStockLacks(node)) RefuseForStock(node, *lack);
+  }
+}
+
 void RequireStockCanRun(const Graph& graph) {
   const EdgeMap<DType> types = InferTypes(graph);
   const auto shapes = InferOpenShapes(graph);
@@ -140,9 +192,7 @@ void RequireStockCanRun(const Graph& graph) {
     for (Edge edge{id, 0}; !lack && edge.index < node.num_outputs; ++edge.index) {
       lack = WhatStockLacksFor(types[edge], shapes[edge]);
     }
-    if (lack)
-      throw NodeError(node,
-                      Format("stock MXNet {}. Quantize this model for another target", *lack));
+    if (lack) RefuseForStock(node, *lack);
   }
 }
 
