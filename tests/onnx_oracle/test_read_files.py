@@ -83,10 +83,27 @@ def test_model_and_data_may_be_links_into_one_folder(tmp_path):
     (tmp_path / "snapshot/m.onnx").symlink_to(path)
     (tmp_path / "snapshot/w.bin").symlink_to(path.parent / "1f3a")
     assert_same(run(requant.load(tmp_path / "snapshot/m.onnx"), X)["y"], X["x"])
+    save_with_external_weight(tmp_path / "blobs", "../blobs/1f3a")
+    with pytest.raises(requant.Error, match="not in the model's folder"):
+        requant.load(tmp_path / "snapshot/m.onnx")
+
+
+def test_a_hash_in_its_name_does_not_make_a_file_part_of_a_cache(tmp_path):
+    token = tmp_path / ("5e" * 20 + ".json")
+    token.write_bytes(EYE.tobytes())
+    path = save_with_external_weight(tmp_path / "model", "w.bin")
+    (path.parent / "w.bin").symlink_to(token)
+    with pytest.raises(requant.Error, match="not in the model's folder"):
+        requant.load(path)
 
 
 @pytest.mark.parametrize(
-    "entry", ["blobs/c8/c8" + "5e" * 31, ".dvc/cache/files/md5/0a/" + "b1" * 15]
+    "entry",
+    [
+        "blobs/c8/c8" + "5e" * 31,
+        ".dvc/cache/files/md5/0a/" + "b1" * 15,
+        ".git/annex/objects/Xk/9f" + f"/MD5E-s64--{'b1' * 16}.bin" * 2,
+    ],
 )
 def test_external_data_may_be_a_link_into_a_cache(tmp_path, entry):
     (tmp_path / entry).parent.mkdir(parents=True)

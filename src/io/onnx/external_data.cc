@@ -1,7 +1,6 @@
 #include "io/onnx/external_data.h"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
 #include "io/input_file.h"
@@ -24,14 +23,14 @@ bool IsBelow(const fs::path& file, const fs::path& folder) {
          folder.end();
 }
 
-/// The caches of Hugging Face, DVC and git-annex name a file by a hash of its contents.
-bool IsNamedByHash(const fs::path& file) {
-  constexpr int kLeastDigits = 30;  // DVC moves two of MD5's into the folder's name.
+/// The caches of Hugging Face and DVC name a file by a hash of its contents alone. Other programs
+/// keep secrets under a hash with an ending. git-annex gives each file a folder of the same name.
+bool IsCacheEntry(const fs::path& file) {
+  constexpr size_t kLeastDigits = 30;  // DVC moves two of MD5's into the folder's name.
   const std::string name = file.filename();
-  const auto is_digit = [](char letter, char) {
-    return std::isxdigit(static_cast<unsigned char>(letter)) != 0;
-  };
-  return std::search_n(name.begin(), name.end(), kLeastDigits, '0', is_digit) != name.end();
+  return name.size() >= kLeastDigits &&
+         (name.find_first_not_of("0123456789abcdef") == std::string::npos ||
+          file.parent_path().filename() == name);
 }
 
 /// A model must not be able to read the user's other files, not even by a link that came with it.
@@ -44,11 +43,12 @@ std::string DataPath(const fs::path& model, const fs::path& location) {
   const fs::path file = model.parent_path() / location;
   const fs::path target = Resolved(file);
   const fs::path folder = Resolved(fs::absolute(model).parent_path());
+  const bool climbs = std::find(location.begin(), location.end(), "..") != location.end();
   const bool is_link_into_cache =
-      IsBelow(Resolved(fs::absolute(file).parent_path()), folder) && IsNamedByHash(target);
+      IsBelow(Resolved(fs::absolute(file).parent_path()), folder) && IsCacheEntry(target);
+  const bool follows_model = !climbs && IsBelow(target, Resolved(model).parent_path());
   if (location.empty() || location.is_absolute() ||
-      !(IsBelow(target, folder) || is_link_into_cache ||
-        IsBelow(target, Resolved(model).parent_path()))) {
+      !(IsBelow(target, folder) || is_link_into_cache || follows_model)) {
     Fail("its data is at '{}', which is not in the model's folder. Save the model again",
          location.string());
   }
