@@ -84,6 +84,17 @@ def test_an_input_keeps_its_default(rewritten):
     np.testing.assert_allclose(run(int8, feed)["y"], expected, atol=0.3)
 
 
+def test_what_a_gemm_adds_may_have_a_default(rewritten):
+    x, offset = floats(2, 4), floats(4, seed=1)
+    constants = {"w": floats(4, 4), "offset": offset}
+    proto = make_model(node("Gemm", "x w offset"), {"x": x, "offset": offset}, constants)
+
+    written = rewritten(load(proto))
+
+    for feed in ({"x": x}, {"x": x, "offset": -offset}):
+        assert_same(run_onnxruntime(written, feed)["y"], run_onnxruntime(proto, feed)["y"])
+
+
 def test_weights_that_an_exporter_lists_as_inputs_are_constants():
     x, constants = floats(2, 4), {"w": floats(4, 4), "b": floats(4)}
     proto = make_model(
@@ -120,6 +131,8 @@ IN_FLOAT64 = {
     "order": [node("ArgMax", "x", axis=1)],
     "comparison": [node("Less", "x start", "c"), node("Where", "c x start")],
     "softmax": [node("Softmax", "x")],
+    "leaky": [node("Sub", "x start", "d"), node("LeakyRelu", "d", alpha=0.3)],
+    "slopes": [node("Sub", "start x", "d"), node("PRelu", "d x")],
     "product": [node("Transpose", "x", "t"), node("MatMul", "x t")],
 }
 
@@ -134,6 +147,14 @@ def test_float64_is_computed_as_such(rewritten, name):
     for results in (run(model, feed), run_onnxruntime(rewritten(model), feed)):
         assert results["y"].dtype == expected.dtype
         np.testing.assert_allclose(results["y"], expected, rtol=1e-13, atol=1e-6 * (name == "mean"))
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+def test_an_old_softmax_in_float64_joins_the_last_axes(op):
+    feed = {"x": TIMES.reshape(3, 2, 2)}
+    proto = make_model(node(op, "x"), feed, opset=11)
+    expected = run_onnxruntime(proto, feed)["y"]
+    np.testing.assert_allclose(run(load(proto), feed)["y"], expected, rtol=1e-12, atol=1e-14)
 
 
 def test_a_layer_in_a_float64_model_is_quantized(tmp_path):

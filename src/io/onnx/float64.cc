@@ -1,4 +1,5 @@
-// Layers and their activations are computed in float32. All other operators keep float64.
+// Layers, and the pooling, normalization and smooth activations that go with them, are computed in
+// float32. All other operators keep float64.
 
 #include <set>
 
@@ -106,14 +107,34 @@ Edge InFloat32(NodeImport& node, Edge edge) {
 }
 
 /// The quantized form of a softmax is for float32, so this one is spelled out.
-Edge SoftmaxInFloat64(NodeImport& node) {
-  const Edge axes = node.Vector({node.attr<int64_t>("axis", -1)});
-  const Edge shifted =
-      node.EmitOnnx("Sub", {node.input(0), node.EmitOnnx("ReduceMax", {node.input(0), axes})});
+Edge SoftmaxInFloat64(NodeImport& node, Edge data, int64_t axis) {
+  const Edge axes = node.Vector({axis});
+  const Edge shifted = node.EmitOnnx("Sub", {data, node.EmitOnnx("ReduceMax", {data, axes})});
   if (node.op_type() == "LogSoftmax")
     return node.EmitOnnx("Sub", {shifted, node.EmitOnnx("ReduceLogSumExp", {shifted, axes})});
   const Edge powers = node.EmitOnnx("Exp", {shifted});
   return node.EmitOnnx("Div", {powers, node.EmitOnnx("ReduceSum", {powers, axes})});
+}
+
+/// Nothing unless simpler operators can stand in for the node.
+std::optional<Edge> SpelledOutInFloat64(NodeImport& node) {
+  const std::string& op = node.op_type();
+  if (op == "Softmax" || op == "LogSoftmax") {
+    const Edge data = node.input(0);
+    if (node.opset() >= 13) return SoftmaxInFloat64(node, data, node.attr<int64_t>("axis", -1));
+    const Edge rows = node.EmitOnnx("Flatten", {data}, {{"axis", node.attr<int64_t>("axis", 1)}});
+    return node.EmitOnnx("Reshape",
+                         {SoftmaxInFloat64(node, rows, 1), node.EmitOnnx("Shape", {data})});
+  }
+  if (op == "LeakyRelu" || op == "PRelu") {
+    const Edge data = node.input(0);
+    const Edge slope = op == "PRelu"
+                           ? node.input(1)
+                           : node.Scalar(node.attr<float>("alpha", 0.01F), DType::kFloat64);
+    const Edge is_negative = node.EmitOnnx("Less", {data, node.Scalar(0, DType::kFloat64)});
+    return node.EmitOnnx("Where", {is_negative, node.EmitOnnx("Mul", {data, slope}), data});
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -131,9 +152,7 @@ void NodeImport::TranslateInFloat64(const Translation& translation) {
   const bool gives_float64 =
       named ? named == ElementType(DType::kFloat64) : float64_at(0) != nullptr;
   if ((!reads_float64 && !gives_float64) || KeepsFloat64(*this)) return translation(*this);
-  if ((op_type() == "Softmax" || op_type() == "LogSoftmax") && opset() >= 13) {
-    return SetOutput(0, SoftmaxInFloat64(*this));
-  }
+  if (const std::optional<Edge> result = SpelledOutInFloat64(*this)) return SetOutput(0, *result);
   // The caller counts the reads of the inputs as they were.
   const std::vector<std::optional<Value>> given = inputs_;
   for (int index = 0; index < num_inputs(); ++index) {

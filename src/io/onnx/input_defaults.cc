@@ -23,6 +23,7 @@ bool TakesWeightAt(const NodeProto& node, size_t input) {
 bool TakesDataAt(const NodeProto& node, size_t input) {
   if (IsOneOf(node, {"LSTM", "GRU", "RNN"})) return input == 0 || input > 3;
   if (node.op_type == "Gather") return input == 1;
+  if (node.op_type == "Gemm") return input != 1;
   return input == 0 ||
          IsOneOf(node, {"Add",    "Sub",   "Mul",  "Div",         "Pow",     "Mod",
                         "Max",    "Min",   "Sum",  "Mean",        "Clip",    "Where",
