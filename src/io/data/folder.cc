@@ -27,9 +27,11 @@ bool HasPictureEnding(const std::string& name) {
 
 /// Formats that we do not read, and must not pass over.
 bool HasOtherPictureEnding(const std::string& name) {
-  return HasAnyEnding(
-      name, {".gif", ".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm",
-             ".pnm", ".pam",  ".pfm",  ".tga",  ".pcx", ".psd", ".exr", ".qoi", ".dds", ".dcm"});
+  return HasAnyEnding(name,
+                      {".gif", ".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".ppm", ".pgm",
+                       ".pbm", ".pnm",  ".pam",  ".pfm",  ".tga", ".pcx", ".psd", ".exr", ".qoi",
+                       ".dds", ".dcm",  ".ico",  ".icns", ".jpx", ".jpf", ".j2c", ".jxr", ".hif",
+                       ".sgi", ".ras",  ".xbm",  ".xpm",  ".cr3", ".raf", ".orf", ".rw2"});
 }
 
 /// Empty for what cannot be read, such as a pipe.
@@ -87,31 +89,37 @@ FolderContents ListDataFolder(const std::string& folder, const std::string& labe
   return contents;
 }
 
-std::optional<FolderClasses> ClassesOfSubfolders(const std::string& folder,
-                                                 const std::vector<std::string>& files) {
-  // An empty folder has a number too.
-  std::map<std::string, int64_t> numbers;
+std::vector<FolderClasses> ClassesOfSubfolders(const std::string& folder,
+                                               const std::vector<std::string>& files) {
+  // An empty folder has a place too.
+  std::set<std::string> sorted;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     const std::string name = entry->path().filename();
     std::error_code broken_link;
-    if (!StartsWith(name, ".") && entry->is_directory(broken_link))
-      numbers[name] = ParseNumber<int32_t>(name).value_or(-1);
+    if (!StartsWith(name, ".") && entry->is_directory(broken_link)) sorted.insert(name);
   }
-  FolderClasses classes;
-  classes.are_numbered = std::all_of(numbers.begin(), numbers.end(),
-                                     [](const auto& named) { return named.second >= 0; });
-  for (auto& [name, number] : numbers) {
-    if (!classes.are_numbered) number = classes.count;
-    classes.count = std::max(classes.count, number + 1);
+  if (sorted.size() < 2) return {};
+  std::map<std::string, int64_t> places;
+  std::vector<int64_t> numbers;
+  for (const std::string& name : sorted) {
+    places[name] = static_cast<int64_t>(numbers.size());
+    numbers.push_back(ParseNumber<int32_t>(name).value_or(-1));
   }
+  const auto [lowest, highest] = std::minmax_element(numbers.begin(), numbers.end());
+  FolderClasses by_number{{}, *highest + 1, /*are_numbered=*/true};
+  FolderClasses by_place{{}, static_cast<int64_t>(numbers.size()), /*are_numbered=*/false};
   for (const std::string& file : files) {
-    const auto found = numbers.find(file.substr(0, file.find('/')));
-    if (found == numbers.end()) return std::nullopt;
-    classes.labels.push_back(found->second);
+    const auto found = places.find(file.substr(0, file.find('/')));
+    if (found == places.end()) return {};
+    by_place.labels.push_back(found->second);
+    by_number.labels.push_back(numbers[found->second]);
   }
-  return numbers.size() > 1 ? std::optional(classes) : std::nullopt;
+  if (*lowest < 0) return {by_place};
+  // Where 10 sorts before 2, nothing tells which of the two orders training took.
+  if (!std::is_sorted(numbers.begin(), numbers.end())) return {by_number};
+  return {by_number, by_place};
 }
 
 }  // namespace requant

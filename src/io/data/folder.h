@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,8 +31,9 @@ struct FolderClasses {
   }
 };
 
-/// Nothing unless there are several subfolders, and each file lies in one.
-std::optional<FolderClasses> ClassesOfSubfolders(const std::string& folder,
-                                                 const std::vector<std::string>& files);
+/// The ways to read them, the likelier first. None unless there are several subfolders, and each
+/// file lies in one.
+std::vector<FolderClasses> ClassesOfSubfolders(const std::string& folder,
+                                               const std::vector<std::string>& files);
 
 }  // namespace requant

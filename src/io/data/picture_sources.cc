@@ -40,12 +40,12 @@ bool ScoresClasses(const Model& model, const Shape& batch, const FolderClasses& 
 class PictureSource final : public BatchedSource {
  public:
   PictureSource(int64_t count, ReadPicture read, const Model& model, const DataOptions& options,
-                std::vector<int64_t> labels, std::optional<FolderClasses> classes = {})
+                std::vector<int64_t> labels, std::vector<FolderClasses> classes = {})
       : BatchedSource(count, options.limit, options.batch_size, std::move(labels)),
         read_(std::move(read)),
         preprocessor_(model, options.pictures),
         classes_(std::move(classes)) {
-    if (classes_) unasked_model_ = model;
+    if (!classes_.empty()) unasked_model_ = model;
   }
 
  private:
@@ -72,19 +72,21 @@ class PictureSource final : public BatchedSource {
       if (picture.label) batch.labels.push_back(*picture.label);
     }
     if (static_cast<int64_t>(batch.labels.size()) != count) batch.labels.clear();
-    if (unasked_model_ && classes_ && !ScoresClasses(*unasked_model_, samples.shape(), *classes_))
-      classes_.reset();
+    while (unasked_model_ && !classes_.empty() &&
+           !ScoresClasses(*unasked_model_, samples.shape(), classes_[0]))
+      classes_.erase(classes_.begin());
     unasked_model_.reset();
-    if (classes_)
-      batch.labels.assign(classes_->labels.begin() + first,
-                          classes_->labels.begin() + first + count);
+    if (!classes_.empty()) {
+      const auto labels = classes_[0].labels.begin() + first;
+      batch.labels.assign(labels, labels + count);
+    }
     if (count > 1) batch.origin += Format(" and the next {}", count - 1);
     return batch;
   }
 
   ReadPicture read_;
   Preprocessor preprocessor_;
-  std::optional<FolderClasses> classes_;
+  std::vector<FolderClasses> classes_;
   /// Until the first batch, whose size tells how many classes the model has.
   std::optional<Model> unasked_model_;
 };
@@ -105,7 +107,8 @@ std::unique_ptr<DataSource> OpenPictureFiles(const std::string& folder,
   const auto count = static_cast<int64_t>(files.size());
   std::vector<int64_t> labels;
   if (!options.labels.empty()) labels = LabelsOfFiles(options.labels, files, folder);
-  auto classes = options.labels.empty() ? ClassesOfSubfolders(folder, files) : std::nullopt;
+  auto classes =
+      options.labels.empty() ? ClassesOfSubfolders(folder, files) : std::vector<FolderClasses>();
   ReadPicture read = [root = std::filesystem::path(folder), names = std::move(files)](int64_t i) {
     return ReadPictureFile(root / names[i]);
   };

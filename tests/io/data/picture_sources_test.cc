@@ -183,6 +183,8 @@ TEST_F(PictureData, SubfoldersGiveTheLabelsIfTheyFitTheModelsClasses) {
   std::filesystem::create_directories(folder / "named/cow");
   EXPECT_THAT(labels_of("named", {"dog/1", "cat/deep/2", "dog/3"}), ElementsAre(0, 2, 2));
   EXPECT_THAT(labels_of("numbered", {"02/1", "1/2"}), ElementsAre(2, 1));
+  EXPECT_THAT(labels_of("from_one", {"1/1", "2/2", "3/3"}), ElementsAre(0, 1, 2));
+  EXPECT_THAT(labels_of("two_orders", {"1/1", "2/2", "10/3"}), ElementsAre());
   EXPECT_THAT(labels_of("splits", {"train/1", "val/2"}), ElementsAre());
   EXPECT_THAT(labels_of("years", {"2019/1", "2020/2"}), ElementsAre());
   EXPECT_THAT(labels_of("loose", {"a/1", "b/2", "c/3", "4"}), ElementsAre());
