@@ -71,6 +71,8 @@ std::vector<Feed> AtOtherSizes(const Model& model, const Feed& sample, const Arg
   // Many a model takes only multiples of its stride, and padding goes wrong at the others.
   for (const Resizing resizing : std::initializer_list<Resizing>{
            [](int64_t extent, bool leads) { return leads ? int64_t{1} : extent; },
+           // The batch may come after the steps of a sequence.
+           [](int64_t /*extent*/, bool /*leads*/) { return int64_t{1}; },
            [](int64_t extent, bool leads) {
              return leads && extent > 8 ? extent / 2 + 1 : extent + 1;
            },

@@ -100,6 +100,14 @@ def test_the_file_is_run_at_other_sizes_where_extents_are_open(requant, data, ou
     assert sizes("quantize", DEMO_MODEL, "--calib", data.calibration, "--batch", 4) > 2
 
 
+def test_a_batch_of_one_is_tried_where_the_batch_is_not_the_first_axis(requant, tmp_path, out):
+    model = write_model(tmp_path, ["x"], [("relu", "y", ["x"])])
+    data = saved(tmp_path / "x.npy", np.ones((1, 2), np.float32))
+    flags = ["--shape", "-1,-1", "--data", data, "-o", out / "x.onnx"]
+    # [1,2], [1,1], [2,3] and [2,4]
+    assert requant.json("convert", model, *flags)["sizes_read_back"] == 4
+
+
 def test_a_difference_at_another_size_is_a_failure(fails, tmp_path, out):
     """As above, on the row 0, 1, ..., which is rounded without error only while it is short."""
     calls = [
