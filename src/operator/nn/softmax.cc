@@ -2,6 +2,7 @@
 
 #include "kernel/softmax.h"
 
+#include "kernel/softmax_block.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant {
@@ -51,6 +52,17 @@ struct SoftmaxActivationParam : dmlc::Parameter<SoftmaxActivationParam> {
 };
 REQUANT_REGISTER_PARAMETER(SoftmaxActivationParam);
 
+struct PaddedSumParam : dmlc::Parameter<PaddedSumParam> {
+  bool padded_sum;
+
+  DMLC_DECLARE_PARAMETER(PaddedSumParam) {
+    DMLC_DECLARE_FIELD(padded_sum)
+        .set_default(false)
+        .describe("Sums each line as if masked elements followed it, so that those change no bit.");
+  }
+};
+REQUANT_REGISTER_PARAMETER(PaddedSumParam);
+
 void RunSoftmax(const OpCall& call, const Lines& lines) {
   kernel::Softmax(lines, 1, call.in[0].data<float>(), call.out[0].data<float>());
 }
@@ -59,11 +71,44 @@ Lines Along(const OpCall& call, int axis) {
   return Lines::Along(call.in[0], ResolveAxis(axis, call.in[0].shape()));
 }
 
-template <auto kKernel>
-void Softmax(const OpCall& call) {
+void LogSoftmax(const OpCall& call) {
   const auto& param = call.node.param<SoftmaxParam>();
-  kKernel(Along(call, param.axis), param.temperature.value_or(1), call.in[0].data<float>(),
-          call.out[0].data<float>());
+  kernel::LogSoftmax(Along(call, param.axis), param.temperature.value_or(1),
+                     call.in[0].data<float>(), call.out[0].data<float>());
+}
+
+/// The kernel adds the last few elements of a line in another order than the others. So each line
+/// is filled up to where it has none of those.
+void SoftmaxAsIfPadded(const Lines& lines, float temperature, const float* in, float* out) {
+  constexpr int64_t kGroupElements = 4096;
+  const int64_t width = RoundUp(lines.length, kernel::softmax::kPartials);
+  if (width == lines.length || lines.inner != 1)
+    return kernel::Softmax(lines, temperature, in, out);
+  kernel::CheckTemperature(temperature);
+  const int64_t group = std::max(kernel::softmax::kPartials, kGroupElements / width);
+  ParallelFor(lines.outer, GrainFor(4 * width), [&](int64_t begin, int64_t end, int) {
+    std::vector<float> padded(group * width);
+    for (int64_t first = begin; first < end; first += group) {
+      const int64_t count = std::min(group, end - first);
+      for (int64_t line = 0; line < count; ++line) {
+        float* row = padded.data() + line * width;
+        std::fill(std::copy_n(in + (first + line) * lines.length, lines.length, row), row + width,
+                  -INFINITY);
+      }
+      kernel::Softmax({count, width, 1}, temperature, padded.data(), padded.data());
+      for (int64_t line = 0; line < count; ++line)
+        std::copy_n(&padded[line * width], lines.length, out + (first + line) * lines.length);
+    }
+  });
+}
+
+/// `in` is the node's data, or its output once that holds the data.
+void SoftmaxOf(const OpCall& call, const Tensor& in) {
+  const auto& param = call.node.param<SoftmaxParam>();
+  const auto run =
+      call.node.param<PaddedSumParam>().padded_sum ? SoftmaxAsIfPadded : kernel::Softmax;
+  run(Lines::Along(in, ResolveAxis(param.axis, in.shape())), param.temperature.value_or(1),
+      in.data<float>(), call.out[0].data<float>());
 }
 
 bool UsesLength(const Node& node) {
@@ -101,10 +146,9 @@ void SoftmaxWithLength(const OpCall& call) {
   const Tensor& given = call.in[1];
   auto* lengths = ScratchPieces(call.scratch).Take<int64_t>(given.size());
   ConvertElements(given.raw(), given.dtype(), lengths, DType::kInt64, given.size());
-  auto* out = call.out[0].data<float>();
   Copy(call.in[0], call.out[0]);
   FillHidden(call, axis, lengths, -INFINITY);
-  kernel::Softmax(Lines::Along(call.out[0], axis), param.temperature.value_or(1), out, out);
+  SoftmaxOf(call, call.out[0]);
   FillHidden(call, axis, lengths, 0);  // A line of length 0 has become NaN.
 }
 
@@ -177,7 +221,7 @@ void SumsToOne(Op& op) {
 
 REQUANT_REGISTER_OP(softmax)
     .describe("e^x over the sum of e^x along an axis.")
-    .params<SoftmaxParam>()
+    .params<SoftmaxParam, PaddedSumParam>()
     .ignore_attrs({"dtype"})
     .inputs({"data"},
             [](const Node& node) {
@@ -195,7 +239,7 @@ REQUANT_REGISTER_OP(softmax)
       return ScratchPieces::BytesFor<int64_t>(UsesLength(call.node) ? call.in[1].size() : 0);
     })
     .set_attr<FCompute>([](const OpCall& call) {
-      UsesLength(call.node) ? SoftmaxWithLength(call) : Softmax<kernel::Softmax>(call);
+      UsesLength(call.node) ? SoftmaxWithLength(call) : SoftmaxOf(call, call.in[0]);
     })
     .set_attr<FQuantizable>(QuantizeType::kSupport)
     .set_attr<FQuantizedOp>([](const Node& node) {
@@ -222,9 +266,10 @@ REQUANT_REGISTER_OP(_requant_quantized_softmax)
 
 REQUANT_REGISTER_OP(log_softmax)
     .describe("The logarithm of softmax.")
-    .params_of(Op::Register("softmax"))
+    .params<SoftmaxParam>()
+    .ignore_attrs({"dtype"})
     .family(SumsToOne)
-    .set_attr<FCompute>(Softmax<kernel::LogSoftmax>);
+    .set_attr<FCompute>(LogSoftmax);
 
 REQUANT_REGISTER_OP(SoftmaxOutput)
     .describe("The softmax of a classifier's loss layer: by default over all axes after the first.")
