@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,7 +19,13 @@ struct Batch {
   std::vector<int64_t> labels;
   /// Where it came from, for messages: a file's name, say.
   std::string origin;
+  /// How many samples it holds, if its batch axis is filled up with copies. A source may leave it.
+  std::optional<int64_t> samples = {};
 };
+
+/// For each input, the axis that counts samples: the one that is named so, axis 1 for what a
+/// recurrent layer reads as it is, and else axis 0.
+std::map<std::string, int> BatchAxes(const Model& model);
 
 /// A stream of batches that is read once, so that it need not fit in memory.
 class DataSource {
@@ -66,7 +73,7 @@ struct DataOptions {
   std::optional<int64_t> limit;
 };
 
-/// Opens, as input for `model`: an .npy whose first axis counts samples, an .npz with one such
+/// Opens, as input for `model`: an .npy whose batch axis counts samples, an .npz with one such
 /// array an input, a folder of pictures, a .rec, or a folder of .npy or .npz files that each hold
 /// one ready feed.
 std::unique_ptr<DataSource> OpenData(const std::string& path, const Model& model,

@@ -62,6 +62,7 @@ struct QuantizeOptions {
   /// These take the place of what the method would choose.
   Ranges ranges = {};
   std::optional<Goal> goal = {};
+  OutputKinds kinds = {};  ///< For the check, as in CompareOptions.
 };
 
 /// A node that runs in float.

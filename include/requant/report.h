@@ -16,6 +16,7 @@ struct ReportOptions {
   std::string title;
   /// From QuantizeResult. Without them, the page tells what the graph shows.
   std::vector<FloatNode> left_in_float;
+  OutputKinds kinds = {};  ///< As in CompareOptions.
 };
 
 /// Compares and times two models as Compare does, and writes one self-contained HTML page: the
@@ -24,8 +25,9 @@ struct ReportOptions {
 Comparison WriteReport(const Model& reference, const Model& model, DataSource& data,
                        const std::string& path, const ReportOptions& options = {});
 
-/// Completes the check of what Quantize made of `model`: adds the speed, and writes a report on the
-/// same samples unless `report_path` is empty. Without samples there is no check, and no report.
+/// Completes the check of what Quantize made of `model`: adds the speed if the target is requant,
+/// and writes a report on the same samples unless `report_path` is empty. Without samples there is
+/// no check, and no report.
 std::optional<Comparison> Review(const Model& model, const QuantizeResult& result,
                                  const std::string& report_path, ReportOptions options = {});
 

@@ -24,7 +24,9 @@ struct ShardComparison {
 
 ShardComparison CompareShard(const Model& reference, const Model& model, DataSource& data,
                              int threads = 0);
-/// What Compare gives for all the parts together, without the speed.
+ShardComparison CompareShard(const Model& reference, const Model& model, DataSource& data,
+                             int threads, const OutputKinds& kinds);
+/// What Compare gives for all the parts together, without the speed and the nodes at fault.
 Comparison MergeComparisons(const std::vector<ShardComparison>& shards);
 
 }  // namespace requant

@@ -1,12 +1,15 @@
 """Measuring one model against another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from requant import _core
 from requant._arguments import FilePath
 from requant._data import Data, Labels, Pictures, Size, open_data
 from requant._model import Model, native_of
+
+Kinds: TypeAlias = str | Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,14 @@ class OutputError:
     """10 log10 of the reference's energy over the error's. Infinite where the two are equal."""
     max_abs_error: float
     agreement: float | None
-    """For an output with one score a class: the share of samples with the same best class."""
+    """For classes or tokens: the share of samples or positions with the same best one."""
     kind: str = "values"
-    """What the output is taken for: classes, embedding or values."""
+    """What the output is taken for: classes, tokens, embedding or values."""
     mean_cosine: float | None = None
     worst_cosine: float | None = None
     """For an embedding: the cosine between each vector and the reference's."""
+    kl_divergence: float | None = None
+    """For tokens: the mean Kullback-Leibler divergence from the reference, in nats."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,28 @@ class Comparison:
     accuracy: float | None
     """With labels: the share of samples that the first output of class scores gets right."""
     damage: list[str] = field(default_factory=list)
-    """One sentence for each sign that the model is damaged. None if it is sound."""
+    """One sentence for each sign that the model is damaged."""
     speed: Speed | None = field(default=None, compare=False)
+    verdict: str = "no damage found"
+    """Or "damaged", "too few samples to tell" or "not all outputs were measured"."""
+    doubts: list[str] = field(default_factory=list)
+    """One sentence for each thing that the comparison could not show."""
+    nodes_at_fault: list[str] = field(default_factory=list, compare=False)
+    """Of a damaged model: the few int8 nodes that add the most error, the worst first."""
+
+
+def comparison_of(native: "_core._Comparison") -> Comparison:
+    samples, rows, reference_accuracy, accuracy, damage, times, verdict, doubts, faults = native
+    outputs = [OutputError(*row) for row in rows]
+    speed = Speed(*times) if any(times) else None
+    return Comparison(
+        samples, outputs, reference_accuracy, accuracy, damage, speed, verdict, doubts, faults
+    )
+
+
+def kinds_by_name(kinds: Kinds | None) -> dict[str, str]:
+    """The empty name stands for all outputs."""
+    return {"": kinds} if isinstance(kinds, str) else dict(kinds or {})
 
 
 def compare(
@@ -56,6 +81,7 @@ def compare(
     *,
     labels: Labels | None = None,
     report: FilePath | None = None,
+    kinds: Kinds | None = None,
     threads: int = 0,
     batch_size: int | None = None,
     limit: int | None = None,
@@ -77,8 +103,7 @@ def compare(
         preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
     )
     source = open_data(data, reference, batch_size, limit, pictures, labels)
-    samples, rows, reference_accuracy, accuracy, damage, speed = _core.compare(
-        native_of(reference), native_of(model), source, threads, report or None
+    models = native_of(reference), native_of(model)
+    return comparison_of(
+        _core.compare(*models, source, threads, report or None, kinds_by_name(kinds))
     )
-    outputs = [OutputError(*row) for row in rows]
-    return Comparison(samples, outputs, reference_accuracy, accuracy, damage, Speed(*speed))

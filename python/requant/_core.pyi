@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 _Path: TypeAlias = str | PathLike[str]
 _Edge: TypeAlias = tuple[int, int]
 _TensorRow: TypeAlias = tuple[str, str | None, list[int] | None]
-_ErrorRow: TypeAlias = tuple[str, float, float, float | None, str, float | None, float | None]
+_ErrorRow: TypeAlias = tuple[
+    str, float, float, float | None, str, float | None, float | None, float | None
+]
 _SpeedRow: TypeAlias = tuple[float, float, bool]
 _Floats: TypeAlias = NDArray[np.float32]
 _Scale: TypeAlias = float | np.floating[Any]
@@ -102,7 +104,15 @@ def open_iterator(batches: Iterator[tuple[str, dict[str, ArrayLike]]], /) -> Dat
 _Ranges: TypeAlias = dict[str, tuple[float, float]]
 _Missed: TypeAlias = tuple[str, float | None, float | None]
 _Comparison: TypeAlias = tuple[
-    int, list[_ErrorRow], float | None, float | None, list[str], _SpeedRow
+    int,
+    list[_ErrorRow],
+    float | None,
+    float | None,
+    list[str],
+    _SpeedRow,
+    str,
+    list[str],
+    list[str],
 ]
 _Shard: TypeAlias = tuple[list[str], list[float]]
 
@@ -132,18 +142,27 @@ def quantize_options(
     exclude: Sequence[str],
     exclude_ops: Sequence[str],
     threads: int,
+    kinds: dict[str, str],
     /,
 ) -> QuantizeOptions: ...
 def quantize_model(
     model: Model, data: DataSource | None, options: QuantizeOptions, report: _Path | None
-) -> tuple[Model, list[str], str, _Ranges, _Missed | None]: ...
+) -> tuple[Model, list[str], str, _Ranges, _Missed | None, _Comparison]: ...
 def load_ranges(path: _Path, /) -> _Ranges: ...
 def check_calibration_path(path: _Path, /) -> None: ...
 def save_ranges(ranges: _Ranges, path: _Path, /) -> None: ...
 def compare(
-    reference: Model, model: Model, data: DataSource, threads: int, report: _Path | None
+    reference: Model,
+    model: Model,
+    data: DataSource,
+    threads: int,
+    report: _Path | None,
+    kinds: dict[str, str],
 ) -> _Comparison: ...
-def compare_shard(reference: Model, model: Model, data: DataSource, threads: int, /) -> _Shard: ...
+def batch_axes(model: Model, /) -> dict[str, int]: ...
+def compare_shard(
+    reference: Model, model: Model, data: DataSource, threads: int, kinds: dict[str, str], /
+) -> _Shard: ...
 def merge_comparisons(shards: Sequence[_Shard], /) -> _Comparison: ...
 
 # Eager functions

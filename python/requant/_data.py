@@ -52,7 +52,7 @@ def open_data(
         _check_for_arrays(options, pictures, label_file)
         inputs = input_names(model)
         if isinstance(data, Mapping) or hasattr(data, "__array__"):
-            batches = _cut_samples(by_name(cast(Feed, data), inputs), options)
+            batches = _cut_samples(by_name(cast(Feed, data), inputs), model, options)
         elif not isinstance(data, Iterable):
             raise TypeError(
                 "data must be a path, an array, a dict of arrays or an iterable of batches, "
@@ -82,18 +82,29 @@ def _check_for_arrays(
             raise Error(f"the {name} is {count}. Give 1 or more")
 
 
-def _cut_samples(feed: dict[str, ArrayLike], options: _core.DataOptions) -> Iterator[_NamedBatch]:
+def _cut_samples(
+    feed: dict[str, ArrayLike], model: Model, options: _core.DataOptions
+) -> Iterator[_NamedBatch]:
+    """Along the model's batch axes if the arrays agree in those, and else along the first."""
     arrays = {name: np.asarray(array) for name, array in feed.items()}
-    first_axes = {array.shape[:1] for array in arrays.values()}
-    if len(first_axes) != 1 or () in first_axes:
+    declared = _core.batch_axes(native_of(model))
+    axes = {name: declared.get(name, 0) % x.ndim for name, x in arrays.items() if x.ndim}
+    if len({arrays[name].shape[axis] for name, axis in axes.items()}) != 1:
+        axes = dict.fromkeys(axes, 0)
+    counts = {arrays[name].shape[axis] for name, axis in axes.items()}
+    if len(counts) != 1:
         shapes = {name: array.shape for name, array in arrays.items()}
         raise Error(f"the arrays' shapes are {shapes}. The first axis of each must count samples")
-    count = first_axes.pop()[0]
+    count = counts.pop()
     count = min(count, options.limit or count)
     for first in range(0, count, options.batch_size):
         end = min(first + options.batch_size, count)
         origin = f"sample {first}" if end == first + 1 else f"samples {first} to {end - 1}"
-        yield origin, {name: array[first:end] for name, array in arrays.items()}
+        batch: dict[str, ArrayLike] = dict(arrays)
+        for name, axis in axes.items():
+            index = (*[slice(None)] * axis, slice(first, end))
+            batch[name] = arrays[name][index]
+        yield origin, batch
 
 
 def _name_batches(batches: Iterable[Any], inputs: list[str]) -> Iterator[_NamedBatch]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from requant import _core
 from requant._arguments import FilePath
 from requant._calibration import Calibration
+from requant._compare import Comparison, Kinds, comparison_of, kinds_by_name
 from requant._data import Data, Pictures, Size, open_data
 from requant._model import Model, native_of
 
@@ -31,6 +32,8 @@ def quantize(
     exclude: str | Iterable[str] = (),
     exclude_ops: str | Iterable[str] = (),
     report: FilePath | None = None,
+    kinds: Kinds | None = None,
+    allow_damage: bool = False,
     statistics: Calibration | None = None,
     ranges: FilePath | Mapping[str, tuple[float, float]] | None = None,
     save_ranges: FilePath | None = None,
@@ -53,7 +56,7 @@ def quantize(
     """Makes an int8 model with the same inputs and outputs.
 
     Args:
-        calib: Typical inputs: an array whose first axis counts samples, a dict of such arrays, an
+        calib: Typical inputs: an array whose batch axis counts samples, a dict of such arrays, an
             iterable of batches (each an array or a dict), or a path as for `requant quantize`.
         method: How ranges are chosen: auto, naive, entropy, percentile, mse, or none, which needs
             no data and takes them at run time.
@@ -62,6 +65,9 @@ def quantize(
         exclude: Nodes that stay in float.
         exclude_ops: Operators that stay in float.
         report: An HTML page to write, on error, ranges and time by layer.
+        kinds: What the check takes outputs for: classes, tokens, embedding or values. One for all,
+            or a dict by output.
+        allow_damage: Gives no warning if the check finds the result damaged.
         statistics: From `calibrate`, in place of `calib` or in addition to it.
         ranges: Those to take in place of the chosen ones: a file, or (min, max) by tensor name.
         save_ranges: A JSON file to write the ranges to.
@@ -80,7 +86,7 @@ def quantize(
     )
     data = None if calib is None else open_data(calib, model, batch_size, limit, pictures)
     options = _core.quantize_options(
-        method, mode, target, _names(exclude), _names(exclude_ops), threads
+        method, mode, target, _names(exclude), _names(exclude_ops), threads, kinds_by_name(kinds)
     )
     if save_ranges is not None:
         _core.check_calibration_path(save_ranges)
@@ -93,19 +99,33 @@ def quantize(
     if metric is not None or min_sqnr is not None:
         drop = None if metric is None else _drop_from(metric(model), metric)
         options.set_goal(min_sqnr, drop, max_drop or 0, max_seconds, max_trials)
-    quantized, messages, slowness, chosen, missed = _core.quantize_model(
+    quantized, messages, slowness, chosen, missed, native_check = _core.quantize_model(
         native_of(model), data, options, report or None
     )
     if save_ranges is not None:
         _core.save_ranges(chosen, save_ranges)
+    check = comparison_of(native_check)
+    if check.damage and not allow_damage:
+        messages.append(_damage_text(check))
     for message in messages:
         warnings.warn(message, stacklevel=2)
+    if check.doubts and not check.damage:
+        # Too few samples to calibrate on have a warning of their own.
+        level = logging.INFO if check.verdict == "too few samples to tell" else logging.WARNING
+        logging.getLogger("requant").log(level, "%s: %s", check.verdict, "; ".join(check.doubts))
     if slowness:
         # Not a warning, which may be set to raise: what raises must not depend on timing.
         logging.getLogger("requant").warning("the int8 model is %s", slowness)
     if missed is not None:
         raise GoalMissedError(Model(quantized), *missed)
     return Model(quantized)
+
+
+def _damage_text(check: Comparison) -> str:
+    text = "the int8 model is damaged: " + "; ".join(check.damage)
+    if check.nodes_at_fault:
+        text += f". Try adding the nodes at fault to exclude=: {check.nodes_at_fault}"
+    return text
 
 
 def _drop_from(score: float, metric: Callable[[Model], float]) -> Callable[[_core.Model], float]:

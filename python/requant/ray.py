@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from requant import _calibration, _core
-from requant._compare import Comparison, OutputError
+from requant._compare import Comparison, Kinds, comparison_of, kinds_by_name
 from requant._core import Error
 from requant._data import Pictures, open_data
 from requant._model import Model, input_names, load_plugin, loaded_plugins, native_of
@@ -63,23 +63,26 @@ def compare(
     dataset: _Dataset,
     *,
     labels: str | None = None,
+    kinds: Kinds | None = None,
     columns: Mapping[str, str] | None = None,
     shard_size: int = 256,
     threads: int = 1,
 ) -> Comparison:
-    """As `requant.compare`, without the speed. `labels` names a column of class numbers."""
+    """As `requant.compare`, without the speed and the nodes at fault.
+
+    `labels` names a column of class numbers.
+    """
     shipped, sources = (_Shipped(reference), _Shipped(model)), _sources(reference, columns)
+    stated = kinds_by_name(kinds)
 
     def measure(shard: _Columns) -> tuple[list[str], list[float]]:
         first, second = (each.model() for each in shipped)
         classes = None if labels is None else _column(shard, labels)
         data = open_data(_samples(shard, sources), first, None, None, _NO_PICTURES, classes)
-        return _core.compare_shard(native_of(first), native_of(second), data, threads)
+        return _core.compare_shard(native_of(first), native_of(second), data, threads, stated)
 
     shards = list(_summaries(dataset, measure, shard_size, threads))
-    samples, rows, reference_accuracy, accuracy, damage, _ = _core.merge_comparisons(shards)
-    outputs = [OutputError(*row) for row in rows]
-    return Comparison(samples, outputs, reference_accuracy, accuracy, damage)
+    return comparison_of(_core.merge_comparisons(shards))
 
 
 def run(

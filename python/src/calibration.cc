@@ -26,6 +26,14 @@ namespace {
 using Path = std::filesystem::path;
 using Names = std::vector<std::string>;
 
+using KindNames = std::map<std::string, std::string>;
+
+OutputKinds KindsOf(const KindNames& names) {
+  OutputKinds kinds;
+  for (const auto& [output, name] : names) kinds[output] = ParseOutputKind(name);
+  return kinds;
+}
+
 /// Runs Python's signal handlers between batches, and throws what they raise.
 class SignalCheck {
  public:
@@ -46,9 +54,10 @@ class SignalCheck {
 };
 
 QuantizeOptions OptionsOf(const std::string& method, const std::string& mode,
-                          const std::string& target, Names exclude, Names exclude_ops,
-                          int threads) {
+                          const std::string& target, Names exclude, Names exclude_ops, int threads,
+                          const KindNames& kinds) {
   QuantizeOptions options;
+  options.kinds = KindsOf(kinds);
   options.method = ParseCalibrationMethod(method);
   options.mode = ParseQuantizeMode(mode);
   options.target = ParseTarget(target);
@@ -73,6 +82,20 @@ Calibration Gather(const Model& model, DataSource& data, int threads) {
   return calibration;
 }
 
+nb::tuple DescribeComparison(const Comparison& result) {
+  nb::list outputs;
+  for (const OutputError& error : result.outputs) {
+    outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement,
+                                  ToString(error.kind), error.mean_cosine, error.worst_cosine,
+                                  error.kl_divergence));
+  }
+  const Speed speed = result.speed.value_or(Speed{});
+  return nb::make_tuple(
+      result.samples, outputs, result.reference_accuracy, result.accuracy, result.damage,
+      nb::make_tuple(speed.reference_milliseconds, speed.milliseconds, speed.is_faster()),
+      ToString(result.verdict), result.doubts, result.nodes_at_fault);
+}
+
 nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOptions& options,
                         const std::optional<Path>& report) {
   if (report) CheckReportPath(*report);
@@ -86,37 +109,24 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOpti
   const Comparison check = Released([&] {
                              return Review(model, result, report.value_or(""), review);
                            }).value_or(Comparison{});
-  for (const std::string& sign : check.damage)
-    result.warnings.push_back("the int8 model is damaged: " + sign);
   const std::string slowness =
       check.speed && !check.speed->is_faster() ? ToString(*check.speed) : "";
   nb::object missed = nb::none();
   if (result.goal && !result.goal->is_met) {
     missed = nb::make_tuple(ToString(*result.goal), result.goal->sqnr_db, result.goal->drop);
   }
-  return nb::make_tuple(std::move(result.model), result.warnings, slowness, result.ranges, missed);
-}
-
-nb::tuple DescribeComparison(const Comparison& result) {
-  nb::list outputs;
-  for (const OutputError& error : result.outputs) {
-    outputs.append(nb::make_tuple(error.name, error.sqnr_db, error.max_abs_error, error.agreement,
-                                  ToString(error.kind), error.mean_cosine, error.worst_cosine));
-  }
-  const Speed speed = result.speed.value_or(Speed{});
-  return nb::make_tuple(
-      result.samples, outputs, result.reference_accuracy, result.accuracy, result.damage,
-      nb::make_tuple(speed.reference_milliseconds, speed.milliseconds, speed.is_faster()));
+  return nb::make_tuple(std::move(result.model), result.warnings, slowness, result.ranges, missed,
+                        DescribeComparison(check));
 }
 
 nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
-                        const std::optional<Path>& report) {
+                        const std::optional<Path>& report, const KindNames& kinds) {
   CheckedData checked(data, {reference, model});
   const Comparison comparison = Released([&] {
-    return report
-               ? WriteReport(reference, model, checked, *report, {threads, SignalCheck(), "", {}})
-               : Compare(reference, model, checked,
-                         {threads, SignalCheck(), /*measure_speed=*/true});
+    return report ? WriteReport(reference, model, checked, *report,
+                                {threads, SignalCheck(), "", {}, KindsOf(kinds)})
+                  : Compare(reference, model, checked,
+                            {threads, SignalCheck(), /*measure_speed=*/true, KindsOf(kinds)});
   });
   Warn(checked.warnings());
   return DescribeComparison(comparison);
@@ -124,8 +134,10 @@ nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& 
 
 using Shard = std::pair<Names, std::vector<double>>;
 
-Shard CompareOnShard(const Model& reference, const Model& model, DataSource& data, int threads) {
-  ShardComparison shard = Released([&] { return CompareShard(reference, model, data, threads); });
+Shard CompareOnShard(const Model& reference, const Model& model, DataSource& data, int threads,
+                     const KindNames& kinds) {
+  ShardComparison shard =
+      Released([&] { return CompareShard(reference, model, data, threads, KindsOf(kinds)); });
   return {std::move(shard.outputs), std::move(shard.sums)};
 }
 
@@ -161,7 +173,8 @@ void BindCalibration(nb::module_& module) {
              [](const Ranges& ranges, const Path& path) { SaveRanges(ranges, path); });
   module.def("check_calibration_path", [](const Path& path) { CheckCalibrationPath(path); });
   module.def("compare", CompareModels, "reference"_a, "model"_a, "data"_a, "threads"_a,
-             "report"_a.none());
+             "report"_a.none(), "kinds"_a);
+  module.def("batch_axes", BatchAxes);
   module.def("compare_shard", CompareOnShard);
   module.def("merge_comparisons", MergeShards);
 }

@@ -4,11 +4,13 @@
 
 #include "calibration/choose_range.h"
 #include "calibration/choose_recipe.h"
+#include "calibration/masks.h"
 #include "calibration/round_weights.h"
 #include "calibration/slow_parts.h"
 #include "graph/node_error.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
+#include "operator/quantization/by_rows.h"
 #include "operator/tensor/products.h"
 #include "requant/plugin/format.h"
 
@@ -50,6 +52,7 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
       has_attention_(
           std::any_of(graph.nodes.begin(), graph.nodes.end(),
                       [](const Node& node) { return AttrOf<FProducts>(node) != nullptr; })),
+      zero_reach_(TraceZeros()),
       candidates_(
           FindCandidates(graph, target_, [&](const Node& node) { return Objection(node); })) {
   for (const Node& node : graph.nodes) {
@@ -66,6 +69,18 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
   if (options.mode == QuantizeMode::kSmart && target_.has_known_costs && ranges_.calibrates()) {
     DropSlowParts();
   }
+}
+
+std::map<std::string, ZeroReach> Builder::TraceZeros() const {
+  if (!ranges_.calibrates()) return {};
+  const std::vector<ZeroReach> reaches =
+      FindReachOfZeros(graph_, statistics_,
+                       [&](const std::string& name) { return ranges_.Given(name).has_value(); });
+  std::map<std::string, ZeroReach> by_name;
+  for (int id = 0; id < graph_.size(); ++id) {
+    if (reaches[id] != ZeroReach::kNone) by_name[graph_.nodes[id].name] = reaches[id];
+  }
+  return by_name;
 }
 
 void Builder::DropSlowParts() {
@@ -88,6 +103,14 @@ std::optional<std::string> Builder::Objection(const Node& node) const {
   if (exclusions_(node)) return "excluded";
   if (ranges_.calibrates() && statistics_.nodes_that_ran.count(node.name) == 0) {
     return "it never ran on calibration data";
+  }
+  const auto reach = zero_reach_.find(node.name);
+  const bool takes_rows =
+      target_.has_row_ranges && AttrOf<FByRowsOp>(node) != nullptr &&
+      (AttrOf<FWeights>(node) != nullptr ||
+       (AttrOf<FProducts>(node) != nullptr && options_.mode == QuantizeMode::kSmart));
+  if (reach != zero_reach_.end() && reach->second == ZeroReach::kDirect && !takes_rows) {
+    return "its data was always zero in calibration, or comes from such data, and so has no range";
   }
   // Statistics of version 1 may have seen a leaky ReLU of slope 0 only inside a longer function.
   for (const Edge input : node.inputs) {
@@ -127,7 +150,7 @@ NodeChoice Builder::ChooseNodesFor(const Repairs& repairs) const {
   const auto wants_rows = [&](const Node& layer, bool from_image) {
     if (repairs.by_rows.count(layer.name) > 0) return true;
     if (ranges_.Given(graph_.TensorName(layer.inputs[0]))) return false;
-    if (!ranges_.calibrates()) return true;
+    if (!ranges_.calibrates() || zero_reach_.count(layer.name) > 0) return true;
     // Around attention all is float anyway, and a few tokens set the extremes for all the others.
     return method == CalibrationMethod::kAuto && !from_image &&
            (has_attention_ || OneRangeLosesTooMuch(layer));
@@ -171,8 +194,8 @@ Rescaled Builder::Rescale(Decisions& decisions) const {
   // Channels are lifted to fill the ranges as they were before any was narrowed.
   const Recipe roomy =
       RecipeFor(decisions.nodes, [&](const std::string& tensor) { return ranges_.Roomy(tensor); });
-  Rescaled rescaled = LiftChannels(graph_, roomy, statistics_);
-  LiftInputs(rescaled, decisions.recipe, statistics_);
+  Rescaled rescaled = LiftChannels(graph_, roomy, statistics_, ranges_.effective_samples());
+  LiftInputs(rescaled, decisions.recipe, statistics_, ranges_.effective_samples());
   SmoothRows(rescaled, decisions.recipe, statistics_);
   return rescaled;
 }
@@ -194,8 +217,8 @@ Model Builder::Build(Decisions decisions, Metadata metadata) const {
     return counts ? seen->second.extremes().magnitude() : 0;
   };
   return {QuantizeRecurrent(
-              rounded, [&](const Node& node) { return !exclusions_(node); }, /*pair_bounded=*/true,
-              size_of),
+              WithPaddedSums(rounded), [&](const Node& node) { return !exclusions_(node); },
+              /*pair_bounded=*/true, size_of),
           std::move(metadata)};
 }
 

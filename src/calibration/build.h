@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "calibration/choose_nodes.h"
+#include "calibration/coverage.h"
 #include "calibration/exclusions.h"
 #include "calibration/rescale.h"
 #include "calibration/statistics.h"
@@ -52,6 +53,7 @@ class Builder {
   NodeChoice ChooseNodesFor(const Repairs& repairs) const;
   Recipe RecipeFor(const NodeChoice& nodes,
                    const std::function<std::optional<Range>(const std::string&)>& range_of) const;
+  std::map<std::string, ZeroReach> TraceZeros() const;
   void DropSlowParts();
   bool OneRangeLosesTooMuch(const Node& layer) const;
 
@@ -63,6 +65,8 @@ class Builder {
   FloatLayers float_layers_;
   TensorRanges ranges_;
   bool has_attention_;
+  /// By the names of the nodes that it reaches.
+  std::map<std::string, ZeroReach> zero_reach_;
   NodeChoice candidates_;
   std::vector<std::string> slow_layers_;
 

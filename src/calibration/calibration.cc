@@ -17,7 +17,8 @@ Calibration Calibration::Gather(const Model& model, DataSource& data, int thread
   const ThreadScope scope(threads);
   // With functions unmerged, since targets and exclusions differ in which they merge.
   StatisticsCollector collector(SimplifiedFloatGraph(model), threads, CalibrationMethod::kAuto);
-  ForEachBatch(data, on_progress, [&](const Batch& batch) { collector.Add(batch); });
+  FittedBatches batches(data, model);
+  ForEachBatch(batches, on_progress, [&](const Batch& batch) { collector.Add(batch); });
   Statistics statistics = std::move(collector).TakeStatistics();
   statistics.fingerprint = FingerprintOf(model.graph());
   return Calibration(std::move(statistics));

@@ -151,7 +151,7 @@ Range RangeAheadOf(const kernel::Function& function, const Histogram& histogram)
   return RangeOf(histogram, LeastErrorSpan(whole, error_of));
 }
 
-Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples) {
+Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples, int64_t copies) {
   constexpr int64_t kEdgeShare = 64;
   constexpr int64_t kCrowd = 8;
   const float factor = 1 + 1 / std::sqrt(static_cast<float>(std::max<int64_t>(samples, 8)));
@@ -159,7 +159,7 @@ Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples
     int64_t count = 0;
     for (int64_t i = 0; i <= std::abs(last) / kEdgeShare; ++i)
       count += histogram.count(last - i * step);
-    return count >= kCrowd;
+    return count >= kCrowd * copies;
   };
   const Span whole = WholeSpan(histogram);
   if (whole.first < 0 && !is_bound(whole.first, -1)) range.min *= factor;

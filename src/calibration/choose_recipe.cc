@@ -51,22 +51,6 @@ void CheckFinite(const Graph& graph, const std::set<Edge>& tensors, const Statis
   }
 }
 
-void WarnOfZeros(const Graph& graph, const std::set<Edge>& tensors, const Statistics& statistics,
-                 std::vector<std::string>& warnings) {
-  std::vector<std::string> zeros;
-  for (const Edge tensor : tensors) {
-    const std::string name = graph.TensorName(tensor);
-    if (EncodingOf(EntryOf(statistics.tensors, name).extremes(), DType::kUint8).empty()) {
-      zeros.push_back(name);
-    }
-  }
-  if (zeros.empty()) return;
-  warnings.push_back(
-      Format("{} had only zeros in calibration, and so will always count as zero. If other values "
-             "can occur, calibrate on data that has them",
-             QuoteList(zeros, 3)));
-}
-
 }  // namespace
 
 Recipe ChooseRecipe(const Graph& graph, const NodeChoice& nodes, const TargetTraits& target) {
@@ -92,7 +76,6 @@ std::vector<std::string> CheckStatistics(const Graph& graph, const Twins& twins,
   const std::set<Edge> tensors = QuantizedTensors(graph, twins);
   std::vector<std::string> warnings;
   CheckFinite(graph, tensors, statistics, warnings);
-  WarnOfZeros(graph, tensors, statistics, warnings);
   return warnings;
 }
 

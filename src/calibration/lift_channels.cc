@@ -2,6 +2,7 @@
 
 #include "calibration/channel_links.h"
 #include "calibration/rescale.h"
+#include "calibration/verdict.h"
 #include "graph/rewrite.h"
 #include "operator/nn/batch_norm.h"
 #include "requant/plugin/op_attrs.h"
@@ -32,6 +33,10 @@ Range ReachOf(const ChannelExtremes& extremes, int64_t channel, int64_t samples,
   return {reach(&Range::min), reach(&Range::max)};
 }
 
+/// With narrow data, a channel's extremes say what was in the scene, and little of the channel. It
+/// may reach so many times the largest value that it had, of either sign and ahead of its ReLU.
+constexpr float kHeadroomForNarrowData = 3;
+
 /// The factor at which a channel would just fill a range.
 float RoomFor(Range channel, Range range) {
   return std::min(channel.max > 0 ? range.max / channel.max : INFINITY,
@@ -40,15 +45,18 @@ float RoomFor(Range channel, Range range) {
 
 class Lifts {
  public:
-  Lifts(const Graph& graph, const Recipe& recipe, const Statistics& statistics)
+  Lifts(const Graph& graph, const Recipe& recipe, const Statistics& statistics, int64_t samples)
       : graph_(graph),
         recipe_(recipe),
         statistics_(statistics),
+        samples_(samples),
         float_layers_(graph),
         links_(graph, statistics),
         room_(links_.group_count(), INFINITY),
         wishes_(links_.group_count(), INFINITY),
-        is_rounded_(links_.group_count()) {
+        is_rounded_(links_.group_count()),
+        sizes_(links_.group_count()) {
+    for (int id = 0; samples < kEnoughSamples && id < graph.size(); ++id) NoteSizes({id, 0});
     for (int id = 0; id < graph.size(); ++id) {
       const Node& node = graph.nodes[id];
       const TensorRecipe own = recipe.Of(graph.TensorName({id, 0}));
@@ -89,6 +97,16 @@ class Lifts {
                              static_cast<double>(ExtremesOf(tensor).size() * statistics_.samples));
   }
 
+  void NoteSizes(Edge tensor) {
+    const std::vector<int>& groups = links_.groups(tensor);
+    if (groups.empty()) return;
+    const ChannelExtremes& extremes = ExtremesOf(tensor);
+    for (int64_t channel = 0; channel < extremes.size(); ++channel) {
+      float& size = sizes_[groups[channel]];
+      size = std::max(size, extremes[channel].magnitude());
+    }
+  }
+
   void KeepWithin(Edge tensor, Range range) {
     const std::vector<int>& groups = links_.groups(tensor);
     if (groups.empty()) return;
@@ -96,8 +114,9 @@ class Lifts {
     const double pixels = PixelsOf(tensor);
     for (int64_t channel = 0; channel < extremes.size(); ++channel) {
       float& room = room_[groups[channel]];
-      room =
-          std::min(room, RoomFor(ReachOf(extremes, channel, statistics_.samples, pixels), range));
+      room = std::min(room, RoomFor(ReachOf(extremes, channel, samples_, pixels), range));
+      const float reach = sizes_[groups[channel]] * kHeadroomForNarrowData;
+      if (reach > 0) room = std::min(room, range.magnitude() / reach);
     }
   }
 
@@ -134,12 +153,14 @@ class Lifts {
   const Graph& graph_;
   const Recipe& recipe_;
   const Statistics& statistics_;
+  int64_t samples_;
   FloatLayers float_layers_;
   ChannelLinks links_;
   // By group.
   std::vector<float> room_;
   std::vector<float> wishes_;
   std::vector<bool> is_rounded_;
+  std::vector<float> sizes_;  // Only for narrow data.
 };
 
 /// A layer that flattens its data has several inputs for each channel.
@@ -168,8 +189,9 @@ Edge AddScaledNorm(const Graph& graph, Rewriter& rewriter, const Node& norm,
 
 }  // namespace
 
-Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics) {
-  const Lifts lifts(graph, recipe, statistics);
+Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics,
+                      int64_t samples) {
+  const Lifts lifts(graph, recipe, statistics, samples);
   const FloatLayers float_layers(graph);
   Rescaled result;
   result.graph = Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
@@ -190,7 +212,7 @@ Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics
   return result;
 }
 
-void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics) {
+void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics, int64_t samples) {
   constexpr float kLeastLift = 8;
   const FloatLayers float_layers(rescaled.graph);
   std::set<int> layers;
@@ -205,8 +227,8 @@ void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics
     if (!layer || !data.range || layer->input_channels() != seen->second.size()) continue;
     std::vector<float> gains(seen->second.size());
     for (int64_t channel = 0; channel < seen->second.size(); ++channel) {
-      const float room =
-          RoomFor(ReachOf(seen->second, channel, statistics.samples, 1), *data.range);
+      const float room = RoomFor(ReachOf(seen->second, channel, samples, 1), *data.range) /
+                         (samples < kEnoughSamples ? kHeadroomForNarrowData : 1);
       gains[channel] = std::isinf(room) ? 1 : std::clamp(room, 1.0F, kMostLift);
     }
     if (*std::max_element(gains.begin(), gains.end()) < kLeastLift) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/rewrite.h"
 #include "operator/tensor/elementwise.h"
 #include "operator/tensor/moves.h"
 #include "operator/tensor/products.h"
@@ -74,6 +75,17 @@ std::vector<bool> FindMaskedAttention(const Graph& graph) {
     masked[id] = masked[id] && scores[id] && graph.nodes[id].Is("softmax");
   }
   return masked;
+}
+
+Graph WithPaddedSums(const Graph& graph) {
+  const std::vector<bool> masked = FindMaskedAttention(graph);
+  return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    if (!masked[id]) return std::nullopt;
+    const Node& node = graph.nodes[id];
+    Attrs attrs = node.attrs;
+    attrs["padded_sum"] = "True";
+    return std::vector{rewriter.Call("softmax", node.name, rewriter.Map(node.inputs), attrs)};
+  });
 }
 
 }  // namespace requant

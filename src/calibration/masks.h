@@ -18,4 +18,7 @@ std::vector<bool> FindMaskedLogits(const Graph& graph);
 /// Marks each such softmax whose logits are a product of two activations.
 std::vector<bool> FindMaskedAttention(const Graph& graph);
 
+/// Has each of those give the same bits however many masked positions follow the others.
+Graph WithPaddedSums(const Graph& graph);
+
 }  // namespace requant

@@ -1,77 +1,56 @@
 #include "calibration/output_tally.h"
 
 #include <algorithm>
-#include <cmath>
-#include <utility>
 
 #include "requant/plugin/format.h"
-#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
-
-// docs/checking.md states these.
-constexpr double kLeastAgreement = 0.9;
-constexpr double kLeastMeanCosine = 0.98;
-constexpr double kLeastWorstCosine = 0.9;
-constexpr double kLeastSqnrOfClasses = 10;
-constexpr double kLeastSqnrOfValues = 15;
-
-/// The node that makes an output, ahead of any that only change its shape or type.
-const Node& Maker(const Graph& graph, Edge edge) {
-  const Node& node = graph.producer(edge);
-  const bool hands_on = Holds<FIsIdentity>(node) || node.Is("Reshape") || node.Is("Flatten") ||
-                        node.Is("squeeze") || node.Is("Cast");
-  return hands_on ? Maker(graph, node.inputs[0]) : node;
-}
-
-/// The length of a tensor's vectors, or 0 if it is not (samples, length) or (samples, tokens,
-/// length).
-int64_t VectorLength(const Shape& shape) {
-  if (HasScoresBySample(shape)) return shape[1];
-  return shape.rank() == 3 ? shape[2] : 0;
-}
 
 /// NaN counts as the largest.
 void KeepLarger(double& largest, double value) {
   if (!(value <= largest) && !std::isnan(largest)) largest = value;
 }
 
+void MergePieces(std::vector<ErrorSums>& pieces, const std::vector<ErrorSums>& more) {
+  pieces.resize(std::max(pieces.size(), more.size()));
+  for (size_t index = 0; index < more.size(); ++index) pieces[index].Merge(more[index]);
+}
+
+/// The shorter of axis 1 and the last axis, unless it is too long to count channels.
+std::optional<int> AxisOfChannels(const Shape& shape) {
+  constexpr int64_t kMostChannels = 256;
+  if (shape.rank() < 2) return std::nullopt;
+  const int last = shape.rank() - 1;
+  const int axis = shape[last] < 2 || (shape[1] > 1 && shape[1] < shape[last]) ? 1 : last;
+  return shape[axis] > 1 && shape[axis] <= kMostChannels ? std::optional(axis) : std::nullopt;
+}
+
+std::vector<double> ProbabilitiesOf(const double* scores, int64_t length, bool is_softmax) {
+  std::vector<double> shares(scores, scores + length);
+  if (is_softmax) return shares;
+  const double most = *std::max_element(scores, scores + length);
+  double sum = 0;
+  for (double& share : shares) sum += share = std::exp(share - most);
+  for (double& share : shares) share /= sum;
+  return shares;
+}
+
+/// Kullback-Leibler's, in nats.
+double DivergenceOf(const std::vector<double>& expected, const std::vector<double>& actual) {
+  constexpr double kLeastShare = 1e-12;  // A rounded softmax has zeros.
+  double sum = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (expected[i] > kLeastShare)
+      sum += expected[i] * std::log(expected[i] / std::max(actual[i], kLeastShare));
+  }
+  return sum;
+}
+
 }  // namespace
 
 double Decibels(double signal, double noise) {
   return noise == 0 ? HUGE_VAL : 10 * std::log10(signal / noise);
-}
-
-bool HasScoresBySample(const Shape& shape) {
-  return shape.rank() >= 2 && shape[1] >= 2 && shape.size(2, shape.rank()) == 1;
-}
-
-std::vector<OutputKind> KindsOfOutputs(const Graph& graph, const std::vector<NamedTensor>& values) {
-  const auto is_softmax = [&](const Output& output) {
-    return HasFlag<FReadsLogits>(Maker(graph, output.edge));
-  };
-  const bool has_softmax = std::any_of(graph.outputs.begin(), graph.outputs.end(), is_softmax);
-  const auto kind_of = [&](const Output& output, const Tensor& value) {
-    if (value.dtype() != DType::kFloat32) return OutputKind::kValues;
-    const Node& maker = Maker(graph, output.edge);
-    const int64_t length = VectorLength(value.shape());
-    const bool is_normalized = maker.Is("L2Normalization") || maker.Is("LayerNorm");
-    const bool has_round_length = length % 64 == 0 && length <= 4096;
-    if (!is_softmax(output) && length > 1 && (is_normalized || has_round_length)) {
-      return OutputKind::kEmbedding;
-    }
-    // Beside a softmax, other numbers by sample are boxes, landmarks or their like.
-    return HasScoresBySample(value.shape()) && is_softmax(output) == has_softmax
-               ? OutputKind::kClasses
-               : OutputKind::kValues;
-  };
-  std::vector<OutputKind> kinds;
-  kinds.reserve(values.size());
-  for (const Output& output : graph.outputs) {
-    kinds.push_back(kind_of(output, values[kinds.size()].tensor));
-  }
-  return kinds;
 }
 
 std::vector<int64_t> BestClasses(const Tensor& scores) {
@@ -84,118 +63,130 @@ std::vector<int64_t> BestClasses(const Tensor& scores) {
   return best;
 }
 
-bool ClearlyExceeds(double count, double allowed, double variance) {
-  return count > allowed + 2 * std::sqrt(variance);
+void ErrorSums::Add(double expected, double actual) {
+  // Equal infinities, as in a mask, are no error and would swamp the signal.
+  if (std::isinf(expected) && expected == actual) return;
+  const double error = std::abs(actual - expected);
+  ++count;
+  nonzero += expected != 0 ? 1 : 0;
+  signal += expected * expected;
+  noise += error * error;
+  KeepLarger(largest_error, error);
 }
 
-OutputTally::OutputTally(std::string name, OutputKind kind) {
-  error_.name = std::move(name);
-  error_.kind = kind;
+void ErrorSums::Merge(const ErrorSums& other) {
+  count += other.count;
+  nonzero += other.nonzero;
+  signal += other.signal;
+  noise += other.noise;
+  KeepLarger(largest_error, other.largest_error);
+  is_sigmoid = is_sigmoid || other.is_sigmoid;
 }
 
-void OutputTally::Add(const Tensor& expected, const Tensor& actual) {
+OutputTally::OutputTally(const OutputRole& output_role, const JoinedParts& joined)
+    : role(output_role) {
+  whole.is_sigmoid = role.is_sigmoid;
+  for (const bool is_sigmoid : joined.are_sigmoids) parts.emplace_back().is_sigmoid = is_sigmoid;
+}
+
+void OutputTally::Add(const Tensor& expected, const Tensor& actual, const Tensor& numbers) {
   std::vector<double> wanted = expected.ToVector<double>();
   std::vector<double> found = actual.ToVector<double>();
   wanted.resize(std::max(wanted.size(), found.size()));
   found.resize(wanted.size());
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    // Equal infinities, as in a mask, are no error and would swamp the signal.
-    if (std::isinf(wanted[i]) && wanted[i] == found[i]) continue;
-    const double error = std::abs(found[i] - wanted[i]);
-    signal_ += wanted[i] * wanted[i];
-    noise_ += error * error;
-    KeepLarger(error_.max_abs_error, error);
-  }
+  for (size_t i = 0; i < wanted.size(); ++i) whole.Add(wanted[i], found[i]);
 
   const Shape& shape = expected.shape();
-  if (shape != actual.shape()) return;
-  if (error_.kind == OutputKind::kEmbedding && VectorLength(shape) > 0) {
-    AddCosines(wanted, found, VectorLength(shape));
-  } else if (error_.kind == OutputKind::kClasses && HasScoresBySample(shape)) {
-    const std::vector<int64_t> a = BestClasses(expected);
-    const std::vector<int64_t> b = BestClasses(actual);
-    for (size_t row = 0; row < a.size(); ++row) likeness_ += a[row] == b[row] ? 1 : 0;
-    rows_ += static_cast<double>(a.size());
+  if (shape != actual.shape()) return void(++other_shapes);
+  if (wanted.empty() || shape.rank() == 0) return;
+  if (role.kind != OutputKind::kValues) {
+    const int64_t length = HasScoresBySample(shape) ? shape[1] : shape.back();
+    const auto add =
+        role.kind == OutputKind::kEmbedding ? &OutputTally::AddVector : &OutputTally::AddScores;
+    for (size_t i = 0; i < wanted.size(); i += length) (this->*add)(&wanted[i], &found[i], length);
+  } else if (numbers.has_data()) {
+    const std::vector<int32_t> part_of = numbers.ToVector<int32_t>();
+    for (size_t i = 0; i < wanted.size(); ++i) parts[part_of[i]].Add(wanted[i], found[i]);
+  } else {
+    AddChannels(shape, wanted.data(), found.data());
   }
 }
 
-void OutputTally::AddCosines(const std::vector<double>& expected, const std::vector<double>& actual,
-                             size_t width) {
-  for (size_t start = 0; start < expected.size(); start += width) {
-    double aa = 0;
-    double ab = 0;
-    double bb = 0;
-    for (size_t i = start; i < start + width; ++i) {
-      aa += expected[i] * expected[i];
-      ab += expected[i] * actual[i];
-      bb += actual[i] * actual[i];
-    }
-    if (aa == 0) continue;  // Padding has no direction.
-    const double cosine = bb == 0 ? 0 : ab / std::sqrt(aa * bb);
-    error_.worst_cosine = std::min(error_.worst_cosine.value_or(cosine), cosine);
-    likeness_ += cosine;
-    ++rows_;
+void OutputTally::AddChannels(const Shape& shape, const double* expected, const double* actual) {
+  const std::optional<int> axis = AxisOfChannels(shape);
+  const int64_t count = axis ? shape[*axis] : 0;
+  if (!axis || (!channels.empty() && static_cast<int64_t>(channels.size()) != count))
+    channels_vary = true;
+  if (channels_vary) return;
+  channels.resize(count);
+  const int64_t run = shape.size(*axis + 1, shape.rank());
+  for (int64_t first = 0, size = shape.size(); first < size; first += run) {
+    ErrorSums& channel = channels[first / run % count];
+    channel.is_sigmoid = role.is_sigmoid;
+    for (int64_t i = first; i < first + run; ++i) channel.Add(expected[i], actual[i]);
   }
 }
 
-OutputTally::Sums OutputTally::sums() const {
-  return {static_cast<double>(error_.kind),
-          signal_,
-          noise_,
-          rows_,
-          likeness_,
-          error_.max_abs_error,
-          error_.worst_cosine.value_or(HUGE_VAL)};
+void OutputTally::AddScores(const double* expected, const double* actual, int64_t length) {
+  const int64_t best = std::max_element(expected, expected + length) - expected;
+  agreeing += std::max_element(actual, actual + length) - actual == best ? 1 : 0;
+  lowest_best = std::min(lowest_best, static_cast<double>(best));
+  highest_best = std::max(highest_best, static_cast<double>(best));
+  ++rows;
+  if (role.kind != OutputKind::kTokens) return;
+  divergence += DivergenceOf(ProbabilitiesOf(expected, length, role.is_softmax),
+                             ProbabilitiesOf(actual, length, role.is_softmax));
 }
 
-void OutputTally::Merge(const Sums& other) {
-  const auto [kind, signal, noise, rows, likeness, largest, cosine] = other;
-  error_.kind = static_cast<OutputKind>(static_cast<int>(kind));
-  signal_ += signal;
-  noise_ += noise;
-  rows_ += rows;
-  likeness_ += likeness;
-  KeepLarger(error_.max_abs_error, largest);
-  if (cosine != HUGE_VAL)
-    error_.worst_cosine = std::min(error_.worst_cosine.value_or(cosine), cosine);
-}
-
-OutputError OutputTally::Result() const {
-  OutputError error = error_;
-  error.sqnr_db = Decibels(signal_, noise_);
-  if (rows_ > 0) {
-    (error.kind == OutputKind::kClasses ? error.agreement : error.mean_cosine) = likeness_ / rows_;
+void OutputTally::AddVector(const double* expected, const double* actual, int64_t length) {
+  double aa = 0;
+  double ab = 0;
+  double bb = 0;
+  for (int64_t i = 0; i < length; ++i) {
+    aa += expected[i] * expected[i];
+    ab += expected[i] * actual[i];
+    bb += actual[i] * actual[i];
   }
+  if (aa == 0) return;  // It has no direction.
+  const double cosine = bb == 0 ? 0 : ab / std::sqrt(aa * bb);
+  worst_cosine = std::min(worst_cosine, cosine);
+  strays += cosine < kStrayCosine ? 1 : 0;
+  cosines += cosine;
+  ++rows;
+}
+
+void OutputTally::Merge(const OutputTally& other) {
+  whole.Merge(other.whole);
+  MergePieces(parts, other.parts);
+  channels_vary = channels_vary || other.channels_vary || channels.size() != other.channels.size();
+  MergePieces(channels, other.channels);
+  other_shapes += other.other_shapes;
+  rows += other.rows;
+  agreeing += other.agreeing;
+  lowest_best = std::min(lowest_best, other.lowest_best);
+  highest_best = std::max(highest_best, other.highest_best);
+  divergence += other.divergence;
+  cosines += other.cosines;
+  worst_cosine = std::min(worst_cosine, other.worst_cosine);
+  strays += other.strays;
+}
+
+OutputError OutputTally::Result(const std::string& name) const {
+  OutputError error{name, whole.sqnr_db(), whole.largest_error, std::nullopt, role.kind};
+  if (rows == 0) return error;
+  if (role.kind == OutputKind::kEmbedding) {
+    error.mean_cosine = cosines / rows;
+    error.worst_cosine = worst_cosine;
+  } else {
+    error.agreement = agreeing / rows;
+  }
+  if (role.kind == OutputKind::kTokens) error.kl_divergence = std::max(divergence / rows, 0.0);
   return error;
-}
-
-void OutputTally::Judge(std::vector<std::string>& damage) const {
-  const OutputError error = Result();
-  const double least_sqnr = error.agreement ? kLeastSqnrOfClasses : kLeastSqnrOfValues;
-  const double allowed = rows_ * (1 - kLeastAgreement);
-  std::string sign;
-  if (!std::isfinite(noise_)) {
-    sign = "has values that are not finite";
-  } else if (error.mean_cosine && error.worst_cosine) {
-    if (*error.mean_cosine < kLeastMeanCosine) {
-      sign = Format("has a mean cosine of {:.3f} with float, below {}", *error.mean_cosine,
-                    kLeastMeanCosine);
-    } else if (*error.worst_cosine < kLeastWorstCosine) {
-      sign = Format("has a worst cosine of {:.3f} with float, below {}", *error.worst_cosine,
-                    kLeastWorstCosine);
-    }
-  } else if (error.agreement &&
-             ClearlyExceeds(rows_ - likeness_, allowed, allowed * kLeastAgreement)) {
-    sign = Format("has float's best class on {:.1f}% of the samples, below {:.0f}%",
-                  100 * *error.agreement, 100 * kLeastAgreement);
-  } else if (error.sqnr_db < least_sqnr) {
-    sign = Format("has an SQNR of {:.1f} dB, below {:.0f} dB", error.sqnr_db, least_sqnr);
-  }
-  if (!sign.empty()) damage.push_back(Format("'{}' {}", error.name, sign));
 }
 
 std::string ToString(OutputKind kind) {
   if (kind == OutputKind::kClasses) return "classes";
+  if (kind == OutputKind::kTokens) return "tokens";
   return kind == OutputKind::kEmbedding ? "embedding" : "values";
 }
 
@@ -203,7 +194,11 @@ std::string ToString(const OutputError& error) {
   if (error.sqnr_db == HUGE_VAL) return "identical";
   std::string text =
       Format("SQNR {:.1f} dB, largest error {:.3g}", error.sqnr_db, error.max_abs_error);
-  if (error.agreement) text += Format(", same best class {:.2f}%", 100 * *error.agreement);
+  if (error.agreement) {
+    text += Format(", same best {} {:.2f}%", error.kind == OutputKind::kTokens ? "token" : "class",
+                   100 * *error.agreement);
+  }
+  if (error.kl_divergence) text += Format(", KL divergence {:.3g}", *error.kl_divergence);
   if (error.mean_cosine && error.worst_cosine) {
     text += Format(", mean cosine {:.4f}, worst {:.4f}", *error.mean_cosine, *error.worst_cosine);
   }

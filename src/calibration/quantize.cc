@@ -4,10 +4,13 @@
 
 #include "calibration/batches.h"
 #include "calibration/build.h"
+#include "calibration/faults.h"
 #include "calibration/float_graph.h"
 #include "calibration/fold_bias.h"
 #include "calibration/held_out.h"
+#include "calibration/measure.h"
 #include "calibration/pursue_goal.h"
+#include "calibration/verdict.h"
 #include "core/threads.h"
 #include "graph/inference.h"
 #include "graph/recurrent_layers.h"
@@ -99,13 +102,49 @@ Statistics Gather(const Model& model, const Graph& graph, DataSource* data,
     // Only what is of one kind can be merged.
     StatisticsCollector collector(graph, threads,
                                   options.statistics ? CalibrationMethod::kAuto : options.method);
-    ForEachBatch(*data, options.on_progress, [&](const Batch& batch) {
+    FittedBatches batches(*data, model);
+    ForEachBatch(batches, options.on_progress, [&](const Batch& batch) {
       if (samples.Offer(batch)) collector.Add(batch);
     });
     statistics = std::move(collector).TakeStatistics();
   }
   if (options.statistics) statistics.Merge(options.statistics->statistics());
   return statistics;
+}
+
+/// Nothing if the calibration data is ample.
+std::optional<std::string> NarrowDataWarning(const Builder& builder) {
+  if (!builder.ranges().calibrates() || !builder.ranges().is_narrow()) return std::nullopt;
+  const int64_t samples = builder.statistics().samples;
+  const std::string cause =
+      samples < kEnoughSamples
+          ? Format("{} calibration sample{} too few", samples, samples == 1 ? " is" : "s are")
+          : Format("the {} calibration samples are too alike", samples);
+  return cause + " to show what the model will meet. Give some tens that differ as real inputs do";
+}
+
+double WorstSqnr(const Comparison& check) {
+  double worst = HUGE_VAL;
+  for (const OutputError& output : check.outputs) worst = std::min(worst, output.sqnr_db);
+  return worst;
+}
+
+/// Whether each output is at least as close to float, and the worst clearly closer.
+bool IsClearlyCloser(const Comparison& check, const Comparison& other) {
+  constexpr double kLeastGainDb = 1;
+  return WorstSqnr(check) > WorstSqnr(other) + kLeastGainDb &&
+         std::equal(check.outputs.begin(), check.outputs.end(), other.outputs.begin(),
+                    other.outputs.end(), [](const OutputError& a, const OutputError& b) {
+                      return a.sqnr_db >= b.sqnr_db - kLeastGainDb;
+                    });
+}
+
+/// Whether plain extremes might do better than `auto` did, and the samples could show it.
+bool IsWorthTryingNaive(const Builder& builder, const CheckSamples& samples,
+                        const Comparison& check) {
+  constexpr double kGoodEnoughDb = 30;
+  return samples.are_held_out() && 2 * check.samples >= kEnoughSamples &&
+         !builder.ranges().is_narrow() && WorstSqnr(check) < kGoodEnoughDb;
 }
 
 template <class Value>
@@ -124,6 +163,7 @@ Value Choose(const char* what, const std::string& name,
 QuantizeResult Quantize(const Model& model, DataSource* calibration,
                         const QuantizeOptions& options) {
   RequireEnough(options, calibration != nullptr);
+  RequireOutputs(model.graph(), options.kinds);
   const int threads = ResolveThreadCount(options.threads);
   const ThreadScope scope(threads);
   Graph graph = SimplifiedFloatGraph(model);
@@ -143,7 +183,8 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   if (TraitsOf(options.target).has_row_ranges) graph = FoldBiasAdds(graph, stays_apart, statistics);
   DeclareInputs(graph, statistics.inputs);
   const auto check = [&](const Model& quantized) {
-    return Compare(Model(graph), quantized, *OpenData(samples.batches()), {threads, nullptr});
+    return JudgeTally(MeasureOutputs(model, quantized, *OpenData(samples.batches()),
+                                     {threads, nullptr, false, options.kinds}));
   };
 
   const Builder builder(graph, statistics, options, is_excluded);
@@ -162,8 +203,28 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
     result.goal = best.outcome;
   }
 
+  if (calibration != nullptr) result.check = check(result.model);
+  if (is_auto && !options.goal && result.check &&
+      IsWorthTryingNaive(builder, samples, *result.check)) {
+    QuantizeOptions naive_options = options;
+    naive_options.method = CalibrationMethod::kNaive;
+    const Builder naive(graph, statistics, naive_options, is_excluded);
+    const Decisions plain = naive.Decide({});
+    const Model rival = naive.Build(plain, model.metadata());
+    if (const Comparison its = check(rival); IsClearlyCloser(its, *result.check)) {
+      decisions = plain;
+      result.model = rival;
+      result.check = its;
+    }
+  }
+
   const Graph& quantized = result.model.graph();
   result.warnings = builder.Warnings(decisions.nodes);
+  if (const std::optional<std::string> warning = NarrowDataWarning(builder)) {
+    result.warnings.push_back(*warning);
+    if (result.check && result.check->verdict == Verdict::kSound)
+      DoubtSamples(*result.check, kAlikeSamples);
+  }
   if (std::none_of(quantized.nodes.begin(), quantized.nodes.end(), ComputesInIntegers)) {
     result.warnings.emplace_back("no node was quantized: each is excluded, or has no int8 form");
   }
@@ -171,7 +232,9 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   result.ranges = RangesOf(decisions.recipe);
   result.check_samples = samples.batches();
   result.check_is_held_out = samples.are_held_out();
-  if (calibration != nullptr) result.check = check(result.model);
+  if (result.check && !result.check->damage.empty())
+    result.check->nodes_at_fault =
+        FindNodesAtFault(model, result.model, samples.batches(), threads);
   return result;
 }
 
@@ -183,6 +246,14 @@ CalibrationMethod ParseCalibrationMethod(const std::string& name) {
                                     {"percentile", CalibrationMethod::kPercentile},
                                     {"mse", CalibrationMethod::kMse},
                                     {"none", CalibrationMethod::kNone}});
+}
+
+OutputKind ParseOutputKind(const std::string& name) {
+  return Choose<OutputKind>("kind of output", name,
+                            {{"values", OutputKind::kValues},
+                             {"classes", OutputKind::kClasses},
+                             {"embedding", OutputKind::kEmbedding},
+                             {"tokens", OutputKind::kTokens}});
 }
 
 Target ParseTarget(const std::string& name) {

@@ -20,12 +20,14 @@ struct Rescaled {
 };
 
 /// Lifts the channels that use little of their tensor's range, and has the neighbouring layers make
-/// up for it. The recipe's ranges stay right.
-Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics);
+/// up for it. The recipe's ranges stay right. The fewer `samples` the statistics are worth, the
+/// more headroom a channel keeps.
+Rescaled LiftChannels(const Graph& graph, const Recipe& recipe, const Statistics& statistics,
+                      int64_t samples);
 
 /// Likewise for an input of the model that a convolution reads, if its channels are far apart. That
 /// takes a batch norm, whose result `recipe` then has a range for.
-void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics);
+void LiftInputs(Rescaled& rescaled, Recipe& recipe, const Statistics& statistics, int64_t samples);
 
 /// Centres and scales the channels of data that is rounded by rows, where that lowers the error, by
 /// a batch norm ahead of the layers that read it. This is SmoothQuant (Xiao et al., 2023) with

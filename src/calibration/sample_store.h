@@ -24,4 +24,25 @@ class SampleStore {
   size_t bytes_ = 0;
 };
 
+/// Hands batches on, and keeps the first within a bound on memory.
+class FirstSamples final : public DataSource {
+ public:
+  static constexpr int64_t kMostSamples = 8;
+
+  explicit FirstSamples(DataSource& source) : source_(source) {}
+
+  std::optional<Batch> Next() override {
+    std::optional<Batch> batch = source_.Next();
+    if (batch) kept_.Keep(*batch);
+    return batch;
+  }
+  std::optional<int64_t> size() const override { return source_.size(); }
+
+  const SampleStore& kept() const { return kept_; }
+
+ private:
+  DataSource& source_;
+  SampleStore kept_{kMostSamples};
+};
+
 }  // namespace requant

@@ -6,6 +6,7 @@
 #include "graph/branches.h"
 #include "graph/forward.h"
 #include "graph/inference.h"
+#include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "operator/selects.h"
 #include "requant/plugin/format.h"
@@ -20,7 +21,7 @@ std::vector<Effect> EffectsOfRounding(const Graph& graph) {
   std::vector<Effect> effects;
   effects.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
-    Effect effect = AttrOf<FWeights>(node) != nullptr ? Effect::kSmooth : Effect::kNone;
+    Effect effect = HasWeights(node) ? Effect::kSmooth : Effect::kNone;
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
       const Effect before = effects[node.inputs[input].node];
       // A selection may decide a shape too.
@@ -121,6 +122,22 @@ class Cut {
 };
 
 }  // namespace
+
+std::vector<std::string> OutputsOfLayersPastSelection(const Graph& graph) {
+  const std::vector<Effect> effects = EffectsOfRounding(graph);
+  std::vector<bool> is_past(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    is_past[id] = (HasWeights(node) && effects[id] == Effect::kAbrupt) ||
+                  std::any_of(node.inputs.begin(), node.inputs.end(),
+                              [&](Edge input) { return is_past[input.node]; });
+  }
+  std::vector<std::string> names;
+  for (const Output& output : graph.outputs) {
+    if (is_past[output.edge.node]) names.push_back(output.name);
+  }
+  return names;
+}
 
 Graph WithSmoothOutputs(const Graph& graph) {
   const std::vector<Effect> effects = EffectsOfRounding(graph);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "requant/plugin/graph.h"
 
 namespace requant {
@@ -11,5 +14,9 @@ namespace requant {
 /// A new output is named for its first reader, as in "ahead of nms: data". So a float graph and its
 /// quantized form get the same names, in the same order.
 Graph WithSmoothOutputs(const Graph& graph);
+
+/// The names of the outputs for which those tensors cannot stand in, since layers come after the
+/// selection: a second stage's, say, or a sound that is made to selected lengths.
+std::vector<std::string> OutputsOfLayersPastSelection(const Graph& graph);
 
 }  // namespace requant

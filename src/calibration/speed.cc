@@ -40,7 +40,7 @@ Speed CompareSpeed(const Model& reference, const Model& model, const Feed& feed,
 std::string ToString(const Speed& speed) {
   const auto text = [](double time) { return Format(time < 100 ? "{:.3g}" : "{:.0f}", time); };
   return Format(
-      "{} float: {} ms against {} ms",
+      "{} float: {} ms against {} ms in requant's runtime",
       speed.is_faster() ? Format("{:.2f} times as fast as", speed.speedup()) : "NO FASTER than",
       text(speed.milliseconds), text(speed.reference_milliseconds));
 }

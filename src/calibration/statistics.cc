@@ -19,6 +19,7 @@ void Statistics::Merge(const Statistics& other) {
     TensorInfo& own = inputs.try_emplace(name, input).first->second;
     own.shape = CommonShape(own.shape, input.shape);
   }
+  for (const auto& [name, more] : other.likeness) likeness[name].Merge(more);
   nodes_that_ran.insert(other.nodes_that_ran.begin(), other.nodes_that_ran.end());
 }
 
@@ -40,6 +41,7 @@ void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
         statistics_.inputs.try_emplace(name, TensorInfo{name, inputs[index].dtype(), shape})
             .first->second;
     seen.shape = CommonShape(seen.shape, shape);
+    statistics_.likeness[name].Add(inputs[index]);
     Observe({program.inputs[index], 0}, inputs[index]);
   }
 }
@@ -72,7 +74,11 @@ void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
   const std::string name = executor_.program().graph.TensorName(edge);
   statistics_.tensors.try_emplace(name, method_ != CalibrationMethod::kNaive)
       .first->second.Add(values);
-  if (method_ == CalibrationMethod::kAuto) statistics_.channels[name].Add(values);
+  // Those of the layers show how varied the samples are.
+  if (method_ == CalibrationMethod::kAuto ||
+      AttrOf<FWeights>(executor_.program().graph.producer(edge)) != nullptr) {
+    statistics_.channels[name].Add(values);
+  }
 }
 
 void StatisticsCollector::ObserveData(const Node& layer, const Tensor& data) {

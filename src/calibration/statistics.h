@@ -7,6 +7,7 @@
 #include "calibration/channel_extremes.h"
 #include "calibration/histogram.h"
 #include "calibration/input_moments.h"
+#include "calibration/likeness.h"
 #include "calibration/padding.h"
 #include "requant/plugin/format.h"
 #include "requant/quantize.h"
@@ -23,6 +24,7 @@ struct Statistics {
   template <class Visit>
   void ForEachField(Visit& visit) {
     visit(fingerprint, samples, tensors, channels, input_channels, layers, inputs, nodes_that_ran);
+    if (visit.version >= 3) visit(likeness);
   }
   bool IsSound() const { return samples > 0; }
 
@@ -37,6 +39,8 @@ struct Statistics {
   std::map<std::string, TensorInfo> inputs;
   /// A node did not run if its branch was never taken, or if it follows from the shapes alone.
   std::set<std::string> nodes_that_ran;
+  /// By input. Files before version 3 have none.
+  std::map<std::string, Likeness> likeness;
 };
 
 /// For what calibration always records, and only a file that was tampered with can lack.

@@ -10,7 +10,7 @@ namespace requant {
 namespace {
 
 constexpr const char* kVersionName = "requant_statistics";
-constexpr int64_t kVersion = 2;
+constexpr int64_t kVersion = 3;
 /// No calibration counts so far, and merging must not overflow.
 constexpr int64_t kLargestInteger = int64_t{1} << 52;
 

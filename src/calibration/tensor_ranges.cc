@@ -1,7 +1,9 @@
 #include "calibration/tensor_ranges.h"
 
 #include "calibration/choose_range.h"
+#include "calibration/coverage.h"
 #include "calibration/narrow_range.h"
+#include "calibration/verdict.h"
 #include "graph/rewrite.h"
 #include "operator/tensor/elementwise.h"
 
@@ -24,7 +26,9 @@ bool HandsPositivesOn(const Node& node) {
 
 TensorRanges::TensorRanges(const Graph& graph, const Statistics& statistics,
                            const QuantizeOptions& options)
-    : statistics_(statistics), options_(options) {
+    : statistics_(statistics),
+      options_(options),
+      effective_samples_(EffectiveSamples(graph, statistics)) {
   // In its data's range such a table rounds no second time, which is worth steps so much coarser.
   constexpr float kMostCoarsening = 1.4F;
   if (options.method != CalibrationMethod::kAuto) return;
@@ -52,16 +56,23 @@ bool TensorRanges::calibrates() const {
   return options_.method != CalibrationMethod::kNone && statistics_.samples > 0;
 }
 
+bool TensorRanges::is_narrow() const { return effective_samples_ < kEnoughSamples; }
+
 Range TensorRanges::Choose(const std::string& tensor) const {
   const Histogram& seen = EntryOf(statistics_.tensors, tensor);
   const auto table = functions_.find(tensor);
-  const Range range = table != functions_.end() ? RangeAheadOf(table->second, seen)
-                                                : ChooseRange(seen, options_.method);
-  // Without zero points, a range wastes too many of its steps already.
-  const bool widens = options_.method == CalibrationMethod::kAuto &&
-                      TraitsOf(options_.target).has_zero_points &&
+  const bool is_auto = options_.method == CalibrationMethod::kAuto;
+  // What is rare in narrow data may be common elsewhere.
+  const CalibrationMethod method =
+      is_auto && is_narrow() ? CalibrationMethod::kNaive : options_.method;
+  const Range range =
+      table != functions_.end() ? RangeAheadOf(table->second, seen) : ChooseRange(seen, method);
+  // Without zero points, a range wastes too many of its steps already, unless much is unseen.
+  const bool widens = is_auto && (TraitsOf(options_.target).has_zero_points || is_narrow()) &&
                       statistics_.inputs.count(tensor) == 0;
-  return widens ? WithRoomForUnseen(seen, range, statistics_.samples) : range;
+  if (!widens) return range;
+  return WithRoomForUnseen(seen, range, effective_samples_,
+                           statistics_.samples / effective_samples_);
 }
 
 Range TensorRanges::Chosen(const std::string& tensor) const {
@@ -84,7 +95,8 @@ std::optional<Range> TensorRanges::Roomy(const std::string& tensor) const {
 }
 
 bool TensorRanges::MayNarrow(const std::string& tensor) const {
-  return !Given(tensor) && statistics_.inputs.count(tensor) == 0 && tied_.count(tensor) == 0;
+  return !is_narrow() && !Given(tensor) && statistics_.inputs.count(tensor) == 0 &&
+         tied_.count(tensor) == 0;
 }
 
 }  // namespace requant

@@ -18,6 +18,10 @@ class TensorRanges {
   TensorRanges(const Graph& graph, const Statistics& statistics, const QuantizeOptions& options);
 
   bool calibrates() const;
+  /// See EffectiveSamples.
+  int64_t effective_samples() const { return effective_samples_; }
+  /// Whether the data is too narrow to show which values are rare.
+  bool is_narrow() const;
   /// Only where it calibrates.
   Range Chosen(const std::string& tensor) const;
   std::optional<Range> Given(const std::string& tensor) const;
@@ -30,6 +34,7 @@ class TensorRanges {
 
   const Statistics& statistics_;
   const QuantizeOptions& options_;
+  int64_t effective_samples_;
   /// Of the tensors that only a table reads.
   std::map<std::string, kernel::Function> functions_;
   /// The data and the results of the tables that keep one range for both.

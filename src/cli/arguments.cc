@@ -29,6 +29,17 @@ bool NamesOutputFile(const std::string& word) {
   return ending == ".npz" || ending == ".json" || ending == ".onnx";
 }
 
+OutputKinds ParseKinds(const Words& words) {
+  OutputKinds kinds;
+  for (const std::string& word : words) {
+    const size_t equals = word.rfind('=');
+    const bool is_named = equals != std::string::npos;
+    kinds[is_named ? word.substr(0, equals) : ""] =
+        ParseOutputKind(is_named ? word.substr(equals + 1) : word);
+  }
+  return kinds;
+}
+
 /// Declares the commands and their flags, and reads one call.
 class Parser {
  public:
@@ -59,6 +70,8 @@ class Parser {
           "name a command: quantize, calibrate, run, compare, convert, inspect, bench or ops");
     }
     SettleOutputs();
+    args_.words.assign(argv + 1, argv + argc);
+    args_.kinds = ParseKinds(kinds_);
     args_.shapes = ParseShapes(shapes_);
     args_.data.pictures = ParsePictureFlags(pictures_);
     args_.data.batch_size = batch_.value_or(LargestBatch(args_.shapes));
@@ -84,7 +97,7 @@ class Parser {
     Add("--ranges", "FILE", args_.ranges_path, "Ranges to take in place of the chosen ones");
     Add("--save-ranges", "FILE", args_.saved_ranges_path, "Write the ranges as JSON");
     AddGoalFlags();
-    AddReport();
+    AddCheckFlags();
     AddDataFlags();
   }
 
@@ -123,7 +136,7 @@ class Parser {
     Add("--labels", "FILE", args_.data.labels, "Class numbers, as a text table or an .npy");
     Add("--params", "FILE", args_.model.params, "The parameter file of FLOAT");
     Add("--int8-params", "FILE", args_.int8_model.params, "The parameter file of INT8");
-    AddReport();
+    AddCheckFlags();
     AddShapesAndOutputs();
     AddDataFlags();
   }
@@ -198,7 +211,11 @@ class Parser {
     args_.int8_model.outputs = words;
   }
 
-  void AddReport() {
+  void AddCheckFlags() {
+    AddList("--kind", "[NAME=]KIND", kinds_,
+            "What outputs are: classes, tokens, embedding or values");
+    command_->add_flag("--allow-damage", args_.allow_damage,
+                       "Exit with 0, not 3, if it is damaged");
     Add("--report", "OUT.html", args_.report, "Write a page on error, ranges and time by layer");
   }
 
@@ -258,6 +275,7 @@ class Parser {
   Arguments args_;
 
   Words shapes_;
+  Words kinds_;
   PictureFlags pictures_;
   std::optional<int> batch_;
   std::optional<std::string> method_;

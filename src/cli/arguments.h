@@ -35,6 +35,7 @@ using Command = Report (*)(const Arguments&);
 /// One call of the program. A command reads the fields that it has flags for.
 struct Arguments {
   Command command = nullptr;
+  std::vector<std::string> words;  ///< As they were given, from the command's name on.
   bool json = false;
   std::vector<std::string> plugins;
   SessionOptions session;
@@ -44,6 +45,8 @@ struct Arguments {
   ShapesByName shapes;
   std::string output;
   std::string report;
+  OutputKinds kinds;
+  bool allow_damage = false;
 
   std::string data_path;
   DataOptions data;

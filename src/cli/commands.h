@@ -13,6 +13,8 @@ struct Report {
   Json json;
   /// If it is not empty, the command has failed, though it has a result.
   std::string failure = {};
+  /// The result is a model that the check found damaged.
+  bool is_damaged = false;
 };
 
 Report QuantizeCommand(const Arguments& args);

@@ -15,10 +15,28 @@ Comparison CompareWithProgress(const Model& reference, const Model& model, DataS
   Progress progress("comparing");
   const int threads = args.session.threads;
   if (args.report.empty())
-    return Compare(reference, model, data, {threads, progress.callback(), /*measure_speed=*/true});
+    return Compare(reference, model, data,
+                   {threads, progress.callback(), /*measure_speed=*/true, args.kinds});
   const std::string title = ReportTitle(args.int8_model.path, args.model.path);
   return WriteReport(reference, model, data, args.report,
-                     {threads, progress.callback(), title, {}});
+                     {threads, progress.callback(), title, {}, args.kinds});
+}
+
+/// The words that quantize the float model anew, on the data that the int8 model failed on.
+std::vector<std::string> AsQuantizeCall(const Arguments& args) {
+  std::vector<std::string> call{"quantize"};
+  for (size_t index = 1; index < args.words.size(); ++index) {
+    const std::string& word = args.words[index];
+    const std::string flag = word.substr(0, word.find('='));
+    if (flag == "--int8-params" || flag == "--labels" || flag == "--data") {
+      if (flag == word) ++index;
+    } else if (word != args.int8_model.path) {
+      call.push_back(word);
+    }
+  }
+  call.insert(call.end(), {"--calib", args.data_path, "-o",
+                           IsOnnxPath(args.int8_model.path) ? "retry.onnx" : "retry-symbol.json"});
+  return call;
 }
 
 }  // namespace
@@ -39,9 +57,9 @@ Report CompareCommand(const Arguments& args) {
         {"accuracy", fmt::format("{} in float, {} in int8", Percent(*comparison.reference_accuracy),
                                  Percent(*comparison.accuracy))});
   }
-  for (const auto& row : VerdictRows(comparison)) rows.push_back(row);
+  for (const auto& row : VerdictRows(comparison, AsQuantizeCall(args))) rows.push_back(row);
   if (!args.report.empty()) rows.push_back({"report", args.report});
-  return {Table(rows, "<<"), ComparisonJson(comparison)};
+  return {Table(rows, "<<"), ComparisonJson(comparison), "", !comparison.damage.empty()};
 }
 
 }  // namespace requant::cli

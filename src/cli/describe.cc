@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
 #include <filesystem>
+#include <string_view>
 
 namespace requant::cli {
 namespace {
@@ -19,6 +22,16 @@ Json SpeedJson(const Speed& speed) {
   return Json::Object({{"float_ms", speed.reference_milliseconds},
                        {"int8_ms", speed.milliseconds},
                        {"faster", speed.is_faster()}});
+}
+
+std::string QuotedForShell(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-+=./,:@").find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
 }
 
 }  // namespace
@@ -67,11 +80,21 @@ std::vector<std::string> OutputErrorLines(const Comparison& comparison) {
   return lines;
 }
 
-Rows VerdictRows(const Comparison& comparison) {
+Rows VerdictRows(const Comparison& comparison, std::vector<std::string> quantize_call) {
   Rows rows;
   if (comparison.speed) rows.push_back({"speed", ToString(*comparison.speed)});
-  rows.push_back({"verdict", comparison.damage.empty() ? "no damage found" : "DAMAGED"});
+  const bool is_damaged = comparison.verdict == Verdict::kDamaged;
+  rows.push_back({"verdict", is_damaged ? "DAMAGED" : ToString(comparison.verdict)});
   for (const std::string& sign : comparison.damage) rows.push_back({"", sign});
+  for (const std::string& doubt : comparison.doubts) rows.push_back({"", doubt});
+  const std::vector<std::string>& faults = comparison.nodes_at_fault;
+  if (faults.empty()) return rows;
+  rows.push_back({"at fault", Join(faults)});
+  quantize_call.emplace_back("--exclude");
+  quantize_call.insert(quantize_call.end(), faults.begin(), faults.end());
+  std::string command = "requant";
+  for (const std::string& word : quantize_call) command += " " + QuotedForShell(word);
+  rows.push_back({"try", command});
   return rows;
 }
 
@@ -90,13 +113,17 @@ Json ComparisonJson(const Comparison& comparison) {
                                     {"agreement", error.agreement},
                                     {"kind", ToString(error.kind)},
                                     {"mean_cosine", error.mean_cosine},
-                                    {"worst_cosine", error.worst_cosine}}));
+                                    {"worst_cosine", error.worst_cosine},
+                                    {"kl_divergence", error.kl_divergence}}));
   }
   return Json::Object({{"samples", comparison.samples},
                        {"outputs", outputs},
                        {"float_accuracy", comparison.reference_accuracy},
                        {"int8_accuracy", comparison.accuracy},
+                       {"verdict", ToString(comparison.verdict)},
                        {"damage", comparison.damage},
+                       {"doubts", comparison.doubts},
+                       {"nodes_at_fault", comparison.nodes_at_fault},
                        {"speed", comparison.speed ? SpeedJson(*comparison.speed) : Json()}});
 }
 

@@ -25,8 +25,9 @@ std::string ReportTitle(const std::string& int8_path, const std::string& float_p
 
 /// One line an output.
 std::vector<std::string> OutputErrorLines(const Comparison& comparison);
-/// The speed, and whether the model is damaged.
-Rows VerdictRows(const Comparison& comparison);
+/// The speed and the verdict. For a damaged model, `quantize_call` is the words of a call that
+/// would make it again, to which the nodes at fault are added as the next thing to try.
+Rows VerdictRows(const Comparison& comparison, std::vector<std::string> quantize_call);
 Json ComparisonJson(const Comparison& comparison);
 
 void PrintWarnings(const std::vector<std::string>& warnings);

@@ -18,6 +18,7 @@ namespace {
 constexpr int kSuccess = 0;
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
+constexpr int kDamaged = 3;
 
 void Print(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
@@ -37,11 +38,15 @@ void CatchStopSignals() {
   }
 }
 
-void Execute(const Arguments& args) {
+int Execute(const Arguments& args) {
   for (const std::string& plugin : args.plugins) LoadPlugin(plugin);
   const Report report = args.command(args);
   Print(args.json ? report.json.Dump() + "\n" : Printable(report.text, /*keeps_lines=*/true));
   if (!report.failure.empty()) throw Error(report.failure);
+  if (!report.is_damaged || args.allow_damage) return kSuccess;
+  std::fputs("requant: the int8 model is damaged. With --allow-damage, the exit status is 0\n",
+             stderr);
+  return kDamaged;
 }
 
 int Complain(const char* message, int exit_code) {
@@ -56,8 +61,8 @@ int main(int argc, char** argv) {
   using namespace requant::cli;
   CatchStopSignals();
   try {
-    if (const std::optional<Arguments> args = ParseArguments(argc, argv)) Execute(*args);
-    return kSuccess;
+    const std::optional<Arguments> args = ParseArguments(argc, argv);
+    return args ? Execute(*args) : kSuccess;
   } catch (const UsageError& error) {
     return Complain(error.what(), kWrongCall);
   } catch (const std::bad_alloc&) {

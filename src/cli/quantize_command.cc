@@ -38,6 +38,7 @@ QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
   Progress progress("calibrating");
   QuantizeOptions options = args.quantize;
   options.threads = args.session.threads;
+  options.kinds = args.kinds;
   options.on_progress = progress.callback();
   options.statistics = LoadStatistics(args.statistics_paths);
   if (!args.ranges_path.empty()) options.ranges = LoadRanges(args.ranges_path);
@@ -74,13 +75,13 @@ Json GoalJson(const std::optional<GoalOutcome>& goal) {
                        {"trials", goal->trials}});
 }
 
-Rows ErrorRows(const std::optional<Comparison>& check, bool is_held_out) {
+Rows ErrorRows(const std::optional<Comparison>& check, bool is_held_out, const Arguments& args) {
   if (!check) return {{"error", "not measured, for lack of data. `requant compare` measures it"}};
   Rows rows = {{"error", "against float, on " +
                              Counted(check->samples,
                                      is_held_out ? "held-out sample" : "calibration sample")}};
   for (const std::string& line : OutputErrorLines(*check)) rows.push_back({"", line});
-  for (const auto& row : VerdictRows(*check)) rows.push_back(row);
+  for (const auto& row : VerdictRows(*check, args.words)) rows.push_back(row);
   return rows;
 }
 
@@ -123,7 +124,7 @@ Report QuantizeCommand(const Arguments& args) {
                {"layers", LayersText(summary)},
                {"size", fmt::format("{} of parameters before, {} after", ByteSize(bytes_before),
                                     ByteSize(bytes_after))}};
-  for (const auto& row : ErrorRows(check, result.check_is_held_out)) rows.push_back(row);
+  for (const auto& row : ErrorRows(check, result.check_is_held_out, args)) rows.push_back(row);
   if (result.goal) rows.push_back({"goal", ToString(*result.goal)});
   if (!args.report.empty()) rows.push_back({"report", args.report});
   return {Table(rows, "<<"),
@@ -138,7 +139,8 @@ Report QuantizeCommand(const Arguments& args) {
                         {"warnings", warnings}}),
           result.goal && !result.goal->is_met
               ? "the goal was " + ToString(*result.goal) + ". The best model was written"
-              : ""};
+              : "",
+          check && !check->damage.empty()};
 }
 
 }  // namespace requant::cli

@@ -105,13 +105,16 @@ Html RangeFigure(const LayerError& layer) {
   const Axis x{low, high > low ? high : low + 1, 0, kBars * kBarWidth};
 
   std::array<double, kBars> counts{};
+  // What lies so close to an end is rounded to it, like any other value.
+  const double half_step = (double{range.max} - range.min) / UINT8_MAX / 2;
   double outside = 0;
   for (int64_t bin = -Histogram::kBins; bin < Histogram::kBins; ++bin) {
     const auto count = static_cast<double>(data.count(bin));
     const double start = static_cast<double>(bin) * data.bin_width();
     counts[std::min(static_cast<int>(x(start + data.bin_width() / 2) / kBarWidth), kBars - 1)] +=
         count;
-    if (start >= range.max || start + data.bin_width() <= range.min) outside += count;
+    if (start >= range.max + half_step || start + data.bin_width() <= range.min - half_step)
+      outside += count;
   }
 
   const double tallest = std::log1p(*std::max_element(counts.begin(), counts.end()));

@@ -2,8 +2,8 @@
 
 // The report's drawings, as inline SVG. Their colours come from the page's style.
 
+#include "calibration/layer_errors.h"
 #include "report/html.h"
-#include "report/layer_errors.h"
 
 namespace requant {
 

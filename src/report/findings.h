@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "report/layer_errors.h"
+#include "calibration/layer_errors.h"
 #include "requant/inspect.h"
 #include "requant/quantize.h"
 

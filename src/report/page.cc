@@ -73,13 +73,22 @@ Html Facts(const Findings& findings) {
   return Html::Of("<dl>{}</dl>\n", facts);
 }
 
-Html Verdict(const Findings& findings) {
+/// The class of the verdict's box, and its title.
+std::pair<const char*, const char*> Headline(const Comparison& comparison) {
+  if (comparison.verdict == Verdict::kDamaged) return {"bad", "The int8 model is damaged"};
+  if (comparison.verdict == Verdict::kTooFewSamples) return {"warn", "Too few samples to tell"};
+  if (comparison.verdict == Verdict::kNotMeasured) return {"warn", "Not all outputs were measured"};
+  if (!comparison.speed) return {"good", "No damage found"};
+  if (comparison.speed->is_faster()) return {"good", "No damage found, and faster"};
+  return {"warn", "No damage found, but no faster"};
+}
+
+Html VerdictSection(const Findings& findings) {
   const Comparison& comparison = findings.comparison;
-  const Speed speed = comparison.speed.value_or(Speed{});
-  const bool is_damaged = !comparison.damage.empty();
   Html signs;
   for (const std::string& sign : comparison.damage) signs += Html::Of("<li>{}.</li>", sign);
-  signs += Html::Of("<li>It is {}.</li>", ToString(speed));
+  for (const std::string& doubt : comparison.doubts) signs += Html::Of("<li>{}.</li>", doubt);
+  if (comparison.speed) signs += Html::Of("<li>It is {}.</li>", ToString(*comparison.speed));
   const auto worst = std::max_element(
       findings.layers.begin(), findings.layers.end(),
       [](const LayerError& a, const LayerError& b) { return OwnError(a) < OwnError(b); });
@@ -92,14 +101,12 @@ Html Verdict(const Findings& findings) {
     outputs += Html::Of("<tr><td>{}</td><td>{}</td><td>{}</td></tr>\n", Name(error.name),
                         ToString(error.kind), ToString(error));
   }
-  const char* sound = speed.is_faster() ? "good" : "warn";
-  const char* closeness =
-      speed.is_faster() ? "No damage found, and faster" : "No damage found, but no faster";
+  const auto [colour, title] = Headline(comparison);
   return Html::Of(
       "<section id='verdict'>\n<div class='verdict "
       "{}'><h2>{}</h2>\n<ul>{}</ul>\n{}</div>\n{}</section>\n",
-      is_damaged ? "bad" : sound, is_damaged ? "The int8 model is damaged" : closeness, signs,
-      Facts(findings), Table({"Output", "Taken for", "Against float"}, outputs));
+      colour, title, signs, Facts(findings),
+      Table({"Output", "Taken for", "Against float"}, outputs));
 }
 
 Html Errors(const Findings& findings) {
@@ -162,10 +169,11 @@ Html Times(const Findings& findings) {
                   cell(time.milliseconds, "int8")),
          time.milliseconds});
   }
-  Html body = Note(Format(
-      "One batch, on {} with {}. A layer's time includes the add and the activation that are fused "
-      "into it. The other steps are summed by operator.",
-      Counted(findings.threads, "thread"), InstructionSet()));
+  Html body =
+      Note(Format("One batch in requant's runtime, on {} with {}. A layer's time includes the add "
+                  "and the activation that are fused "
+                  "into it. The other steps are summed by operator.",
+                  Counted(findings.threads, "thread"), InstructionSet()));
   body += Listing(rows, "slowest in int8", [](const Html& html) {
     return Table({"Step", "Kernel", "Float, ms", "Int8, ms"}, html);
   });
@@ -204,7 +212,7 @@ Html FloatNodeSection(const Findings& findings) {
 std::string ReportPage(const Findings& findings) {
   const std::string title = findings.title.empty() ? "Int8 against float" : findings.title;
   Html body = Html::Of("<h1>{}</h1>\n", title);
-  body += Verdict(findings);
+  body += VerdictSection(findings);
   body += Section("errors", "Error by layer", Errors(findings));
   body += Section("ranges", "Ranges", RangeCharts(findings));
   body += Section("times", "Time by layer", Times(findings));

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "calibration/batches.h"
 #include "calibration/sample_store.h"
 #include "core/threads.h"
 #include "graph/inference.h"
@@ -20,27 +21,6 @@
 
 namespace requant {
 namespace {
-
-/// Hands batches on, and keeps the first within a bound on memory.
-class FirstSamples final : public DataSource {
- public:
-  explicit FirstSamples(DataSource& source) : source_(source) {}
-
-  std::optional<Batch> Next() override {
-    std::optional<Batch> batch = source_.Next();
-    if (batch) kept_.Keep(*batch);
-    return batch;
-  }
-  std::optional<int64_t> size() const override { return source_.size(); }
-
-  const SampleStore& kept() const { return kept_; }
-
- private:
-  static constexpr int64_t kMostSamples = 8;
-
-  DataSource& source_;
-  SampleStore kept_{kMostSamples};
-};
 
 /// The least time of each step in a few runs.
 std::vector<StepProfile> LeastTimes(const Model& model, const Feed& feed, int threads) {
@@ -113,6 +93,25 @@ std::vector<FloatNode> FloatNodes(const Graph& graph, std::vector<FloatNode> nod
   return nodes;
 }
 
+void WritePage(const Model& reference, const Model& model, const Comparison& comparison,
+               const SampleStore& samples, const std::string& path, const ReportOptions& options) {
+  Findings findings;
+  findings.title = options.title;
+  findings.comparison = comparison;
+  findings.reference = Inspect(reference);
+  findings.model = Inspect(model);
+  findings.threads = ResolveThreadCount(options.threads);
+  findings.layer_samples = samples.samples();
+  findings.layers = MeasureLayers(reference.graph(), model.graph(), samples.batches(),
+                                  {options.threads, options.on_progress});
+  findings.times = TimeSteps(reference, model, samples.batches().front().feed, options.threads);
+  findings.float_nodes = FloatNodes(Simplify(model.graph()), options.left_in_float);
+
+  OutputFile file(path);
+  file.Write(ReportPage(findings));
+  OutputFile::Commit({&file});
+}
+
 }  // namespace
 
 void CheckReportPath(const std::string& path) {
@@ -126,25 +125,13 @@ void CheckReportPath(const std::string& path) {
 Comparison WriteReport(const Model& reference, const Model& model, DataSource& data,
                        const std::string& path, const ReportOptions& options) {
   CheckReportPath(path);
-  const CompareOptions compare{options.threads, options.on_progress, /*measure_speed=*/true};
-  FirstSamples first(data);
-  Findings findings;
-  findings.title = options.title;
-  findings.comparison = Compare(reference, model, first, compare);
-  findings.reference = Inspect(reference);
-  findings.model = Inspect(model);
-  findings.threads = ResolveThreadCount(options.threads);
-  findings.layer_samples = first.kept().samples();
-  findings.layers =
-      MeasureLayers(reference.graph(), model.graph(), first.kept().batches(), compare);
-  findings.times =
-      TimeSteps(reference, model, first.kept().batches().front().feed, options.threads);
-  findings.float_nodes = FloatNodes(Simplify(model.graph()), options.left_in_float);
-
-  OutputFile file(path);
-  file.Write(ReportPage(findings));
-  OutputFile::Commit({&file});
-  return findings.comparison;
+  FittedBatches batches(data, reference);
+  FirstSamples first(batches);
+  Comparison comparison =
+      Compare(reference, model, first,
+              {options.threads, options.on_progress, /*measure_speed=*/true, options.kinds});
+  WritePage(reference, model, comparison, first.kept(), path, options);
+  return comparison;
 }
 
 std::optional<Comparison> Review(const Model& model, const QuantizeResult& result,
@@ -152,13 +139,17 @@ std::optional<Comparison> Review(const Model& model, const QuantizeResult& resul
   std::optional<Comparison> check = result.check;
   if (!check || result.check_samples.empty()) {
     if (!report_path.empty()) Fail("a report needs samples. Give calibration data");
-  } else if (report_path.empty()) {
+    return check;
+  }
+  // Times in this runtime say nothing of another's kernels.
+  if (result.model.metadata().target == Target::kRequant)
     check->speed = CompareSpeed(model, result.model, result.check_samples[0].feed, options.threads);
-  } else {
+  if (!report_path.empty()) {
+    CheckReportPath(report_path);
     options.left_in_float = result.left_in_float;
-    check->speed =
-        WriteReport(model, result.model, *OpenData(result.check_samples), report_path, options)
-            .speed;
+    SampleStore first(FirstSamples::kMostSamples);
+    for (const Batch& batch : result.check_samples) first.Keep(batch);
+    WritePage(model, result.model, *check, first, report_path, options);
   }
   return check;
 }

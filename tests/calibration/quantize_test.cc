@@ -164,7 +164,7 @@ TEST(Quantizing, NanIsLeftOutOfARangeWithAWarning) {
   const Model model = OneLayer(Row({1}));
   for (const Tensor& data : {Column({NAN, -1, 2}), Column({-1, 2, NAN})}) {
     const QuantizeResult result = QuantizeOn(model, {data});
-    EXPECT_THAT(result.warnings, ElementsAre(Mentions("'data'", "NaN")));
+    EXPECT_THAT(result.warnings, ElementsAre(Mentions("'data'", "NaN"), Mentions("too few")));
     EXPECT_THAT(Values(RunOn(result.model, Column({-5, 5}))),
                 ElementsAre(DoubleNear(-1, 0.01), DoubleNear(2, 0.01)));
   }
@@ -221,9 +221,9 @@ TEST(Quantizing, OneHugeBiasLeavesTheOthersWhole) {
               ElementsAre(DoubleNear(1.2, 0.01), DoubleNear(-1e10, 1e4)));
 }
 
-TEST(Quantizing, ATensorThatWasAlwaysZeroGetsAWarning) {
-  EXPECT_THAT(QuantizeOn(OneLayer(Row({1}), Floats({1})), {Row({0})}).warnings,
-              ElementsAre(Mentions("'data'", "only zeros")));
+TEST(Quantizing, ATensorThatWasAlwaysZeroStillCounts) {
+  const Model quantized = InInt8(OneLayer(Row({1}), Floats({1})), {Row({0})});
+  EXPECT_THAT(Values(RunOn(quantized, Row({3}))), ElementsAre(DoubleNear(4, 0.02)));
 }
 
 TEST(Quantizing, AnInputTakesItsShapeFromCalibrationOnlyIfItHasABatch) {

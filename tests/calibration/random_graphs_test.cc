@@ -208,7 +208,7 @@ TEST_F(RandomGraphs, EveryRescalingKeepsTheFloatResult) {
     const Exclusions exclusions(options, random.model.graph(), graph);
     Decisions decisions = Builder(graph, seen.statistics(), options, exclusions).Decide({});
 
-    Rescaled rescaled = LiftChannels(graph, decisions.recipe, seen.statistics());
+    Rescaled rescaled = LiftChannels(graph, decisions.recipe, seen.statistics(), seen.samples());
     size_t changed_layers = 0;
     const auto check = [&](const char* name) {
       Count(name, rescaled.layers.size() > std::exchange(changed_layers, rescaled.layers.size()));
@@ -217,7 +217,7 @@ TEST_F(RandomGraphs, EveryRescalingKeepsTheFloatResult) {
           << name;
     };
     check("LiftChannels");
-    LiftInputs(rescaled, decisions.recipe, seen.statistics());
+    LiftInputs(rescaled, decisions.recipe, seen.statistics(), seen.samples());
     check("LiftInputs");
     SmoothRows(rescaled, decisions.recipe, seen.statistics());
     check("SmoothRows");

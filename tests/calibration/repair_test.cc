@@ -13,7 +13,7 @@ std::vector<Batch> PeakyImages(int count) {
   for (int image = 0; image < count; ++image) {
     std::vector<double> pixels(64);
     for (double& pixel : pixels) pixel = static_cast<double>(random.Int(0, 15));
-    pixels[0] = 255;
+    pixels[image] = 255;
     batches.push_back({{{"data", Floats(pixels, Shape{1, 1, 8, 8})}}, {}, ""});
   }
   return batches;
@@ -42,7 +42,9 @@ TEST(Repair, NarrowsOnlyIfItCanMeasureOnSixteenBatchesOrOnAll) {
   constexpr double kWorkOfABatch = 3.2e7;
   EXPECT_EQ(narrowed(32, 8 * kWorkOfABatch), 0);
   EXPECT_GT(narrowed(32, 20 * kWorkOfABatch), 0);
-  EXPECT_GT(narrowed(4, 8 * kWorkOfABatch), 0);
+  EXPECT_GT(narrowed(12, 14 * kWorkOfABatch), 0);
+  // So few show no rare peak at all.
+  EXPECT_EQ(narrowed(4, 8 * kWorkOfABatch), 0);
 }
 
 }  // namespace

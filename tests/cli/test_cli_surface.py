@@ -14,10 +14,11 @@ DATA = "--limit= --batch= --preset= --resize= --crop= --letterbox= --mean= --std
 FLAGS = {
     "quantize": f"""MODEL {MODEL} {DATA} -o= --calib= --method= --mode= --target= --exclude=
         --exclude-op= --stats= --ranges= --save-ranges= --min-sqnr= --max-drop= --labels= --data=
-        --max-seconds= --max-trials= --report=""",
+        --max-seconds= --max-trials= --report= --kind= --allow-damage""",
     "calibrate": f"MODEL {MODEL} {DATA} -o= --calib= --stats=",
     "run": f"MODEL {MODEL} -o= --input= --no-fuse",
-    "compare": f"FLOAT INT8 {MODEL} {DATA} --data= --labels= --int8-params= --report=",
+    "compare": f"""FLOAT INT8 {MODEL} {DATA} --data= --labels= --int8-params= --report= --kind=
+        --allow-damage""",
     "convert": f"MODEL {MODEL} {DATA} -o= --data=",
     "inspect": f"MODEL {MODEL}",
     "bench": f"MODEL {MODEL} --runs= --warmup= --profile --no-fuse",
@@ -38,7 +39,10 @@ CHECK = {
     "outputs": [ERROR | {"mean_cosine": NULL, "worst_cosine": NULL}],
     "float_accuracy": NUMBER,
     "int8_accuracy": NUMBER,
+    "verdict": str,
     "damage": list,
+    "doubts": list,
+    "nodes_at_fault": list,
     "speed": {"float_ms": NUMBER, "int8_ms": NUMBER, "faster": bool},
 }
 LAYERS = {"int8_layers": list, "float_layers": list}

@@ -72,7 +72,7 @@ def test_damaged_and_later_statistics_are_refused(requant, quantize):
     for change, cause in [
         ({"integers": arrays["integers"][:-9]}, "is damaged"),
         ({"integers": np.int64([0, 1, 1 << 60])}, "is damaged"),
-        ({"requant_statistics": np.int64([3])}, "format version 3"),
+        ({"requant_statistics": np.int64([4])}, "format version 4"),
     ]:
         np.savez("bad.npz", **(arrays | change))
         done = quantize("--stats", "bad.npz", check=False)

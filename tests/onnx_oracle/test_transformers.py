@@ -93,10 +93,35 @@ def test_padding_enters_no_range(method, masks_by_where):
 
 
 @pytest.mark.parametrize("method", ["auto", "naive", "none"])
-def test_a_sentence_ignores_what_pads_it(method):
+@pytest.mark.parametrize("length", [5, 8, 13, 53])
+def test_a_sentence_ignores_what_pads_it(method, length):
     int8 = requant.quantize(load(encoder()), [padded([8, 8], 8)], method=method)
-    alone = run(int8, padded([8], 8))["y"][0]
-    np.testing.assert_array_equal(run(int8, padded([8, 24], 24, filler=50))["y"][0, :8], alone)
+    alone = run(int8, padded([length], length))["y"][0]
+    for tokens in (64, 59):
+        together = run(int8, padded([length, tokens], tokens, filler=50))["y"]
+        np.testing.assert_array_equal(together[0, :length], alone)
+
+
+def test_padding_enters_no_verdict():
+    model = load(encoder())
+    int8 = requant.quantize(model, [padded([8] * 8, 8)], method="naive")
+    feed = padded([3, 9, 5, 4] * 2, 12, filler=100, seed=50)
+    expected, actual = (run(each, feed)["y"] for each in (model, int8))
+    real = sqnr(expected[feed["keep"]], actual[feed["keep"]])
+    assert abs(sqnr(expected, actual) - real) > 1
+    [output] = requant.compare(model, int8, feed, batch_size=3).outputs
+    assert output.sqnr_db == pytest.approx(real, abs=0.05)
+
+
+def test_an_array_is_cut_along_the_axis_that_is_named_batch():
+    feed = {"x": floats(5, 12, 4)}
+    nodes, shapes = node("CumSum", "x axis"), {"x": ("time", "batch_size", 4)}
+    along_time = load(make_model(nodes, feed, {"axis": np.int64(0)}, shapes=shapes))
+    along_features = load(make_model(nodes, feed, {"axis": np.int64(2)}, shapes=shapes))
+    result = requant.compare(along_time, along_features, feed)
+    assert result.samples == 12
+    expected = sqnr(feed["x"].cumsum(0), feed["x"].cumsum(2))
+    assert result.outputs[0].sqnr_db == pytest.approx(expected, abs=0.01)
 
 
 def test_the_queries_of_another_sequence_are_no_padding():

@@ -29,7 +29,7 @@ def assert_is_close_to_float(int8):
     np.testing.assert_allclose(found, 2 * np.maximum(CALIB, 0), atol=0.05)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_statistics_open_and_merge(version, tmp_path):
     model, path = two_layers(), tmp_path / "ranges.json"
     old = requant.Calibration.load(STORED / f"statistics_{version}.npz")

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/dtype.h"
+#include "io/data/batch_axes.h"
 #include "io/data/labels.h"
 #include "io/data/npz.h"
 #include "io/data/sources.h"
@@ -69,35 +70,68 @@ Readers OpenInputs(const std::string& path, const WantedArrays& wanted) {
   return readers;
 }
 
-int64_t CountSamples(const Readers& readers) {
-  const NpyReader& first = readers.begin()->second;
+using Axes = std::map<std::string, int>;
+
+/// The model's batch axes if the arrays agree in those, and else the first axes. An array without
+/// axes goes into every batch, and has no entry.
+Axes SampleAxes(const Readers& readers, const Model& model) {
+  const Axes declared = BatchAxes(model);
+  Axes axes;
+  std::set<int64_t> counts;
   for (const auto& [input, reader] : readers) {
-    if (reader.shape().rank() == 0 || reader.shape().size() == 0) {
+    const Shape& shape = reader.shape();
+    if (shape.rank() == 0) continue;
+    axes[input] = declared.at(input) < shape.rank() ? declared.at(input) : 0;
+    counts.insert(shape[axes[input]]);
+  }
+  for (auto& [input, axis] : axes) axis = counts.size() == 1 ? axis : 0;
+  return axes;
+}
+
+int64_t CountSamples(const Readers& readers, const Axes& axes) {
+  for (const auto& [input, reader] : readers) {
+    if (axes.empty() || reader.shape().size() == 0) {
       Fail("{}: its shape is {}, so it holds no samples. The first axis must count them",
            reader.name(), reader.shape());
     }
-    if (reader.shape()[0] != first.shape()[0]) {
+  }
+  const auto& [first, first_axis] = *axes.begin();
+  const int64_t count = readers.at(first).shape()[first_axis];
+  for (const auto& [input, axis] : axes) {
+    const NpyReader& reader = readers.at(input);
+    if (reader.shape()[axis] != count) {
       Fail("{}: it has {} samples, but '{}' has {}. The first axis of each array must count them",
-           reader.name(), reader.shape()[0], readers.begin()->first, first.shape()[0]);
+           reader.name(), reader.shape()[axis], first, count);
     }
   }
-  return first.shape()[0];
+  return count;
 }
 
 class SampleArrays final : public BatchedSource {
  public:
-  SampleArrays(std::string path, Readers readers, WantedArrays wanted, const DataOptions& options,
-               std::vector<int64_t> labels)
-      : BatchedSource(CountSamples(readers), options.limit, options.batch_size, std::move(labels)),
+  SampleArrays(std::string path, Readers readers, WantedArrays wanted, Axes axes,
+               const DataOptions& options, std::vector<int64_t> labels)
+      : BatchedSource(CountSamples(readers, axes), options.limit, options.batch_size,
+                      std::move(labels)),
         path_(std::move(path)),
         readers_(std::move(readers)),
-        wanted_(std::move(wanted)) {}
+        wanted_(std::move(wanted)),
+        axes_(std::move(axes)) {}
 
  private:
+  Tensor ReadInput(const std::string& input, NpyReader& reader, int64_t first, int64_t count) {
+    const auto axis = axes_.find(input);
+    if (axis != axes_.end() && axis->second == 0) return reader.ReadSamples(count);
+    // A sample on a later axis is spread over the whole file.
+    Tensor& all = whole_[input];
+    if (!all.has_data()) all = reader.ReadAll();
+    return axis == axes_.end() ? all : SamplesOf(all, axis->second, first, count);
+  }
+
   Batch Read(int64_t first, int64_t count) override {
     Batch batch;
     for (auto& [input, reader] : readers_)
-      batch.feed[input] = wanted_.AsInput(input, reader.ReadSamples(count));
+      batch.feed[input] = wanted_.AsInput(input, ReadInput(input, reader, first, count));
     batch.origin = count == 1 ? Format("{}, sample {}", path_, first)
                               : Format("{}, samples {} to {}", path_, first, first + count - 1);
     return batch;
@@ -106,6 +140,8 @@ class SampleArrays final : public BatchedSource {
   std::string path_;
   Readers readers_;
   WantedArrays wanted_;
+  Axes axes_;
+  Feed whole_;
 };
 
 class FeedFiles final : public BatchedSource {
@@ -149,8 +185,10 @@ std::unique_ptr<DataSource> OpenSampleArrays(const std::string& path, const Mode
   const WantedArrays wanted(model);
   Readers readers = OpenInputs(path, wanted);
   std::vector<int64_t> labels;
-  if (!options.labels.empty()) labels = LabelsInOrder(options.labels, CountSamples(readers), path);
-  return std::make_unique<SampleArrays>(path, std::move(readers), wanted, options,
+  Axes axes = SampleAxes(readers, model);
+  if (!options.labels.empty())
+    labels = LabelsInOrder(options.labels, CountSamples(readers, axes), path);
+  return std::make_unique<SampleArrays>(path, std::move(readers), wanted, std::move(axes), options,
                                         std::move(labels));
 }
 

@@ -12,6 +12,7 @@ namespace requant {
 /// What became of one convolution or fully connected layer.
 struct LayerError {
   std::string name;
+  std::string reference_name;
   std::string op;
   bool is_int8 = false;
   /// The SQNR of its result from exact data: what rounding its own data and weights costs.

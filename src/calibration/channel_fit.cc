@@ -1,4 +1,4 @@
-#include "report/channel_fit.h"
+#include "calibration/channel_fit.h"
 
 #include <algorithm>
 #include <cmath>

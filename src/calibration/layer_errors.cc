@@ -1,4 +1,4 @@
-#include "report/layer_errors.h"
+#include "calibration/layer_errors.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,13 +8,13 @@
 #include <utility>
 
 #include "calibration/batches.h"
+#include "calibration/channel_fit.h"
 #include "calibration/fold_bias.h"
 #include "core/threads.h"
 #include "graph/forward.h"
 #include "graph_pass/passes.h"
 #include "operator/nn/layer.h"
 #include "operator/quantization/layer_inputs.h"
-#include "report/channel_fit.h"
 #include "runtime/executor.h"
 
 namespace requant {
@@ -68,6 +68,7 @@ class LayerPair {
   LayerPair(const Graph& reference, const Node& exact, const Graph& model, const Node& rounded)
       : model_(model), rounded_(rounded), weight_(reference.producer(exact.inputs[1]).value) {
     error_.name = rounded.name;
+    error_.reference_name = exact.name;
     error_.op = exact.op->name;
     error_.is_int8 = IsQuantized(rounded);
   }
@@ -97,8 +98,9 @@ class LayerPair {
   }
 
   void Fit() {
-    // Only a layer without padding can make up for an offset.
-    lines_ = scaling_.Lines(!LayerOf(rounded_).channels_last);
+    // Only data that is rounded by rows is ever centred. Elsewhere an offset would fit noise.
+    lines_ =
+        scaling_.Lines(error_.is_int8 && !LayerOf(rounded_).channels_last && TakesRangeAtRunTime());
     const Tensor& codes = model_.producer(rounded_.inputs[1]).value;
     if (!weight_.has_data() || !codes.has_data() || !HasConstantParameters()) lines_.clear();
     if (lines_.empty()) return;
