@@ -40,7 +40,16 @@ def write_models(symbol_file: Path, folder: Path) -> dict[str, Path]:
     )
     shape = ["--shape", "data=1,3,224,224"]
     program("convert", symbol_file, *shape, "-o", exact)
-    program("quantize", symbol_file, *shape, "--calib", folder / "calibration.npy", "-o", ours)
+    program(
+        "quantize",
+        symbol_file,
+        *shape,
+        "--allow-damage",
+        "--calib",
+        folder / "calibration.npy",
+        "-o",
+        ours,
+    )
     quantization.quant_pre_process(exact, folded, skip_symbolic_shape=True)
     types = {
         "activation_type": quantization.QuantType.QUInt8,

@@ -56,7 +56,7 @@ class Trial:
             samples = self.folder / "calibration.npy"
             np.save(samples, self.calibration)
             target = self._symbol_file(key)
-            flags = [] if method == "default" else ["--method", method]
+            flags = ["--allow-damage", *([] if method == "default" else ["--method", method])]
             self.reports[method] = self.program.json(
                 "quantize", *self.model.arguments(), "--calib", samples, *flags, "-o", target
             )

@@ -39,7 +39,7 @@ def quantized(program, case, folder):
     shapes = [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in feed.items()]
     target = folder / "int8-symbol.json"
     flags = ["--calib", folder / "calibration.npz", "--mode", "full", "-o", target]
-    program("quantize", *model_arguments(case), *shapes, *flags)
+    program("quantize", *model_arguments(case), "--allow-damage", *shapes, *flags)
     return target
 
 

@@ -17,16 +17,23 @@ def x(data):
 def command(request, int8_model, tmp_path):
     """All but the data's path."""
     flags = {
-        "quantize": ["-o", tmp_path / "q-symbol.json", "--method", "naive", "--calib"],
+        "quantize": [
+            "-o",
+            tmp_path / "q-symbol.json",
+            "--method",
+            "naive",
+            "--allow-damage",
+            "--calib",
+        ],
         "calibrate": ["-o", tmp_path / "statistics.npz", "--calib"],
-        "compare": [int8_model, "--data"],
+        "compare": [int8_model, "--allow-damage", "--data"],
         "run": ["-o", tmp_path / "y.npz", "--input"],
     }[request.param]
     return [request.param, DEMO_MODEL, *flags]
 
 
 def test_levels_up_to_255_get_one_warning(requant, command, x, tmp_path):
-    assert "warning" not in requant(*command, saved(tmp_path / "x.npy", x)).stderr
+    assert "the input" not in requant(*command, saved(tmp_path / "x.npy", x)).stderr
     stderr = requant(*command, saved(tmp_path / "x.npy", (x * 255).round().astype("u1"))).stderr
     assert stderr.count("warning: the input 'data' has values from 0 to 255") == 1
     assert "far smaller" in stderr

@@ -29,7 +29,7 @@ def largest_input(requant, pictures, tmp_path):
         models.append(write_model(tmp_path / name, ["x"], [call]))
 
     def run(*flags):
-        report = requant.json("compare", *models, "--data", pictures, *flags)
+        report = requant.json("compare", *models, "--allow-damage", "--data", pictures, *flags)
         return report["outputs"][0]["max_abs_error"]
 
     return run

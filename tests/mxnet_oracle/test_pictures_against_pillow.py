@@ -97,7 +97,7 @@ def distance_from(expected, requant, folder, flags):
         symbol = mx.sym.elemwise_add(data * factor, mx.sym.var("offset"), name="seen")
         model = Checkpoint(symbol, {"offset": mx.nd.array(offset)})
         files.append(model.save(folder.parent / f"{name}-symbol.json"))
-    report = requant.json("compare", *files, "--data", folder, *flags)
+    report = requant.json("compare", *files, "--allow-damage", "--data", folder, *flags)
     assert report["samples"] == 1
     return report["outputs"][0]["max_abs_error"]
 

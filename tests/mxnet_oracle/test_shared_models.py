@@ -192,7 +192,8 @@ def test_quantized_stays_near_mxnet(requant, subject, tmp_path):
     (tmp_path / "feeds").mkdir()
     np.savez(tmp_path / "feeds/first.npz", **subject.feeds[0])
 
-    report = requant.json("quantize", *subject.arguments, "--calib", tmp_path / "feeds", "-o", int8)
+    flags = ["--calib", tmp_path / "feeds", "--allow-damage", "-o", int8]
+    report = requant.json("quantize", *subject.arguments, *flags)
 
     layers = sum(node["op"] in LAYERS for node in json.loads(model.symbol.tojson())["nodes"])
     assert report["float_layers"] == []

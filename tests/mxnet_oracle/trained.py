@@ -105,7 +105,7 @@ class Subject:
         float_file = self.model.save(folder / "float-symbol.json")
         target = folder / "ours-symbol.json"
         flags = ["--calib", folder / "calibration.npy", "--target", "mxnet", *flags]
-        requant("quantize", float_file, *flags, "-o", target)
+        requant("quantize", float_file, *flags, "--allow-damage", "-o", target)
         return target
 
 
