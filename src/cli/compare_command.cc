@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <filesystem>
+
 #include "commands.h"
 #include "describe.h"
 #include "model_files.h"
@@ -39,6 +42,16 @@ std::vector<std::string> AsQuantizeCall(const Arguments& args) {
   return call;
 }
 
+bool HasSubfolders(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code no_folder;
+  return std::any_of(fs::directory_iterator(path, no_folder), fs::directory_iterator(),
+                     [&](const fs::directory_entry& entry) {
+                       return entry.path().filename().native()[0] != '.' &&
+                              entry.is_directory(no_folder);
+                     });
+}
+
 }  // namespace
 
 Report CompareCommand(const Arguments& args) {
@@ -56,6 +69,10 @@ Report CompareCommand(const Arguments& args) {
     rows.push_back(
         {"accuracy", fmt::format("{} in float, {} in int8", Percent(*comparison.reference_accuracy),
                                  Percent(*comparison.accuracy))});
+  } else if (HasSubfolders(args.data_path)) {
+    rows.push_back(
+        {"accuracy",
+         "not measured. It needs class scores, and --labels or just one subfolder for each class"});
   }
   for (const auto& row : VerdictRows(comparison, AsQuantizeCall(args))) rows.push_back(row);
   if (!args.report.empty()) rows.push_back({"report", args.report});

@@ -100,3 +100,16 @@ def test_a_picture_that_is_cut_off_is_named(fails, tmp_path, ending):
         message = fails("compare", model, model, "--data", tmp_path)
         assert f"{path}: this" in message
         assert "cut off" in message
+
+
+def test_compare_says_so_if_subfolders_give_no_labels(requant, tmp_path):
+    def accuracy_row(classes):
+        for name in "abcdefghij"[:classes]:
+            (tmp_path / name).mkdir(exist_ok=True)
+            Image.new("L", (28, 28), RED).save(tmp_path / name / "0.png")
+        flags = ["--data", tmp_path, "--resize", "28x28"]
+        lines = requant("compare", DEMO_MODEL, DEMO_MODEL, *flags).stdout.splitlines()
+        return next(line for line in lines if line.startswith("accuracy"))
+
+    assert "not measured" in accuracy_row(3)
+    assert "% in float" in accuracy_row(10)
