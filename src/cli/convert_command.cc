@@ -16,17 +16,18 @@ Report ConvertCommand(const Arguments& args) {
   std::unique_ptr<DataSource> sample;
   if (!is_random) {
     sample = OpenData(args.data_path, model, args.data);
-  } else if (const std::optional<Feed> feed = RandomSample(model, args, warnings)) {
+  } else if (const std::optional<Feed> feed = RandomSample(model, args, "--data", warnings)) {
     sample = OpenData({{*feed, {}, ""}});
   }
   const std::vector<std::string> files = Save(model, args.output);
   PrintWarnings(warnings);
 
+  const Model written = LoadWrittenFile(args);
   std::string text = "wrote " + Join(files) + "\n";
   Json check;
   int64_t sizes = 0;
   if (sample != nullptr) {
-    const ReadBack read_back = CheckWrittenFile(model, *sample, args);
+    const ReadBack read_back = CheckWrittenFile(model, written, *sample, args);
     const Comparison& comparison = read_back.comparison;
     sizes = read_back.sizes;
     text += fmt::format("read back, and compared on {} at {}\n",

@@ -54,17 +54,34 @@ QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
   return result;
 }
 
-/// Returns at how many sizes the file was run.
-int64_t CheckFileOf(const QuantizeResult& result, const Model& float_model, const Arguments& args) {
+/// Returns at how many sizes the file was run. If at none, `excuses` says why.
+int64_t CheckFileOf(const QuantizeResult& result, const Model& float_model, const Model& written,
+                    const Arguments& args, std::vector<std::string>& excuses) {
   const FloatSource source{float_model, result.check};
-  std::vector<std::string> unchecked;
   const std::optional<Feed> sample = result.check_samples.empty()
-                                         ? RandomSample(result.model, args, unchecked)
+                                         ? RandomSample(result.model, args, "--calib", excuses)
                                          : result.check_samples[0].feed;
-  if (sample)
-    return CheckWrittenFile(result.model, *OpenData({{*sample, {}, ""}}), args, &source).sizes;
-  Load(args.output);
-  return 0;
+  if (!sample) return 0;
+  return CheckWrittenFile(result.model, written, *OpenData({{*sample, {}, ""}}), args, &source)
+      .sizes;
+}
+
+/// Another runtime's operators round in their own places, so the verdict must be the file's.
+void JudgeWrittenFile(QuantizeResult& result, const Model& float_model, const Model& written,
+                      const Arguments& args) {
+  const bool is_exact = !IsOnnxPath(args.output) && args.quantize.target != Target::kMxnet;
+  if (is_exact || !result.check || result.check_samples.empty()) return;
+  Comparison check = Compare(float_model, written, *OpenData(result.check_samples),
+                             {args.session.threads, nullptr, /*measure_speed=*/false, args.kinds});
+  // Only calibration has seen how alike all of the samples are.
+  if (check.verdict == Verdict::kSound && result.check->verdict == Verdict::kTooFewSamples) {
+    check.verdict = Verdict::kTooFewSamples;
+    check.doubts = result.check->doubts;
+  }
+  // The next try needs the names that the nodes have in the float model.
+  if (!check.damage.empty() && !result.check->nodes_at_fault.empty())
+    check.nodes_at_fault = result.check->nodes_at_fault;
+  result.check = std::move(check);
 }
 
 Json GoalJson(const std::optional<GoalOutcome>& goal) {
@@ -105,7 +122,7 @@ Report QuantizeCommand(const Arguments& args) {
 
   const Model model = LoadModel(args.model, args.shapes);
   CheckCanSave(model, args.quantize.target, args.output);
-  const QuantizeResult result = QuantizeWithProgress(model, args);
+  QuantizeResult result = QuantizeWithProgress(model, args);
   std::vector<std::string> warnings = SaveWarnings(result.model, args.output);
   warnings.insert(warnings.begin(), result.warnings.begin(), result.warnings.end());
   PrintWarnings(warnings);
@@ -113,7 +130,10 @@ Report QuantizeCommand(const Arguments& args) {
   const int64_t bytes_before = Inspect(model).parameter_bytes;
   const std::vector<std::string> files = Save(result.model, args.output);
   if (!args.saved_ranges_path.empty()) SaveRanges(result.ranges, args.saved_ranges_path);
-  const int64_t sizes_read_back = CheckFileOf(result, model, args);
+  const Model written = LoadWrittenFile(args);
+  std::vector<std::string> excuses;
+  const int64_t sizes_read_back = CheckFileOf(result, model, written, args, excuses);
+  JudgeWrittenFile(result, model, written, args);
   // The last file holds the parameters.
   const auto bytes_after = static_cast<int64_t>(std::filesystem::file_size(files.back()));
   const std::optional<Comparison> check =
@@ -125,6 +145,7 @@ Report QuantizeCommand(const Arguments& args) {
                {"size", fmt::format("{} of parameters before, {} after", ByteSize(bytes_before),
                                     ByteSize(bytes_after))}};
   for (const auto& row : ErrorRows(check, result.check_is_held_out, args)) rows.push_back(row);
+  for (const std::string& excuse : excuses) rows.push_back({"file", excuse});
   if (result.goal) rows.push_back({"goal", ToString(*result.goal)});
   if (!args.report.empty()) rows.push_back({"report", args.report});
   return {Table(rows, "<<"),

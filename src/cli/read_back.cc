@@ -153,9 +153,14 @@ class Tolerance {
   double least_sqnr_db_;
 };
 
+[[noreturn]] void RefuseWrittenFile(const Arguments& args, const Error& cause) {
+  throw Error(fmt::format("{} was written, but failed its check, so do not rely on it: {}",
+                          args.output, cause.what()));
+}
+
 }  // namespace
 
-std::optional<Feed> RandomSample(const Model& model, const Arguments& args,
+std::optional<Feed> RandomSample(const Model& model, const Arguments& args, const char* data_flag,
                                  std::vector<std::string>& warnings) {
   std::string cause = "the shapes of the model's inputs are unknown. Give --shape or";
   if (const auto inputs = SampleInputs(model)) {
@@ -168,15 +173,20 @@ std::optional<Feed> RandomSample(const Model& model, const Arguments& args,
       cause = fmt::format("the model refuses a random sample: {}. Give", error.what());
     }
   }
-  warnings.push_back(fmt::format("the result was not checked, since {} --data", cause));
+  warnings.push_back(fmt::format("the result was not checked, since {} {}", cause, data_flag));
   return std::nullopt;
 }
 
-ReadBack CheckWrittenFile(const Model& model, DataSource& data, const Arguments& args,
-                          const FloatSource* source) try {
+Model LoadWrittenFile(const Arguments& args) try {
+  return Load(args.output);
+} catch (const Error& error) {
+  RefuseWrittenFile(args, error);
+}
+
+ReadBack CheckWrittenFile(const Model& model, const Model& written, DataSource& data,
+                          const Arguments& args, const FloatSource* source) try {
   const CompareOptions options{args.session.threads, nullptr};
   const Tolerance tolerance(model, source, options.threads);
-  const Model written = Load(args.output);
   FirstKept kept(data);
   const Comparison comparison = Compare(model, written, kept, options);
   const Feed sample = kept.first.value_or(Feed());
@@ -189,8 +199,7 @@ ReadBack CheckWrittenFile(const Model& model, DataSource& data, const Arguments&
   }
   return {comparison, 1 + static_cast<int64_t>(others.size())};
 } catch (const Error& error) {
-  throw Error(fmt::format("{} was written, but failed its check, so do not rely on it: {}",
-                          args.output, error.what()));
+  RefuseWrittenFile(args, error);
 }
 
 }  // namespace requant::cli

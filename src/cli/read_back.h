@@ -12,7 +12,7 @@
 namespace requant::cli {
 
 /// Nothing, with a warning, if there is none on which the model gives numbers.
-std::optional<Feed> RandomSample(const Model& model, const Arguments& args,
+std::optional<Feed> RandomSample(const Model& model, const Arguments& args, const char* data_flag,
                                  std::vector<std::string>& warnings);
 
 struct ReadBack {
@@ -26,10 +26,12 @@ struct FloatSource {
   std::optional<Comparison> check;
 };
 
-/// Loads `args.output`, and compares it with `model` on `data`. Then on the first batch cut or
+Model LoadWrittenFile(const Arguments& args);
+
+/// Compares `written` with `model` on `data`. Then on the first batch cut or
 /// repeated along its open extents, down to a batch of 1. Throws if the two differ by more than
 /// rounding.
-ReadBack CheckWrittenFile(const Model& model, DataSource& data, const Arguments& args,
-                          const FloatSource* source = nullptr);
+ReadBack CheckWrittenFile(const Model& model, const Model& written, DataSource& data,
+                          const Arguments& args, const FloatSource* source = nullptr);
 
 }  // namespace requant::cli

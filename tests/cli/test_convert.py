@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from cli_support import saved, write_model
 from demo_model import DEMO_LAYERS, DEMO_MODEL, copy_demo_model
@@ -98,6 +99,26 @@ def test_the_file_is_run_at_other_sizes_where_extents_are_open(requant, data, ou
     assert sizes("convert", DEMO_MODEL, "--shape", "4,1,28,28") == 1
     assert sizes("convert", DEMO_MODEL, "--shape", "-1,1,28,28") == 2
     assert sizes("quantize", DEMO_MODEL, "--calib", data.calibration, "--batch", 4) > 2
+
+
+@pytest.mark.parametrize(("target", "name"), [("onnx", "q.onnx"), ("mxnet", "q-symbol.json")])
+def test_quantize_reports_the_error_of_its_file(requant, data, tmp_path, out, target, name):
+    few = saved(tmp_path / "few.npy", np.load(data.calibration)[:8])
+    flags = ["--calib", few, "--method", "naive", "--target", target, "-o", out / name]
+
+    check = requant.json("quantize", DEMO_MODEL, *flags)["check"]
+
+    measured = requant.json("compare", DEMO_MODEL, out / name, "--data", few)
+    assert check["samples"] == 8
+    assert check["outputs"][0]["sqnr_db"] == pytest.approx(
+        measured["outputs"][0]["sqnr_db"], abs=1e-3
+    )
+
+
+def test_quantize_says_so_if_it_could_not_run_its_file(requant, tmp_path, out):
+    model = write_model(tmp_path, ["x"], [("relu", "y", ["x"])])
+    result = requant("quantize", model, "--method", "none", "-o", out / "q-symbol.json")
+    assert "not checked, since the shapes of the model's inputs are unknown" in result.stdout
 
 
 def test_a_batch_of_one_is_tried_where_the_batch_is_not_the_first_axis(requant, tmp_path, out):
