@@ -39,6 +39,14 @@ double SamplesBySpread(const Graph& graph, const Statistics& statistics) {
   return std::exp(deviations * deviations / 2);
 }
 
+/// How far a zero tensor still matters past a node that also reads data that was seen. Adding and
+/// joining hand its values on. Other nodes take it as a mask or as places, or blend it in.
+ZeroReach MostReachPast(const Node& node) {
+  if (HasFlag<FReadsLogits>(node)) return ZeroReach::kNone;
+  const bool hands_on = !HasWeights(node) && AttrOf<FQuantizedOp>(node) != nullptr;
+  return hands_on ? ZeroReach::kDirect : ZeroReach::kBehindLayer;
+}
+
 }  // namespace
 
 int64_t EffectiveSamples(const Graph& graph, const Statistics& statistics) {
@@ -72,8 +80,7 @@ std::vector<ZeroReach> FindReachOfZeros(
     reaches[id] = Holds<FReadsWholeNumbers>(node) ? ZeroReach::kNone : in.reach;
     for (int index = 0; index < node.num_outputs; ++index) {
       Trace& out = traces[{id, index}] = in;
-      if (HasWeights(node) && in.has_seen_data)
-        out.reach = std::min(in.reach, ZeroReach::kBehindLayer);
+      if (in.has_seen_data) out.reach = std::min(in.reach, MostReachPast(node));
       const std::string name = graph.TensorName({id, index});
       const auto seen = statistics.tensors.find(name);
       if (has_given_range(name)) {

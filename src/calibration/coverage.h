@@ -18,7 +18,7 @@ int64_t EffectiveSamples(const Graph& graph, const Statistics& statistics);
 /// will have other values, of which calibration shows nothing.
 enum class ZeroReach {
   kNone,
-  kBehindLayer,  ///< Through a layer that also read other data, and so has a usable range.
+  kBehindLayer,  ///< Through a layer or its like that also read other data, and so has a range.
   kDirect,       ///< No range that was seen can be trusted.
 };
 

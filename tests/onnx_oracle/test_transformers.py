@@ -102,6 +102,11 @@ def test_a_sentence_ignores_what_pads_it(method, length):
         np.testing.assert_array_equal(together[0, :length], alone)
 
 
+def test_a_mask_that_hid_nothing_leaves_no_layer_in_float():
+    int8 = requant.quantize(load(encoder()), [padded([8] * 8, 8)], target="onnx")
+    assert int8.summary().float_layers == []
+
+
 def test_padding_enters_no_verdict():
     model = load(encoder())
     int8 = requant.quantize(model, [padded([8] * 8, 8)], method="naive")
