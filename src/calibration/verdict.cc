@@ -17,6 +17,8 @@ constexpr double kLeastMeanCosine = 0.98;
 constexpr double kMostStrays = 0.05;
 constexpr double kLeastSqnrOfValues = 15;
 constexpr double kLeastSqnrOfClasses = 10;
+/// Its low tail turns an error of 0.2 in a logit, which moves few decisions, into 14 dB.
+constexpr double kLeastSqnrOfSigmoid = 10;
 constexpr double kLeastSqnrOfPart = 10;
 /// The error is half of the signal.
 constexpr double kErasedSqnr = 3;
@@ -127,9 +129,10 @@ Finding JudgePieces(const std::vector<ErrorSums>& pieces, const char* what, doub
 
 Finding JudgeValues(const OutputTally& output) {
   const ErrorSums& whole = output.whole;
-  if (whole.sqnr_db() < kLeastSqnrOfValues) {
+  const double least_sqnr = whole.is_sigmoid ? kLeastSqnrOfSigmoid : kLeastSqnrOfValues;
+  if (whole.sqnr_db() < least_sqnr) {
     if (IsHarmless(whole)) return {"", "is near zero on all samples. Give some on which it fires"};
-    return LowSqnr(whole.sqnr_db(), kLeastSqnrOfValues);
+    return LowSqnr(whole.sqnr_db(), least_sqnr);
   }
   if (!output.parts.empty()) return JudgePieces(output.parts, "part", kLeastSqnrOfPart);
   return output.channels_vary ? Finding() : JudgePieces(output.channels, "channel", kErasedSqnr);

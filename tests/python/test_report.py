@@ -99,6 +99,17 @@ def test_ranges_and_what_they_clip(weights, rng, page):
     assert page.read_text().count("range taken at run time") == 2
 
 
+def test_nothing_is_clipped_below_zero_after_a_relu(weights, rng, page):
+    hidden = sym.FullyConnected(sym.var("data"), num_hidden=40, no_bias=True, name="first")
+    net = sym.FullyConnected(sym.relu(hidden), num_hidden=30, no_bias=True, name="second")
+    model = Model.from_symbols(net, {"first_weight": weights[0], "second_weight": weights[1]})
+    data = rng.normal(size=(64, 40))
+    # One large sample makes the steps coarse, and so the int8 model's data noisy.
+    int8 = requant.quantize(model, np.vstack([data, 10 * data[:1]]), method="naive")
+    requant.compare(model, int8, data, batch_size=64, report=page)
+    assert re.search(r"second</bdi><br><small>0 to [\d.]+</small>", page.read_text())
+
+
 def test_layers_with_ranges_by_row(weights, rng, page):
     tokens = sym.LayerNorm(sym.var("data", dtype="float32"), name="norm")
     net = sym.FullyConnected(tokens, num_hidden=40, no_bias=True, flatten=False, name="first")

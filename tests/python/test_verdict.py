@@ -208,6 +208,14 @@ def test_scores_near_zero_are_no_damage(rng):
     assert (result.verdict, result.damage) == ("too few samples to tell", [])
 
 
+@pytest.mark.parametrize(("gain", "damaged"), [(0.6, False), (0, True)])
+def test_scores_of_a_sigmoid_have_a_lower_limit(gain, damaged):
+    models = (layer(np.eye(1) * each, sym.sigmoid) for each in (1, gain))
+    result = requant.compare(*models, np.tile([[-2.0], [0], [0], [-1.5]], (4, 1)))
+    assert result.outputs[0].sqnr_db < 15
+    assert bool(result.damage) == damaged
+
+
 def test_an_output_of_layers_past_a_selection_is_not_measured(rng):
     def second_stage(net):
         best = sym.topk(net, k=4, ret_typ="value")
