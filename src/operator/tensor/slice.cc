@@ -134,9 +134,14 @@ View SliceAxis(const Node& node, const Operands& in) {
 
 View DynamicSlice(const Node& /*node*/, const Operands& in) {
   const Shape& data = in.symbolic(0);
+  // Whatever the lists hold, the rank stays.
+  const auto has_open_length = [&](int list) { return HasOpen(in.symbolic(list)); };
+  if (has_open_length(1) || has_open_length(2) || has_open_length(3) || has_open_length(4) ||
+      HasOpen(in.list(3))) {
+    return Selection(Shape::Filled(data.rank(), kUnknownExtent)).Of(in);
+  }
   const Shape begin = in.list(1);
   const Shape end = in.list(2);
-  if (HasOpen(in.list(3))) return Selection(Shape::Filled(data.rank(), kUnknownExtent)).Of(in);
   Shape axes = ResolveAxes(in.list(3), data);
   Shape step = in.list(4);
   if (axes.rank() == 0) axes = ResolveAxes(AxesOf(begin), data);
