@@ -47,7 +47,6 @@ class Lifts {
  public:
   Lifts(const Graph& graph, const Recipe& recipe, const Statistics& statistics, int64_t samples)
       : graph_(graph),
-        recipe_(recipe),
         statistics_(statistics),
         samples_(samples),
         float_layers_(graph),
@@ -151,7 +150,6 @@ class Lifts {
   }
 
   const Graph& graph_;
-  const Recipe& recipe_;
   const Statistics& statistics_;
   int64_t samples_;
   FloatLayers float_layers_;
