@@ -22,9 +22,9 @@ from support import NETWORK_ROUNDING, assert_close
 
 @dataclass(frozen=True)
 class Published:
-    shapes: tuple  # Of the input, for each run. Weights and ranges come from the first.
+    shapes: tuple  # Of the input, for each run. Weights and ranges are fitted at the first.
     deviation: float = 1
-    feed: object = None  # From a shape to all inputs, if there are several.
+    feed: object = None  # From a shape and a seed to all inputs, if there are several.
     prediction: dict = field(default_factory=dict)  # Of a training graph: node, and what follows.
     detects: bool = False
     # Counts in the file's attributes that would make a run take minutes, and smaller ones.
@@ -39,17 +39,21 @@ def pictures(*sizes, batch=2, channels=3, **options):
 
 def with_states(layers, width):
     names = [f"l{layer}_init_{kind}" for layer in range(layers) for kind in "hc"]
-    return lambda shape: {"data": noise(shape)} | {k: noise((shape[0], width)) / 4 for k in names}
+
+    def feed(shape, seed):
+        return {"data": noise(shape, seed)} | {k: noise((shape[0], width), seed) / 4 for k in names}
+
+    return feed
 
 
-def tokens(shape):
-    rng = np.random.default_rng(0)
+def tokens(shape, seed):
+    rng = np.random.default_rng(seed)
     arrays = rng.integers(0, 30000, shape), rng.integers(0, 2, shape), [shape[1] - 3] * shape[0]
     return {f"data{index}": np.float32(x) for index, x in enumerate(arrays)}
 
 
-def noise(shape):
-    samples = np.random.default_rng(0).standard_normal(shape, np.float32)
+def noise(shape, seed):
+    samples = np.random.default_rng(seed).standard_normal(shape, np.float32)
     samples[1:] = 1.5 * samples[1:] + 1  # A global pooling makes all noise of one kind look alike.
     return samples
 
@@ -111,6 +115,47 @@ SEEDED = {
     "yolo3_mobilenet0.25": pictures(96, (64, 128), detects=True),
 }
 
+# In dB, on other data than the calibration's: 3 below what the worst output reaches. Where outputs
+# have only some ten values, chance moves that more, and it is 7 below. None is above 45, which a
+# probability passes only by being all but 1.
+FLOORS = {
+    "captcha_crnn_ctc": 11,
+    "cifar_resnet20_v1": 29,
+    "cifar_resnet20_v2": 21,
+    "gluon_mask_rcnn_resnet18_v1b_coco": 36,
+    "gluon_resnet18_v1": 36,
+    "gluon_resnet50_v2": 30,
+    "gluon_se_resnext101_32x4d": 27,
+    "gluon_squeezenet1.0": 45,
+    "gluon_ssd_512_resnet50_v1": 34,
+    "gluon_static_bert_qa": 41,
+    "imagenet_mobilenet05_int8w": 16,
+    "lffd_plate_small": 24,
+    "lstm_ocr_warpctc_mx09": 19,
+    "mnist_lenet_2015": 30,
+    "mnist_lenet_small": 45,
+    "mnist_lstm_fused": 45,
+    "mobileface_id_v3": 18,
+    "mobilenet_v2": 37,
+    "mtcnn_det1": 17,
+    "mtcnn_det3": 22,
+    "mx19_npshape_mlp": 18,
+    "mx20_cpp_lenet": 27,
+    "old_caffenet": 37,
+    "old_inception_bn": 37,
+    "old_inception_v3": 39,
+    "old_resnet18_v2": 32,
+    "old_save_000800": 28,
+    "old_squeezenet_v1.1": 45,
+    "old_vgg19": 33,
+    "old_whatsthis_2015": 39,
+    "pose_ultralight_nano": 12,
+    "shufflenas_se_hswish": 18,
+    "sr_ees_2x": 28,
+    "ssd300_train_mx09": 34,
+    "yolo3_mobilenet0.25": 25,
+}
+
 FOREIGN = {"old_deep3d": "DepthDot", "mobilenet_v1_channelwise": "ChannelwiseConvolution"}
 
 
@@ -132,10 +177,12 @@ def mxnet_symbol(text, prediction):
 
 @dataclass(frozen=True)
 class Subject:
+    name: str
     published: Published
     model: Checkpoint
     arguments: list  # For requant.
-    feeds: list
+    calibration: dict
+    feeds: list  # With other values.
     outputs: list  # MXNet's, for each feed.
 
 
@@ -143,8 +190,9 @@ class Subject:
 def subject(request, shared, tmp_path_factory):
     name, published = request.param, (TRAINED | SEEDED)[request.param]
     folder = tmp_path_factory.mktemp("model")
-    make_feed = published.feed or (lambda shape: {"data": published.deviation * noise(shape)})
-    feeds = [make_feed(shape) for shape in dict.fromkeys(published.shapes)]
+    make_feed = published.feed or (lambda *given: {"data": published.deviation * noise(*given)})
+    calibration = make_feed(published.shapes[0], 0)
+    feeds = [make_feed(shape, 1) for shape in dict.fromkeys(published.shapes)]
     if name in TRAINED:
         (file,) = shared(f"mxnet/pretrained/{name}").glob("*.json")
         (params_file,) = file.parent.glob("*.params")
@@ -157,10 +205,16 @@ def subject(request, shared, tmp_path_factory):
             text = re.sub(f'(?<=[" ]){old}(?=[",])(?!,\\n)', str(new), text)
         file, params_file = folder / "published.json", folder / "seeded.params"
         file.write_text(text)
-        model = seeded_model(mxnet_symbol(text, published.prediction), feeds[0])
+        model = seeded_model(mxnet_symbol(text, published.prediction), calibration)
         model.save_params(params_file)
     yield Subject(
-        published, model, [file, "--params", params_file], feeds, list(map(model.run, feeds))
+        name,
+        published,
+        model,
+        [file, "--params", params_file],
+        calibration,
+        feeds,
+        list(map(model.run, feeds)),
     )
     shutil.rmtree(folder)  # Up to 440 MB, which pytest would keep.
 
@@ -190,7 +244,7 @@ def before_suppression(model):
 def test_quantized_stays_near_mxnet(requant, subject, tmp_path):
     int8, model = tmp_path / "int8-symbol.json", subject.model
     (tmp_path / "feeds").mkdir()
-    np.savez(tmp_path / "feeds/first.npz", **subject.feeds[0])
+    np.savez(tmp_path / "feeds/first.npz", **subject.calibration)
 
     flags = ["--calib", tmp_path / "feeds", "--allow-damage", "-o", int8]
     report = requant.json("quantize", *subject.arguments, *flags)
@@ -207,8 +261,7 @@ def test_quantized_stays_near_mxnet(requant, subject, tmp_path):
             actual = run(requant, int8, "--output", start.symbol.name, feed=feed).values()
             expected = start.run(feed)
         for ours, theirs in zip(actual, expected, strict=True):
-            # On noise, a trained detector's scores are all but zero.
-            assert sqnr_db(theirs, ours) > 10 or np.abs(ours - theirs).max() < 1e-3
+            assert sqnr_db(theirs, ours) > FLOORS[subject.name]
     shutil.rmtree(tmp_path)
 
 
