@@ -119,8 +119,8 @@ def test_small_channels_are_lifted(rng, between):
         last_weight=rng.normal(size=(4, 8, 1, 1)) / sizes.reshape(1, 8, 1, 1),
     )
     calib, other = np.float32(rng.uniform(-1, 1, (2, 32, 4, 8, 8)))
-    assert sqnr(model, all_int8(model, calib, method="mse"), other) < 25
-    assert sqnr(model, all_int8(model, calib), other) > 31
+    plain = sqnr(model, all_int8(model, calib, method="mse"), other)
+    assert sqnr(model, all_int8(model, calib), other) > max(34, plain + 15)
 
 
 @pytest.mark.parametrize("method", ["auto", "naive", "entropy", "percentile", "mse"])
