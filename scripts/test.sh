@@ -94,7 +94,7 @@ part_arm() {
   cmake --build build/arm --parallel "$jobs" --target requant_cli requant_tests
   export QEMU_LD_PREFIX=$sysroot
   qemu-aarch64 build/arm/bin/requant_tests --gtest_brief=1
-  use_onnx
+  use_pytorch # For a tokenizer.
   run_pytest tests/arm
 }
 
@@ -103,6 +103,7 @@ slow_parts() {
   part_if_changed fuzz src/io src/graph src/calibration/statistics_file.cc tests/fuzz
   part_if_changed threads src/core src/kernel src/runtime tests/runtime
   part_if_changed git pyproject.toml python/CMakeLists.txt src/CMakeLists.txt tests/install
+  part_if_changed arm src/core src/kernel tests/arm tests/kernel tests/inner_loops.py
 }
 
 dev_test() {
@@ -112,7 +113,7 @@ dev_test() {
     quick) parts=("${quick_parts[@]}") ;;
     sanitizers) parts=(address fuzz threads) ;;
     slow) parts=(address) ;;
-    all) parts=("${usual_parts[@]}" address operators arm) run_everything=1 ;;
+    all) parts=("${usual_parts[@]}" address operators) run_everything=1 ;;
   esac
   for name in "${parts[@]}"; do
     declare -F "part_$name" >/dev/null || fail "there is no test part '$name'. See ./dev --help"
