@@ -61,7 +61,8 @@ OneOpenMpThread::OneOpenMpThread() : outer_threads_(omp_get_max_threads()) {
 
 OneOpenMpThread::~OneOpenMpThread() { omp_set_num_threads(outer_threads_); }
 
-TeamLimit::TeamLimit(int workers) : outer_limit_(std::exchange(team_limit, workers)) {}
+TeamLimit::TeamLimit(int workers)
+    : outer_limit_(std::exchange(team_limit, std::min(team_limit, workers))) {}
 
 TeamLimit::~TeamLimit() { team_limit = outer_limit_; }
 

@@ -10,6 +10,7 @@
 #include <functional>
 #include <thread>
 
+#include "core/threads.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parallel.h"
 #include "runtime/executor.h"
@@ -184,6 +185,11 @@ TEST_F(SixThreads, AreSharedByTheRunsUnderWay) {
   });
   EXPECT_THROW(DuringARun([] { Fail("a failed run gives its share back"); }), Error);
   EXPECT_EQ(Share(), 6);
+}
+
+TEST_F(SixThreads, AreOneForARunWithinAParallelLoop) {
+  const ThreadScope scope(2);
+  ParallelFor(2, 1, [&](int64_t, int64_t, int) { EXPECT_EQ(Share(), 1); });
 }
 
 TEST_F(SixThreads, AreAllThereForAForkedChild) {
