@@ -16,13 +16,19 @@ else()
 endif()
 add_compile_options(${sanitizers} -gline-tables-only -fno-omit-frame-pointer)
 add_link_options(${sanitizers})
-if(REQUANT_SANITIZE STREQUAL "address")
-  # Python has to preload the runtime, and the programs that it starts must then share that one.
+# Clang finds a deprecated call inside libstdc++ 12's own stable_sort.
+add_compile_options(-Wno-deprecated-declarations)
+
+# Python has to preload the runtime, so the program that it starts must take that one too.
+function(requant_share_the_sanitizers_runtime program)
+  if(NOT REQUANT_SANITIZE STREQUAL "address")
+    return()
+  endif()
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
                   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-  cmake_path(GET runtime PARENT_PATH runtime_folder)
-  add_link_options(-shared-libsan LINKER:-rpath,${runtime_folder})
-endif()
+  cmake_path(GET runtime PARENT_PATH folder)
+  target_link_options(${program} PRIVATE -shared-libsan LINKER:-rpath,${folder})
+endfunction()
 
 # Instrumented code is slow to optimize, so only the loops over tensors are.
 function(requant_speed_up_sanitized_build)

@@ -8,7 +8,7 @@ summary=()
 failures=0
 run_everything=
 
-record() { summary+=("$(printf '%-12s %2d:%02d  %s' "$1" $(($2 / 60)) $(($2 % 60)) "$3")"); }
+record() { summary+=("$(printf '%-14s %2d:%02d  %s' "$1" $(($2 / 60)) $(($2 % 60)) "$3")"); }
 
 # How many tests ran and how many were skipped, if the part has left a JUnit report.
 counts_in() {
@@ -45,7 +45,7 @@ part_if_changed() {
     -print0 | sort -z | xargs -0 sha256sum; } | sha256sum)
   stamp=$cache/passed/$1-${hash:0:32}
   if [[ -e $stamp && ! $run_everything ]]; then
-    record "$1" 0 "passed before, on the same inputs"
+    record "$1" 0 "passed before, and its files have not changed"
     return
   fi
   part "$1"

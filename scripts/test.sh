@@ -43,11 +43,14 @@ part_onnx() {
   run_pytest_with_package tests/onnx_oracle
 }
 
+skip_without_mxnet() {
+  if mxnet_python >/dev/null || [[ ${CI:-} == true ]]; then return; fi
+  say "$no_mxnet"
+  exit "$skipped"
+}
+
 part_mxnet() {
-  if ! mxnet_python >/dev/null && [[ ${CI:-} != true ]]; then
-    say "$no_mxnet"
-    return "$skipped"
-  fi
+  skip_without_mxnet
   use_mxnet
   run_pytest_with_package tests/mxnet_oracle
 }
@@ -90,7 +93,7 @@ part_arm() {
   install_missing
   use_arm_sysroot
   configure build/arm --toolchain "$PWD/tests/arm/toolchain.cmake" "-DCMAKE_SYSROOT=$sysroot" \
-    -DREQUANT_BUILD_TESTS=ON -DREQUANT_TEST_FOLDER=kernel
+    -DREQUANT_BUILD_TESTS=ON -DREQUANT_TEST_FOLDERS=kernel
   cmake --build build/arm --parallel "$jobs" --target requant_cli requant_tests
   export QEMU_LD_PREFIX=$sysroot
   qemu-aarch64 build/arm/bin/requant_tests --gtest_brief=1
@@ -98,12 +101,18 @@ part_arm() {
   run_pytest tests/arm
 }
 
-# The slow parts that few changes concern, each with the files that it tests.
+# The slow parts, each with the files whose changes it is there to catch.
 slow_parts() {
-  part_if_changed fuzz src/io src/graph src/calibration/statistics_file.cc tests/fuzz
-  part_if_changed threads src/core src/kernel src/runtime tests/runtime
-  part_if_changed git pyproject.toml python/CMakeLists.txt src/CMakeLists.txt tests/install
-  part_if_changed arm src/core src/kernel tests/arm tests/kernel tests/inner_loops.py
+  part_if_changed fuzz include src/{core,graph,operator,io} src/calibration/statistics_file.cc tests/fuzz
+  part_if_changed threads include src/{core,kernel,runtime} tests/{core,runtime}
+  part_if_changed arm src/{core,kernel,operator} tests/{arm,kernel,inner_loops.py}
+  # pip installs the last commit, so a pass says nothing of what is not yet in it.
+  local packaging=(pyproject.toml CMakeLists.txt cmake {python,src}/CMakeLists.txt tests/install)
+  if git diff --quiet HEAD -- "${packaging[@]}" 2>/dev/null; then
+    part_if_changed git "${packaging[@]}"
+  else
+    part git
+  fi
 }
 
 dev_test() {
@@ -113,7 +122,7 @@ dev_test() {
     quick) parts=("${quick_parts[@]}") ;;
     sanitizers) parts=(address fuzz threads) ;;
     slow) parts=(address) ;;
-    all) parts=("${usual_parts[@]}" address operators) run_everything=1 ;;
+    all) parts=("${usual_parts[@]}" address address_mxnet address_onnx) run_everything=1 ;;
   esac
   for name in "${parts[@]}"; do
     declare -F "part_$name" >/dev/null || fail "there is no test part '$name'. See ./dev --help"

@@ -1,10 +1,11 @@
 find_package(GTest REQUIRED)
 
-set(REQUANT_TEST_FOLDER "" CACHE STRING "The folder under tests/ whose C++ tests are built; empty for all")
+set(REQUANT_TEST_FOLDERS . CACHE STRING "The folders under tests/ whose C++ tests are built")
 
 # The tests see the headers of every layer, and link to the library that users get.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${REQUANT_TEST_FOLDER}/*_test.cc
-     support/*.cc)
+list(TRANSFORM REQUANT_TEST_FOLDERS APPEND /*_test.cc OUTPUT_VARIABLE patterns)
+list(TRANSFORM patterns REPLACE "^\\./" "")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns} support/*.cc)
 add_executable(requant_tests ${sources})
 target_include_directories(requant_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
                                                  ${PROJECT_SOURCE_DIR}/src)

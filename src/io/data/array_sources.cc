@@ -10,11 +10,11 @@
 #include "io/data/npz.h"
 #include "io/data/sources.h"
 #include "requant/plugin/graph.h"
+#include "requant/plugin/op.h"
 
 namespace requant {
 namespace {
 
-using Names = std::vector<std::string>;
 using Readers = std::map<std::string, NpyReader>;
 
 struct WantedArrays {
