@@ -94,6 +94,7 @@ Batch FittedBatches::Join() {
   for (auto& [name, tensor] : batch.feed) {
     if (tensor.shape().rank() == 0) continue;
     std::vector<Tensor> samples;
+    samples.reserve(declared_);
     for (int64_t slot = 0; slot < declared_; ++slot)
       samples.push_back(waiting_[slot % count].feed.at(name));
     tensor = JoinSamples(samples, axes_.at(name));
