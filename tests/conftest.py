@@ -13,6 +13,11 @@ from harness.locations import UnavailableError, shared_data
 from harness.program import Program
 
 
+def pytest_configure(config):
+    # Most tests calibrate on little, to be quick.
+    config.addinivalue_line("filterwarnings", "ignore:.* calibration samples? (is|are) too few")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a parametrized fixture go to one worker, which then makes it once."""

@@ -40,6 +40,12 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:mxnet.*")
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Gluon's first weights must not depend on which tests a worker has run before."""
+    mx.random.seed(0)
+
+
 @pytest.fixture(scope="session", params=MODELS)
 def trial(request, requant, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)

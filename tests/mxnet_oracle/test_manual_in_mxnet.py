@@ -14,6 +14,7 @@ OLD_CALL = {"label_names": None, "calib_mode": "naive", "calib_data": mx.io.NDAr
 
 
 @pytest.mark.parametrize("block", blocks(Use.MXNET), ids=str)
+@pytest.mark.usefixtures("plugin")  # The pages load it once, in an earlier example.
 def test_an_example(package, block, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     copy_demo_model(tmp_path, "resnet50")
