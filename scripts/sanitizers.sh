@@ -46,7 +46,9 @@ part_address_onnx() {
   use_onnx
   local runtime
   runtime=$("clang++$llvm" "-print-file-name=libclang_rt.asan-$(uname -m).so")
-  LD_PRELOAD="$runtime libstdc++.so.6" run_pytest tests/onnx_oracle
+  # These two start OpenVINO, which loads its libraries in a way that the sanitizer forbids.
+  LD_PRELOAD="$runtime libstdc++.so.6" run_pytest tests/onnx_oracle \
+    -k "not test_the_onnx_target_runs_in_integer_kernels and not test_no_peer_saturates"
 }
 
 part_fuzz() {

@@ -5,9 +5,10 @@ readonly quick_parts=(cpp cli python)
 readonly usual_parts=("${quick_parts[@]}" onnx mxnet pytorch install ray)
 
 # run_pytest ARG... in the environment `venv`. The peers' threads must not spin beside other tests.
+# A crash ends the suite, since xdist may wait for ever once it has replaced a worker.
 run_pytest() {
   OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 "$venv/bin/python" -m pytest -q -ra \
-    --numprocesses "$jobs" --dist loadgroup --junit-xml "$report" "$@"
+    --numprocesses "$jobs" --dist loadgroup --max-worker-restart 0 --junit-xml "$report" "$@"
 }
 
 # For the environments of the peers, which do not hold the package.
