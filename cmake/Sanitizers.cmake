@@ -36,9 +36,9 @@ function(requant_speed_up_sanitized_build)
     target_compile_options(requant_${layer} PRIVATE -O1)
   endforeach()
   # The search for a range would take most of the tests' time, and has nothing to tell a fuzzer.
-  set(loops choose_range.cc histogram.cc)
-  list(TRANSFORM loops PREPEND ${PROJECT_SOURCE_DIR}/src/calibration/)
+  set(loops quantize/ranges/choose_range.cc data/histogram.cc)
+  list(TRANSFORM loops PREPEND ${PROJECT_SOURCE_DIR}/src/)
   set_source_files_properties(
-    ${loops} TARGET_DIRECTORY requant_calibration
+    ${loops} TARGET_DIRECTORY requant_data requant_quantize
     PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link")
 endfunction()

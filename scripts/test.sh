@@ -104,7 +104,7 @@ part_arm() {
 
 # The slow parts, each with the files whose changes it is there to catch.
 slow_parts() {
-  part_if_changed fuzz include src/{core,graph,operator,io} src/calibration/statistics_file.cc tests/fuzz
+  part_if_changed fuzz include src/{core,graph,operator,format,interop,data} src/quantize/statistics/statistics_file.cc tests/fuzz
   part_if_changed threads include src/{core,kernel,runtime} tests/{core,runtime}
   part_if_changed arm src/{core,kernel,operator} tests/{arm,kernel,inner_loops.py}
   # pip installs the last commit, so a pass says nothing of what is not yet in it.

@@ -24,19 +24,20 @@ target_compile_definitions(requant_graph PRIVATE REQUANT_VERSION="${PROJECT_VERS
 requant_add_layer(operator ON kernel graph)
 requant_add_layer(graph_pass ON operator)
 requant_add_layer(runtime ON graph_pass)
-requant_add_layer(io ON runtime USES nlohmann_json::nlohmann_json PkgConfig::zip ZLIB::ZLIB
-                                     JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::webp PkgConfig::stb
-                                     onnx_schema)
-requant_add_layer(calibration ON io USES ZLIB::ZLIB)
-set_source_files_properties(calibration/histogram.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
-requant_add_layer(report ON calibration)
+requant_add_layer(format ON runtime USES nlohmann_json::nlohmann_json PkgConfig::zip ZLIB::ZLIB)
+requant_add_layer(interop ON format USES onnx_schema)
+requant_add_layer(data ON format USES JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::webp PkgConfig::stb)
+requant_add_layer(check ON data interop)
+requant_add_layer(quantize ON check USES nlohmann_json::nlohmann_json ZLIB::ZLIB)
+set_source_files_properties(data/histogram.cc
+                            PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-trapping-math")
 
 # These layers have no hot loops, and compile twice as fast this way.
-foreach(layer eager graph operator graph_pass runtime io report)
+foreach(layer eager graph operator graph_pass runtime format interop data)
   target_compile_options(requant_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 # The readers' only hot loops are over pixels.
-set_source_files_properties(io/data/picture.cc io/data/preprocess.cc io/data/resize.cc
+set_source_files_properties(data/pictures/picture.cc data/pictures/preprocess.cc data/pictures/resize.cc
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # Shared, so that plugins register their operators in the one registry.

@@ -2,7 +2,7 @@
 add_library(requant_mxnet MODULE backend.cc entry_points.cc operators.cc partition.cc)
 requant_compile_in_batches(requant_mxnet)
 target_include_directories(
-  requant_mxnet PRIVATE $<TARGET_PROPERTY:requant_calibration,INTERFACE_INCLUDE_DIRECTORIES>)
+  requant_mxnet PRIVATE $<TARGET_PROPERTY:requant_quantize,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(requant_mxnet PRIVATE requant fmt::fmt dmlc::dmlc ${CMAKE_DL_LIBS})
 target_compile_options(requant_mxnet PRIVATE $<$<CONFIG:Release>:-O1>)
 # MXNet closes its libraries at exit, while states and threads may still use them.

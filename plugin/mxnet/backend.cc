@@ -6,11 +6,11 @@
 #include <sstream>
 #include <utility>
 
-#include "calibration/statistics.h"
-#include "io/mxnet/checkpoint.h"
-#include "io/mxnet/symbol_graph.h"
-#include "io/text.h"
+#include "format/checkpoint/checkpoint.h"
+#include "format/file/text.h"
+#include "format/symbol/symbol_graph.h"
 #include "operators.h"
+#include "quantize/statistics/statistics.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 #include "requant/quantize.h"

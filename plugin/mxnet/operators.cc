@@ -7,8 +7,8 @@
 #include <tuple>
 
 #include "core/threads.h"
+#include "format/file/text.h"
 #include "graph/forward.h"
-#include "io/text.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 #include "requant/session.h"

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "core/dtype.h"
+#include "format/file/text.h"
+#include "format/symbol/cut_symbol.h"
+#include "format/symbol/recurrent.h"
+#include "format/symbol/symbol_graph.h"
 #include "graph/inference.h"
-#include "io/mxnet/cut_symbol.h"
-#include "io/mxnet/recurrent.h"
-#include "io/mxnet/symbol_graph.h"
-#include "io/text.h"
 #include "requant/plugin/extend.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"

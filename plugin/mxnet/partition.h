@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/mxnet/symbol.h"
+#include "format/symbol/symbol.h"
 #include "requant/model.h"
 
 namespace requant::mxnet {

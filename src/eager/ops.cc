@@ -1,11 +1,11 @@
 #include "requant/ops.h"
 
 #include "eager/arguments.h"
-#include "kernel/add_scalar.h"
-#include "kernel/bytes.h"
-#include "kernel/combine.h"
-#include "kernel/elementwise.h"
-#include "kernel/softmax.h"
+#include "kernel/elementwise/add_scalar.h"
+#include "kernel/elementwise/bytes.h"
+#include "kernel/elementwise/combine.h"
+#include "kernel/elementwise/elementwise.h"
+#include "kernel/reduction/softmax.h"
 #include "requant/plugin/format.h"
 
 namespace requant::ops {

@@ -5,7 +5,7 @@
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
-#include "operator/tensor/elementwise.h"
+#include "operator/elementwise/elementwise.h"
 
 namespace requant {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 #include "operator/quantization/layer_sums.h"
 
 namespace requant {

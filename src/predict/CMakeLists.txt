@@ -2,6 +2,6 @@
 add_library(requant_predict SHARED c_predict_api.cc predictor.cc)
 requant_compile_in_batches(requant_predict)
 target_include_directories(requant_predict
-                           PRIVATE $<TARGET_PROPERTY:requant_io,INTERFACE_INCLUDE_DIRECTORIES>)
+                           PRIVATE $<TARGET_PROPERTY:requant_format,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(requant_predict PRIVATE requant fmt::fmt)
 target_compile_options(requant_predict PRIVATE $<$<CONFIG:Release>:-O1>)

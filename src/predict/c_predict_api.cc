@@ -6,7 +6,7 @@
 #include <exception>
 
 #include "core/dtype.h"
-#include "io/mxnet/params.h"
+#include "format/params/params.h"
 #include "predictor.h"
 #include "requant/plugin/format.h"
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/dtype.h"
+#include "format/symbol/symbol.h"
 #include "graph/inference.h"
-#include "io/mxnet/symbol.h"
 #include "requant/plugin/extend.h"
 #include "requant/plugin/format.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "io/mxnet/checkpoint.h"
+#include "format/checkpoint/checkpoint.h"
 #include "requant/session.h"
 
 namespace requant {

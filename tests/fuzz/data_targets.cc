@@ -6,10 +6,10 @@
 
 #include <cstring>
 
+#include "data/labels/labels.h"
+#include "data/pictures/picture.h"
+#include "format/params/params.h"
 #include "fuzz/target.h"
-#include "io/data/labels.h"
-#include "io/data/picture.h"
-#include "io/mxnet/params.h"
 #include "requant/data.h"
 #include "requant/error.h"
 #include "support/file_bytes.h"

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "format/file/input_file.h"
 #include "fuzz/json_mutator.h"
 #include "fuzz/target.h"
-#include "io/input_file.h"
-#include "kernel/function.h"
+#include "kernel/elementwise/function.h"
 #include "requant/plugin/parameter.h"
 #include "requant/quantize.h"
 #include "requant/shards.h"

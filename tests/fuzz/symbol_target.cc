@@ -2,11 +2,11 @@
 
 #include <sstream>
 
+#include "format/checkpoint/checkpoint.h"
+#include "format/file/text.h"
 #include "fuzz/json_mutator.h"
 #include "fuzz/target.h"
 #include "graph/inference.h"
-#include "io/mxnet/checkpoint.h"
-#include "io/text.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 #include "support/file_bytes.h"

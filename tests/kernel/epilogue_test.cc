@@ -1,4 +1,4 @@
-#include "kernel/epilogue.h"
+#include "kernel/conv/epilogue.h"
 
 #include "kernel/isa.h"
 #include "support/guarded.h"

@@ -1,6 +1,6 @@
 // The one tester of the int8 convolution kernels: each against the plain one, bit for bit.
 
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 
 #include "core/threads.h"
 #include "kernel/matmul/gemm_conv.h"

@@ -1,10 +1,10 @@
 // Our own elementary functions against the C library's, in double.
 
-#include "kernel/math.h"
+#include "kernel/elementwise/math.h"
 
 #include <cfloat>
 
-#include "kernel/function.h"
+#include "kernel/elementwise/function.h"
 #include "support/errors.h"
 #include "support/tensors.h"
 

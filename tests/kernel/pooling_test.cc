@@ -1,4 +1,4 @@
-#include "kernel/pooling.h"
+#include "kernel/pooling/pooling.h"
 
 #include "kernel/isa.h"
 #include "support/guarded.h"

@@ -1,4 +1,4 @@
-#include "kernel/row_product.h"
+#include "kernel/matmul/row_product.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 
 #include "core/memory.h"
 #include "kernel/isa.h"
-#include "kernel/layer_norm.h"
+#include "kernel/reduction/layer_norm.h"
 
 namespace requant::kernel {
 namespace {

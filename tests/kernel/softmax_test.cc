@@ -1,4 +1,4 @@
-#include "kernel/softmax.h"
+#include "kernel/reduction/softmax.h"
 
 #include <gtest/gtest.h>
 

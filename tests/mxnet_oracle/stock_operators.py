@@ -11,7 +11,7 @@ from pathlib import Path
 
 import mxnet as mx
 
-LIST = Path(__file__).parents[2] / "src/io/mxnet/stock_operators.inc"
+LIST = Path(__file__).parents[2] / "src/format/symbol/stock_operators.inc"
 HEAD = """\
 // What MXNet 1.9.1 takes of requant's operators: a name, and then its attributes, each with its
 // choices if it has any, and with "!" if it is required. tests/mxnet_oracle/stock_operators.py

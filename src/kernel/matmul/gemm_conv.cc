@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "core/tasks.h"
-#include "kernel/patches.h"
+#include "kernel/matmul/patches.h"
 #include "kernel/vectorized.h"
 
 namespace requant::kernel {

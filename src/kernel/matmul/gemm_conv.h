@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 #include "kernel/matmul/micro_kernel.h"
 
 namespace requant::kernel {

@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "kernel/window.h"
+#include "kernel/conv/window.h"
 #include "requant/tensor.h"
 
 namespace requant::kernel {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernel/window.h"
+#include "kernel/conv/window.h"
 
 namespace requant::kernel {
 

@@ -1,4 +1,4 @@
-#include "kernel/bytes.h"
+#include "kernel/elementwise/bytes.h"
 
 #include "kernel/reference/codes.h"
 

@@ -1,4 +1,4 @@
-#include "kernel/combine.h"
+#include "kernel/elementwise/combine.h"
 
 #include "kernel/reference/codes.h"
 

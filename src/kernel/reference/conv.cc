@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "core/memory.h"
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 
 namespace requant::kernel::reference {
 namespace {

@@ -1,5 +1,5 @@
-#include "kernel/math.h"
-#include "kernel/softmax_block.h"
+#include "kernel/elementwise/math.h"
+#include "kernel/reduction/softmax_block.h"
 
 namespace requant::kernel::reference {
 namespace {

@@ -11,7 +11,7 @@
 
 #include <hwy/highway.h>
 
-#include "kernel/combine.h"
+#include "kernel/elementwise/combine.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace requant::kernel::simd {

@@ -1,6 +1,6 @@
 // Each loop does the whole vectors, and hands the rest to the plain kernel.
 
-#include "kernel/bytes.h"
+#include "kernel/elementwise/bytes.h"
 
 #include <optional>
 

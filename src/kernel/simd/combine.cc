@@ -1,4 +1,4 @@
-#include "kernel/combine.h"
+#include "kernel/elementwise/combine.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/simd/combine.cc"

@@ -9,7 +9,7 @@
 
 #include <hwy/highway.h>
 
-#include "kernel/combine.h"
+#include "kernel/elementwise/combine.h"
 #include "kernel/x86/narrower.h"
 
 HWY_BEFORE_NAMESPACE();

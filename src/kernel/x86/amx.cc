@@ -1,6 +1,6 @@
 #ifdef __x86_64__
 
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 #include "kernel/matmul/micro_kernel.h"
 #include "kernel/x86/amx_tile.h"
 

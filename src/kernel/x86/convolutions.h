@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 #include "kernel/matmul/panels.h"
 
 #ifdef __x86_64__

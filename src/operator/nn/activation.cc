@@ -1,7 +1,7 @@
 // Activation and LeakyReLU.
 
+#include "operator/elementwise/elementwise.h"
 #include "operator/quantization/by_channel.h"
-#include "operator/tensor/elementwise.h"
 
 namespace requant {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "graph/spelled_out.h"
-#include "kernel/elementwise.h"
+#include "kernel/elementwise/elementwise.h"
 #include "operator/common.h"
 
 namespace requant {

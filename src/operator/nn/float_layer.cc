@@ -1,6 +1,6 @@
 // The forward of the float layers.
 
-#include "kernel/elementwise.h"
+#include "kernel/elementwise/elementwise.h"
 #include "kernel/onednn/float_conv.h"
 #include "operator/nn/layer.h"
 #include "operator/nn/weight_matrix.h"

@@ -3,7 +3,7 @@
 // Convolutions, transposed convolutions and fully connected layers differ only in their geometry.
 // Each states that as a Layer, and shares the float, quantized and fused forwards with the others.
 
-#include "kernel/window.h"
+#include "kernel/conv/window.h"
 #include "operator/common.h"
 
 namespace requant {

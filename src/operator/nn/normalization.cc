@@ -1,8 +1,8 @@
 // Normalizations by the data's own statistics: LRN, L2Normalization, LayerNorm and InstanceNorm.
 
-#include "kernel/elementwise.h"
-#include "kernel/layer_norm.h"
-#include "kernel/lines.h"
+#include "kernel/elementwise/elementwise.h"
+#include "kernel/reduction/layer_norm.h"
+#include "kernel/reduction/lines.h"
 #include "operator/common.h"
 
 namespace requant {

@@ -1,6 +1,6 @@
 // Pooling and adaptive average pooling, float and quantized.
 
-#include "kernel/pooling.h"
+#include "kernel/pooling/pooling.h"
 
 #include "graph/spelled_out.h"
 #include "operator/keeps_channels.h"

@@ -1,8 +1,8 @@
 // The softmax operators, float and quantized.
 
-#include "kernel/softmax.h"
+#include "kernel/reduction/softmax.h"
 
-#include "kernel/softmax_block.h"
+#include "kernel/reduction/softmax_block.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant {

@@ -1,7 +1,7 @@
 // UpSampling, float and quantized.
 
 #include "graph/forward.h"
-#include "kernel/elementwise.h"
+#include "kernel/elementwise/elementwise.h"
 #include "operator/keeps_channels.h"
 #include "operator/quantization/ranges.h"
 

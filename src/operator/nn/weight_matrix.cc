@@ -1,6 +1,6 @@
 #include "operator/nn/weight_matrix.h"
 
-#include "kernel/elementwise.h"
+#include "kernel/elementwise/elementwise.h"
 #include "operator/common.h"
 
 namespace requant {

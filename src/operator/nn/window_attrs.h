@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernel/window.h"
+#include "kernel/conv/window.h"
 #include "operator/common.h"
 
 namespace requant {

@@ -3,7 +3,7 @@
 // What quantized batch norm and PReLU share: their first input is quantized and its range comes
 // last, and the float parameters between go into the factors.
 
-#include "kernel/elementwise.h"
+#include "kernel/elementwise/elementwise.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant {

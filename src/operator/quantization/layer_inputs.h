@@ -2,7 +2,7 @@
 
 // The inputs of a quantized layer: where they are, what they must be, and what they mean.
 
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant {

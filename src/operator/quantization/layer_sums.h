@@ -2,7 +2,7 @@
 
 // What the int32 sums of a quantized layer mean: their bias and their range, channel by channel.
 
-#include "kernel/epilogue.h"
+#include "kernel/conv/epilogue.h"
 #include "operator/quantization/layer_inputs.h"
 
 namespace requant {

@@ -1,6 +1,6 @@
 #include "operator/quantization/output_param.h"
 
-#include "kernel/bytes.h"
+#include "kernel/elementwise/bytes.h"
 
 namespace requant {
 

@@ -1,8 +1,8 @@
 // Functions of one quantized value: by a clamp of the codes, or by a table.
 
-#include "kernel/bytes.h"
+#include "kernel/elementwise/bytes.h"
+#include "operator/elementwise/elementwise.h"
 #include "operator/quantization/output_param.h"
-#include "operator/tensor/elementwise.h"
 
 namespace requant {
 namespace {

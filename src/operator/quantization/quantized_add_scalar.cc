@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "kernel/add_scalar.h"
+#include "kernel/elementwise/add_scalar.h"
 #include "operator/quantization/ranges.h"
 #include "operator/quantization/with_relu.h"
 

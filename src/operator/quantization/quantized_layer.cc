@@ -3,7 +3,7 @@
 
 #include "operator/quantization/quantized_layer.h"
 
-#include "kernel/integer_conv.h"
+#include "kernel/conv/integer_conv.h"
 #include "operator/nn/layer.h"
 #include "operator/quantization/layer_inputs.h"
 #include "operator/quantization/layer_sums.h"

@@ -3,11 +3,11 @@
 
 #include <numeric>
 
-#include "kernel/integer_conv.h"
-#include "kernel/row_product.h"
+#include "kernel/conv/integer_conv.h"
+#include "kernel/matmul/row_product.h"
+#include "operator/matrix/products.h"
 #include "operator/quantization/by_rows.h"
 #include "operator/quantization/ranges.h"
-#include "operator/tensor/products.h"
 
 namespace requant {
 namespace {

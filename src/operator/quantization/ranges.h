@@ -3,7 +3,7 @@
 // How operators read and write the minimum and maximum that go with quantized data.
 
 #include "core/encoding.h"
-#include "kernel/combine.h"
+#include "kernel/elementwise/combine.h"
 #include "operator/common.h"
 
 namespace requant {

@@ -1,6 +1,6 @@
 // The forward of a fully connected layer whose data has a range for each row.
 
-#include "kernel/weight_product.h"
+#include "kernel/matmul/weight_product.h"
 #include "operator/nn/layer.h"
 #include "operator/quantization/by_rows.h"
 #include "operator/quantization/layer_inputs.h"

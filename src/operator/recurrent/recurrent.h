@@ -2,7 +2,7 @@
 
 // One recurrent layer, laid out as in ONNX. MXNet's RNN is a stack of them.
 
-#include "kernel/recurrence.h"
+#include "kernel/recurrent/recurrence.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant {

@@ -1,6 +1,6 @@
 // Operators on boxes: suppression as in MXNet and as in ONNX, overlaps, and decoding.
 
-#include "kernel/boxes.h"
+#include "kernel/vision/boxes.h"
 
 #include "operator/selects.h"
 #include "operator/vision/box_params.h"

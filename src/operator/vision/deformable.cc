@@ -2,7 +2,7 @@
 // BatchNorm and runs in int8 like any other.
 
 #include "graph/spelled_out.h"
-#include "kernel/sampling.h"
+#include "kernel/vision/sampling.h"
 #include "operator/nn/window_attrs.h"
 
 namespace requant {

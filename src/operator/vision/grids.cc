@@ -2,7 +2,7 @@
 // axis, and MXNet's on axis 1.
 
 #include "graph/spelled_out.h"
-#include "kernel/sampling.h"
+#include "kernel/vision/sampling.h"
 #include "operator/common.h"
 
 namespace requant {

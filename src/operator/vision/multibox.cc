@@ -1,6 +1,6 @@
 // The anchors of an SSD, and its detections.
 
-#include "kernel/boxes.h"
+#include "kernel/vision/boxes.h"
 #include "operator/selects.h"
 #include "operator/vision/box_params.h"
 

@@ -1,6 +1,6 @@
 // The regions that the first stage of a Faster R-CNN proposes. Its corners are pixels of the box.
 
-#include "kernel/boxes.h"
+#include "kernel/vision/boxes.h"
 #include "operator/selects.h"
 #include "operator/vision/box_params.h"
 

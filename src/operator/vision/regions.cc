@@ -1,6 +1,6 @@
 // Operators that pool regions of interest to one size.
 
-#include "kernel/regions.h"
+#include "kernel/vision/regions.h"
 
 #include "operator/vision/region_params.h"
 

@@ -2,7 +2,7 @@
 
 // Where the outputs of a resized axis lie among its inputs, in the terms of ONNX's Resize.
 
-#include "kernel/resize.h"
+#include "kernel/vision/resize.h"
 
 namespace requant {
 

@@ -1,0 +1,166 @@
+#include "check/compare/measure.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "check/compare/padding.h"
+#include "check/compare/selections.h"
+#include "core/threads.h"
+#include "data/batch_axes.h"
+#include "data/batches.h"
+#include "graph/inference.h"
+#include "graph_pass/passes.h"
+#include "requant/session.h"
+
+namespace requant {
+namespace {
+
+/// Both graphs, cut ahead of their selections. Another tool's int8 file may have been cut at other
+/// places, of which only those that both have are kept.
+std::pair<Graph, Graph> MeasurableForms(const Graph& reference, const Graph& model) {
+  Graph first = WithSmoothOutputs(reference);
+  Graph second = WithSmoothOutputs(model);
+  if (first.outputs.size() != second.outputs.size()) {
+    const std::vector<Output> ours = std::exchange(first.outputs, {});
+    const std::vector<Output> theirs = std::exchange(second.outputs, {});
+    for (const Output& output : ours) {
+      const auto match = std::find_if(theirs.begin(), theirs.end(), [&](const Output& other) {
+        return other.name == output.name;
+      });
+      if (match == theirs.end()) continue;
+      first.outputs.push_back(output);
+      second.outputs.push_back(*match);
+    }
+    if (first.outputs.empty()) return {reference, model};
+  }
+  return {std::move(first), std::move(second)};
+}
+
+/// The output that labels are for: the first of class scores, or else the first of their shape.
+int LabelledOutput(const std::vector<OutputRole>& roles, const std::vector<NamedTensor>& values) {
+  const auto count = static_cast<int>(roles.size());
+  for (int index = 0; index < count; ++index) {
+    if (roles[index].kind == OutputKind::kClasses) return index;
+  }
+  for (int index = 0; index < count; ++index) {
+    if (HasScoresBySample(values[index].tensor.shape())) return index;
+  }
+  return -1;
+}
+
+class OutputMeter {
+ public:
+  OutputMeter(const Graph& reference, const CompareOptions& options)
+      : reference_(SpellOut(reference)),
+        numbered_(reference),
+        parts_(AddPartNumbers(numbered_)),
+        padding_finder_(reference_, ResolveThreadCount(options.threads)),
+        batch_axes_(BatchAxes(Model(reference))),
+        stated_(options.kinds) {}
+
+  /// Its first outputs are those of the reference.
+  const Graph& graph_to_run() const { return numbered_; }
+  Tally TakeTally() && { return std::move(tally_); }
+
+  void Add(const Batch& batch, const std::vector<NamedTensor>& expected,
+           const std::vector<NamedTensor>& actual) {
+    const int64_t samples = SampleCount(batch);
+    const int64_t slots = ExtentOfBatch(batch.feed, batch_axes_);
+    if (tally_.outputs.empty()) Start(batch, expected, slots);
+    tally_.samples += static_cast<double>(samples);
+    AddLikeness(batch.feed);
+    const Padding padding = padding_finder_.Find(batch.feed);
+    for (size_t index = 0; index < parts_.size(); ++index) {
+      const std::string& name = expected[index].name;
+      const Shape& shape = expected[index].tensor.shape();
+      const bool is_alike = actual[index].tensor.shape() == shape;
+      if (!is_alike && !ShapeDependsOnData(index, batch.feed)) {
+        Fail(
+            "the output '{}' is {} in one model and {} in the other. Compare a model with its own "
+            "quantized form",
+            name, shape, actual[index].tensor.shape());
+      }
+      // Neither padded positions count, nor the copies that fill a batch up.
+      const auto real_part = [&](const Tensor& all) {
+        if (!is_alike) return all;
+        if (padding_finder_.Concerns(reference_.outputs[index].edge.node)) {
+          const Tensor plain = all.As(DType::kFloat32).As(Layout::kRowMajor);
+          if (const std::optional<Tensor> rest = padding.LeftOutOf(plain)) return *rest;
+        }
+        const bool is_filled = samples < slots && shape.rank() > 0 && shape[0] == slots;
+        return is_filled ? SamplesOf(all, 0, 0, samples) : all;
+      };
+      const Tensor wanted = real_part(expected[index].tensor);
+      const Tensor found = real_part(actual[index].tensor);
+      const JoinedParts& joined = parts_[index];
+      tally_.outputs[index].Add(
+          wanted, found,
+          joined.are_sigmoids.empty() ? Tensor() : real_part(expected[joined.numbers].tensor));
+      if (static_cast<int>(index) == tally_.labelled && !batch.labels.empty() && is_alike &&
+          HasScoresBySample(shape)) {
+        tally_.accuracy.Add(batch.labels, {name, wanted}, found);
+      }
+    }
+  }
+
+ private:
+  void Start(const Batch& batch, const std::vector<NamedTensor>& expected, int64_t slots) {
+    std::vector<OutputRole> roles = RolesOfOutputs(reference_, expected, slots, stated_);
+    tally_.labelled = LabelledOutput(roles, expected);
+    if (tally_.labelled >= 0 && !batch.labels.empty()) {
+      roles[tally_.labelled].kind = OutputKind::kClasses;
+      roles[tally_.labelled].is_presumed = false;
+    }
+    for (size_t index = 0; index < roles.size(); ++index) {
+      tally_.names.push_back(expected[index].name);
+      tally_.outputs.emplace_back(roles[index], parts_[index]);
+    }
+  }
+
+  /// Other inputs may differ while one does not, so it takes a model with one to tell.
+  void AddLikeness(const Feed& feed) {
+    if (feed.size() == 1 && batch_axes_.size() == 1 && batch_axes_.begin()->second == 0)
+      tally_.likeness.Add(feed.begin()->second);
+  }
+
+  bool ShapeDependsOnData(size_t output, const Feed& feed) const {
+    std::map<std::string, Shape> shapes;
+    for (const auto& [name, tensor] : feed) shapes[name] = tensor.shape();
+    return !InferShapes(reference_, shapes)[reference_.outputs[output].edge].has_value();
+  }
+
+  Graph reference_;
+  Graph numbered_;
+  std::vector<JoinedParts> parts_;
+  PaddingFinder padding_finder_;
+  std::map<std::string, int> batch_axes_;
+  const OutputKinds& stated_;
+  Tally tally_;
+};
+
+}  // namespace
+
+Tally MeasureOutputs(const Model& reference, const Model& model, DataSource& data,
+                     const CompareOptions& options) {
+  if (reference.graph().outputs.size() != model.graph().outputs.size()) {
+    Fail("one model has {} output(s) and the other {}. Compare a model with its own quantized form",
+         reference.graph().outputs.size(), model.graph().outputs.size());
+  }
+  RequireOutputs(reference.graph(), options.kinds);
+  const std::pair<Graph, Graph> forms = MeasurableForms(reference.graph(), model.graph());
+  OutputMeter meter(forms.first, options);
+  const Session reference_session(Model(meter.graph_to_run()), {options.threads});
+  const Session session(Model(forms.second), {options.threads});
+  ForEachBatch(data, options.on_progress, [&](const Batch& batch) {
+    const std::vector<NamedTensor> expected = reference_session.Run(batch.feed);
+    meter.Add(batch, expected, session.Run(batch.feed));
+  });
+  Tally tally = std::move(meter).TakeTally();
+  for (const std::string& name : OutputsOfLayersPastSelection(reference.graph())) {
+    if (std::find(tally.names.begin(), tally.names.end(), name) == tally.names.end())
+      tally.names.push_back(name);
+  }
+  return tally;
+}
+
+}  // namespace requant

@@ -1,0 +1,298 @@
+#include "check/verdict/layer_errors.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "check/verdict/channel_fit.h"
+#include "core/threads.h"
+#include "data/batches.h"
+#include "graph/forward.h"
+#include "graph_pass/fold_bias.h"
+#include "graph_pass/passes.h"
+#include "operator/nn/layer.h"
+#include "operator/quantization/layer_inputs.h"
+#include "runtime/executor.h"
+
+namespace requant {
+namespace {
+
+/// Runs a graph unfused, and shows each layer's call.
+class LayerWatch final : Executor::Observer {
+ public:
+  using Visit = std::function<void(const OpCall&)>;
+
+  LayerWatch(const Graph& graph, int threads) : executor_(graph, threads) {}
+
+  void Run(const Feed& feed, Visit visit) {
+    visit_ = std::move(visit);
+    executor_.Run(feed, this);
+  }
+
+ private:
+  void OnStart(const std::vector<Tensor>& /*inputs*/) override {}
+  void OnStep(const PlannedStep& step, const OpCall& call) override {
+    if (!step.changes_layout && AttrOf<FLayer>(call.node) != nullptr) visit_(call);
+  }
+
+  Executor executor_;
+  Visit visit_;
+};
+
+/// A layer's data has one range, or one for each row.
+Tensor RealData(const Quantized& data) {
+  const std::vector<int32_t> codes = data.data.ToVector<int32_t>();
+  std::vector<float> values(codes.size());
+  const int64_t rows = data.min.size();
+  for (int64_t row = 0; row < rows; ++row) {
+    const Encoding encoding = data.encoding(row);
+    const int64_t length = data.data.size() / rows;
+    for (int64_t index = row * length; index < (row + 1) * length; ++index) {
+      values[index] = DequantizeValue(codes[index], encoding);
+    }
+  }
+  return {data.data.shape(), values};
+}
+
+Tensor RealResult(const std::vector<Tensor>& outputs) {
+  if (outputs[0].dtype() == DType::kFloat32) return outputs[0];
+  return Evaluate(Node::Call("_contrib_dequantize", "dequantize", {}), outputs)[0];
+}
+
+/// A layer of the float graph, and what stands for it in the other.
+class LayerPair {
+ public:
+  LayerPair(const Graph& reference, const Node& exact, const Graph& model, const Node& rounded)
+      : model_(model), rounded_(rounded), weight_(reference.producer(exact.inputs[1]).value) {
+    error_.name = rounded.name;
+    error_.reference_name = exact.name;
+    error_.op = exact.op->name;
+    error_.is_int8 = IsQuantized(rounded);
+  }
+
+  // For each batch these two in turn, then Fit once, then TryAlone for each batch.
+
+  void SeeRounded(const OpCall& call) {
+    result_ = SampleOfResult(call.node, RealResult(call.out));
+    if (!error_.is_int8) return;
+    const int range = LayerPorts(call.node).data_range();
+    data_ = SampleOfData(call, RealData(Quantized::In(call, 0, range)));
+    data_type_ = call.in[0].dtype();
+    last_range_ = {call.in[range].Clone(), call.in[range + 1].Clone()};
+    // Clipped values would make the gain seem smaller, and so hide the clipping.
+    if (const std::optional<Range> ends = LastRange()) {
+      for (float& value : data_->values) {
+        if (value <= ends->min || value >= ends->max) value = NAN;
+      }
+    }
+  }
+
+  void SeeExact(const OpCall& call) {
+    if (result_) accumulated_.Add(*result_, SampleOfResult(call.node, call.out[0]));
+    if (data_) scaling_.Add(SampleOfData(call, call.in[0]), *data_);
+    result_.reset();
+    data_.reset();
+  }
+
+  void Fit() {
+    // Only data that is rounded by rows is ever centred. Elsewhere an offset would fit noise.
+    lines_ =
+        scaling_.Lines(error_.is_int8 && !LayerOf(rounded_).channels_last && TakesRangeAtRunTime());
+    const Tensor& codes = model_.producer(rounded_.inputs[1]).value;
+    if (!weight_.has_data() || !codes.has_data() || !HasConstantParameters()) lines_.clear();
+    if (lines_.empty()) return;
+    RefineGains(weight_, codes, LayerOf(rounded_).info(rounded_), lines_);
+    if (!TakesRangeAtRunTime()) error_.range = LastRange();
+  }
+
+  /// Runs the int8 layer on the float one's data.
+  void TryAlone(const OpCall& call) {
+    if (lines_.empty()) return;
+    const Tensor data = Scaled(call);
+    error_.data.Add(data);
+    const std::vector<Tensor> codes = Evaluate(Quantizer(), {data});
+    std::vector<Tensor> inputs;
+    inputs.reserve(rounded_.inputs.size());
+    for (const Edge edge : rounded_.inputs) inputs.push_back(model_.producer(edge).value);
+    const int range = LayerPorts(rounded_).data_range();
+    inputs[0] = codes[0];
+    inputs[range] = codes[1];
+    inputs[range + 1] = codes[2];
+    own_.Add(SampleOfResult(rounded_, RealResult(Evaluate(rounded_, inputs))),
+             SampleOfResult(call.node, call.out[0]));
+  }
+
+  LayerError Result() && {
+    error_.own_db = own_.Sqnr(true);
+    error_.accumulated_db = accumulated_.Sqnr(false);
+    return std::move(error_);
+  }
+
+ private:
+  static ChannelSample SampleOfResult(const Node& node, const Tensor& result) {
+    const Shape& shape = result.shape();
+    const int axis = ChannelAxis(node, shape);
+    return {result, shape[axis], shape.size(axis + 1, shape.rank())};
+  }
+
+  /// How many elements of one channel follow each other in a layer's data.
+  static int64_t RunOfData(const OpCall& call) {
+    const Shape& shape = call.in[0].shape();
+    return LayerOf(call.node).channels_last ? shape.size(2, shape.rank()) : 1;
+  }
+
+  static ChannelSample SampleOfData(const OpCall& call, const Tensor& data) {
+    const bool is_image = LayerOf(call.node).channels_last;
+    return {data, call.in[is_image ? 0 : 1].shape()[1], RunOfData(call)};
+  }
+
+  Tensor Scaled(const OpCall& call) const {
+    std::vector<float> values = call.in[0].ToVector<float>();
+    const int64_t run = RunOfData(call);
+    size_t channel = 0;
+    for (auto first = values.begin(); first != values.end(); first += run) {
+      const Line& line = lines_[channel++ % lines_.size()];
+      std::transform(first, first + run, first, [&](float value) {
+        return static_cast<float>(line.gain * value + line.offset);
+      });
+    }
+    return {call.in[0].shape(), values};
+  }
+
+  /// What the lowest and the highest code of the data meant, if that was the same for all of it.
+  std::optional<Range> LastRange() const {
+    if (last_range_[0].size() != 1) return std::nullopt;
+    const Encoding encoding =
+        EncodingOf(Range{*last_range_[0].data<float>(), *last_range_[1].data<float>()}, data_type_);
+    return Range{DequantizeValue(encoding.lowest, encoding),
+                 DequantizeValue(encoding.highest, encoding)};
+  }
+
+  bool HasConstantParameters() const {
+    const auto reads_data = [&](Edge edge) { return !model_.producer(edge).is_constant(); };
+    return std::count_if(rounded_.inputs.begin(), rounded_.inputs.end(), reads_data) <= 3;
+  }
+
+  /// Follows the range back through the nodes that hand it on.
+  bool TakesRangeAtRunTime() const {
+    const Node* node = &model_.producer(rounded_.inputs[0]);
+    while (IsQuantized(*node) && !HasFlag<FIsQuantizer>(*node) && !Holds<FMeasuresRange>(*node) &&
+           node->attrs.count("max_calib_range") == 0) {
+      node = &model_.producer(node->inputs[0]);
+    }
+    return node->Is("_requant_quantize_rows") || Holds<FMeasuresRange>(*node);
+  }
+
+  Node Quantizer() const {
+    const Node& source = model_.producer(rounded_.inputs[0]);
+    if (HasFlag<FIsQuantizer>(source) && source.inputs.size() == 1) return source;
+    Attrs attrs{{"out_type", ToString(data_type_)}};
+    if (error_.range) {
+      attrs["min_calib_range"] = Format("{}", error_.range->min);
+      attrs["max_calib_range"] = Format("{}", error_.range->max);
+    }
+    return Node::Call("_contrib_quantize_v2", source.name, attrs);
+  }
+
+  const Graph& model_;
+  const Node& rounded_;
+  Tensor weight_;
+  LayerError error_;
+
+  std::optional<ChannelSample> data_;
+  std::optional<ChannelSample> result_;
+  DType data_type_ = DType::kUint8;
+  std::vector<Tensor> last_range_;
+
+  ChannelFit scaling_;
+  std::vector<Line> lines_;
+  ChannelFit accumulated_;
+  ChannelFit own_;
+};
+
+std::vector<const Node*> LayersOf(const Graph& graph) {
+  std::vector<const Node*> layers;
+  for (const Node& node : graph.nodes) {
+    if (AttrOf<FLayer>(node) != nullptr) layers.push_back(&node);
+  }
+  return layers;
+}
+
+/// The float layer of the same name. Another tool's file may have renamed them all, but keeps their
+/// order.
+const Node* Counterpart(const std::vector<const Node*>& exact,
+                        const std::vector<const Node*>& rounded, size_t index) {
+  const auto named = std::find_if(exact.begin(), exact.end(), [&](const Node* node) {
+    return node->name == rounded[index]->name;
+  });
+  if (named != exact.end()) return *named;
+  return exact.size() == rounded.size() ? exact[index] : nullptr;
+}
+
+/// Folds the adds that quantizing has folded, so that a layer's result means the same in both.
+Graph WithBiasesAsIn(const Graph& model, const Graph& reference) {
+  std::set<std::string> names;
+  for (const Node& node : model.nodes) names.insert(node.name);
+  const auto is_kept_add = [&](int id) {
+    return HasFlag<FIsAdd>(reference.nodes[id]) && names.count(reference.nodes[id].name) > 0;
+  };
+  return FoldBiasAdds(reference, is_kept_add);
+}
+
+}  // namespace
+
+std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model,
+                                      const std::vector<Batch>& samples,
+                                      const CompareOptions& options) {
+  const int threads = ResolveThreadCount(options.threads);
+  const ThreadScope scope(threads);
+  const Graph rounded_graph = Simplify(model);
+  const Graph exact_graph = WithBiasesAsIn(rounded_graph, Simplify(reference));
+  const std::vector<const Node*> exact = LayersOf(exact_graph);
+  const std::vector<const Node*> rounded = LayersOf(rounded_graph);
+
+  using Places = std::map<std::string, size_t>;
+  Places exact_places;
+  Places rounded_places;
+  std::vector<LayerPair> pairs;
+  for (size_t index = 0; index < rounded.size(); ++index) {
+    const Node& layer = *rounded[index];
+    const Node* original = Counterpart(exact, rounded, index);
+    if (original == nullptr || IsQuantized(*original) || HasResidual(layer) ||
+        LayerOf(*original).window != LayerOf(layer).window ||
+        exact_graph.producer(original->inputs[1]).shape !=
+            rounded_graph.producer(layer.inputs[1]).shape ||
+        !exact_places.emplace(original->name, pairs.size()).second) {
+      continue;
+    }
+    rounded_places[layer.name] = pairs.size();
+    pairs.emplace_back(exact_graph, *original, rounded_graph, layer);
+  }
+  const auto each = [&](const Places& places, void (LayerPair::*see)(const OpCall&)) {
+    return [&pairs, &places, see](const OpCall& call) {
+      const auto place = places.find(call.node.name);
+      if (place != places.end()) (pairs[place->second].*see)(call);
+    };
+  };
+
+  LayerWatch exact_run(exact_graph, threads);
+  LayerWatch rounded_run(rounded_graph, threads);
+  ForEachBatch(*OpenData(samples), options.on_progress, [&](const Batch& batch) {
+    rounded_run.Run(batch.feed, each(rounded_places, &LayerPair::SeeRounded));
+    exact_run.Run(batch.feed, each(exact_places, &LayerPair::SeeExact));
+  });
+  for (LayerPair& pair : pairs) pair.Fit();
+  ForEachBatch(*OpenData(samples), options.on_progress, [&](const Batch& batch) {
+    exact_run.Run(batch.feed, each(exact_places, &LayerPair::TryAlone));
+  });
+
+  std::vector<LayerError> errors;
+  errors.reserve(pairs.size());
+  for (LayerPair& pair : pairs) errors.push_back(std::move(pair).Result());
+  return errors;
+}
+
+}  // namespace requant

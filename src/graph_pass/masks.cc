@@ -1,0 +1,91 @@
+#include "graph_pass/masks.h"
+
+#include <algorithm>
+
+#include "graph/rewrite.h"
+#include "operator/elementwise/elementwise.h"
+#include "operator/matrix/products.h"
+#include "operator/tensor/moves.h"
+
+namespace requant {
+namespace {
+
+/// Marks what the marked nodes are computed from. The search ends at a product, whose sums go to
+/// float unrounded.
+std::vector<bool> WithSources(const Graph& graph, std::vector<bool> marked) {
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph.nodes[id];
+    if (AttrOf<FWeights>(node) != nullptr || AttrOf<FProducts>(node) != nullptr) marked[id] = false;
+    for (int input = 0; marked[id] && input < static_cast<int>(node.inputs.size()); ++input) {
+      if (!Holds<FReadsOnlyShape>(node, input)) marked[node.inputs[input].node] = true;
+    }
+  }
+  return marked;
+}
+
+/// An add, or what has no 8-bit form and chooses: a `where`, or a softmax with lengths.
+bool MayApplyMask(const Node& node) {
+  if (const std::string* binary = AttrOf<FBinary>(node))
+    return *binary == "add" || *binary == "sub";
+  return node.inputs.size() > 1 &&
+         (AttrOf<FQuantizedOp>(node) == nullptr || HasFlag<FReadsLogits>(node));
+}
+
+/// Marks the nodes on the way to a softmax that `starts` holds for, and those after them.
+template <class Starts>
+std::vector<bool> OnTheWayToSoftmax(const Graph& graph, const Starts& starts) {
+  std::vector<bool> logits(graph.size());
+  for (int id = 0; id < graph.size(); ++id) logits[id] = HasFlag<FReadsLogits>(graph.nodes[id]);
+  logits = WithSources(graph, logits);
+  std::vector<bool> marked(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const std::vector<Edge>& inputs = graph.nodes[id].inputs;
+    marked[id] = logits[id] && (starts(graph.nodes[id]) ||
+                                std::any_of(inputs.begin(), inputs.end(),
+                                            [&](Edge input) { return marked[input.node]; }));
+  }
+  return marked;
+}
+
+}  // namespace
+
+std::vector<bool> FindIndexSources(const Graph& graph) {
+  std::vector<bool> indices(graph.size());
+  for (const Node& node : graph.nodes) {
+    if (Holds<FReadsWholeNumbers>(node)) indices[node.inputs[0].node] = true;
+    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
+      if (Holds<FReadsIndices>(node, input)) indices[node.inputs[input].node] = true;
+    }
+  }
+  return WithSources(graph, indices);
+}
+
+std::vector<bool> FindMaskedLogits(const Graph& graph) {
+  return WithSources(graph, OnTheWayToSoftmax(graph, MayApplyMask));
+}
+
+std::vector<bool> FindMaskedAttention(const Graph& graph) {
+  std::vector<bool> masked = OnTheWayToSoftmax(graph, MayApplyMask);
+  const std::vector<bool> scores = OnTheWayToSoftmax(graph, [&](const Node& node) {
+    return std::any_of(node.inputs.begin(), node.inputs.end(), [&](Edge input) {
+      return AttrOf<FProducts>(graph.producer(input)) != nullptr;
+    });
+  });
+  for (int id = 0; id < graph.size(); ++id) {
+    masked[id] = masked[id] && scores[id] && graph.nodes[id].Is("softmax");
+  }
+  return masked;
+}
+
+Graph WithPaddedSums(const Graph& graph) {
+  const std::vector<bool> masked = FindMaskedAttention(graph);
+  return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    if (!masked[id]) return std::nullopt;
+    const Node& node = graph.nodes[id];
+    Attrs attrs = node.attrs;
+    attrs["padded_sum"] = "True";
+    return std::vector{rewriter.Call("softmax", node.name, rewriter.Map(node.inputs), attrs)};
+  });
+}
+
+}  // namespace requant

@@ -1,0 +1,184 @@
+#include "interop/onnx/export/qdq.h"
+
+#include "graph/forward.h"
+#include "graph/inference.h"
+#include "graph/node_error.h"
+#include "graph/rewrite.h"
+#include "interop/onnx/export/float_form.h"
+#include "interop/onnx/export/qdq_layer.h"
+#include "interop/onnx/export/translation.h"
+#include "operator/quantization/output_param.h"
+
+namespace requant::onnx {
+namespace {
+
+class Speller {
+ public:
+  explicit Speller(const Graph& graph)
+      : graph_(graph),
+        types_(InferTypes(graph)),
+        shapes_(InferOpenShapes(graph)),
+        reals_(graph),
+        lacks_codes_(graph.size()) {}
+
+  Rewriter::Replacement Replace(Rewriter& rewriter, int id) {
+    const Node& node = graph_.nodes[id];
+    if (node.Is("_contrib_dequantize")) return {{Real(rewriter, node, 0, 1)}};
+    if (node.Is("_contrib_requantize")) return Round(rewriter, id, {Real(rewriter, node, 0, 1)});
+    if (node.Is("_contrib_quantize_v2") || node.Is("_contrib_quantize")) {
+      return Quantizer(rewriter, id);
+    }
+    if (node.Is("_contrib_quantized_embedding")) return GatherCodes(rewriter, id);
+    if (IsQuantized(node) && TranslatorOf(node) == nullptr) {
+      if (const std::optional<FloatForm> form = FloatFormOf(node)) return Twin(rewriter, id, *form);
+    }
+    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
+      const bool goes_by_values = IsQuantized(node) || Holds<FReadsOnlyShape>(node, input);
+      if (!goes_by_values) RequireCodes(node.inputs[input]);
+    }
+    return std::nullopt;
+  }
+
+  void RequireCodes(Edge edge) const {
+    if (lacks_codes_[edge.node]) {
+      Fail(
+          "'{}' is read as codes, which QDQ cannot give in a range that comes at run time. "
+          "Dequantize or requantize it first",
+          graph_.TensorName({edge.node, 0}));
+    }
+  }
+
+ private:
+  /// The floats for an input of codes, whose range starts at the input `range`.
+  Edge Real(Rewriter& rewriter, const Node& node, int input, int range) const {
+    if (const std::optional<Edge>& real = reals_[node.inputs[input]]) return *real;
+    return Dequantize(
+        rewriter, node.name,
+        rewriter.Map({node.inputs[input], node.inputs[range], node.inputs[range + 1]}));
+  }
+
+  /// The minimum and maximum of a node's results, if they are known before a run.
+  std::optional<std::vector<Edge>> KnownRange(Rewriter& rewriter, int id) const {
+    const Node& node = graph_.nodes[id];
+    std::vector<Tensor> in;
+    for (const Edge input : node.inputs) {
+      const Tensor& value = rewriter.producer(rewriter.Map(input)).value;
+      const bool is_known = value.has_data() && !lacks_codes_[input.node];
+      in.push_back(is_known ? value : Tensor::View(nullptr, types_[input], {1}));
+    }
+    Shape data{1};
+    Shape range = node.Is("_contrib_quantize") && in[1].size() > 1 ? in[1].shape() : Shape{1};
+    if (AttrOf<FWeights>(node) != nullptr) {
+      // A layer's sums have a range for each channel.
+      const std::optional<Shape>& known = shapes_[{id, 1}];
+      if (!known || known->has_open_extent() || !shapes_[{id, 0}]) return std::nullopt;
+      data = *shapes_[{id, 0}];
+      std::replace(data.begin(), data.end(), Shape::kOpen, int64_t{1});
+      range = *known;
+    }
+    std::vector<Tensor> out(node.num_outputs - 2, Tensor::View(nullptr, types_[{id, 0}], data));
+    out.insert(out.end(), {Tensor(DType::kFloat32, range), Tensor(DType::kFloat32, range)});
+    if (!(*AttrOf<FInferRange>(node))({node, in, out})) return std::nullopt;
+    return std::vector{rewriter.Parameter(node.name + "_min", out[out.size() - 2]),
+                       rewriter.Parameter(node.name + "_max", out.back())};
+  }
+
+  /// A node's outputs, from the floats that it computes.
+  std::vector<Edge> Round(Rewriter& rewriter, int id, const std::vector<Edge>& floats) {
+    const Node& node = graph_.nodes[id];
+    const DType dtype = types_[{id, 0}];
+    const auto range = KnownRange(rewriter, id);
+    // Where a range that is taken at run time is only handed on, a new one would round again.
+    lacks_codes_[id] = !range && !Holds<FMeasuresRange>(node);
+    std::vector<Edge> codes;
+    std::vector<Edge> last(3, floats[0]);
+    for (const Edge real : floats) {
+      if (lacks_codes_[id] || !Is8Bit(dtype)) reals_[{id, static_cast<int>(codes.size())}] = real;
+      if (range || Is8Bit(dtype)) last = Quantize(rewriter, node.name, real, dtype, range);
+      codes.push_back(last[0]);
+    }
+    codes.insert(codes.end(), last.begin() + 1, last.end());
+    return codes;
+  }
+
+  Rewriter::Replacement Quantizer(Rewriter& rewriter, int id) const {
+    const Node& node = graph_.nodes[id];
+    const auto range = KnownRange(rewriter, id);
+    if (!range) return std::nullopt;
+    const Edge data = rewriter.Map(node.inputs[0]);
+    if (Is8Bit(types_[node.inputs[0]])) return {{data, (*range)[0], (*range)[1]}};
+    return Quantize(rewriter, node.name, data, types_[{id, 0}], range);
+  }
+
+  /// Runtimes would dequantize the whole table in every run.
+  std::vector<Edge> GatherCodes(Rewriter& rewriter, int id) {
+    const Node& node = graph_.nodes[id];
+    const std::vector<Edge> in = rewriter.Map(node.inputs);
+    std::vector<Edge> out{rewriter.Call("Embedding", node.name, {in[0], in[1]}, node.attrs), in[2],
+                          in[3]};
+    if (rewriter.producer(in[2]).value.size() == 1) {
+      if (const auto table = AsUnsigned(rewriter, node.name, {in[1], in[2], in[3]})) {
+        const Edge rows = rewriter.Call("Embedding", node.name, {in[0], (*table)[0]}, node.attrs);
+        reals_[{id, 0}] = Dequantize(rewriter, node.name, {rows, (*table)[1], (*table)[2]});
+      }
+      return out;
+    }
+    Attrs one_column = node.attrs;
+    one_column["output_dim"] = "1";
+    for (const int end : {1, 2}) {
+      out[end] = rewriter.Call("Embedding", node.name + "_range", {in[0], out[end]}, one_column);
+    }
+    return out;
+  }
+
+  /// A clamp changes no code if the range ends within its bounds, as after a calibrated ReLU.
+  bool ClampsNothing(const Rewriter& rewriter, const Node& node) const {
+    const auto* clamp = AttrOf<FClamp>(node);
+    if (clamp == nullptr || reals_[node.inputs[0]]) return false;
+    const auto encoding =
+        KnownEncoding(rewriter, rewriter.Map(node.inputs), types_[node.inputs[0]]);
+    const Bounds bounds = (*clamp)(node).value();
+    return encoding && QuantizeValue(bounds.lower, *encoding) == encoding->lowest &&
+           QuantizeValue(bounds.upper, *encoding) == encoding->highest;
+  }
+
+  std::vector<Edge> Twin(Rewriter& rewriter, int id, const FloatForm& form) {
+    const Node& twin = graph_.nodes[id];
+    if (ClampsNothing(rewriter, twin)) return rewriter.Map(twin.inputs);
+    Node node = form.node;
+    const auto count = static_cast<int>(node.op->InputNames(node).size());
+    const bool is_layer = AttrOf<FWeights>(twin) != nullptr;
+    for (int input = 0, range = count; input < (is_layer ? 1 : count); ++input) {
+      const bool has_range = !Holds<FAvoidQuantizeInput>(twin, input);
+      node.inputs.push_back(has_range ? Real(rewriter, twin, input, range)
+                                      : rewriter.Map(twin.inputs[input]));
+      range += has_range ? 2 : 0;
+    }
+    const Edge data = twin.inputs[0];
+    std::vector<Edge> floats =
+        is_layer ? std::vector{AddLayer(rewriter, twin, node, types_[data], shapes_[data])}
+                 : rewriter.AddAll(node);
+    if (form.then_relu) floats = {rewriter.Call("relu", twin.name + "_relu", floats)};
+    return twin.num_outputs == node.num_outputs ? floats : Round(rewriter, id, floats);
+  }
+
+  const Graph& graph_;
+  EdgeMap<DType> types_;
+  EdgeMap<std::optional<Shape>> shapes_;
+  EdgeMap<std::optional<Edge>> reals_;  ///< For codes that their readers take as floats.
+  std::vector<bool> lacks_codes_;       ///< By node: only those floats are right.
+};
+
+}  // namespace
+
+Graph SpellAsQdq(const Graph& graph) {
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), IsQuantized)) return graph;
+  Speller speller(graph);
+  Graph spelled = Rewrite(graph, [&](Rewriter& rewriter, int id) {
+    return AtNode(graph.nodes[id], [&] { return speller.Replace(rewriter, id); });
+  });
+  for (const Output& output : graph.outputs) speller.RequireCodes(output.edge);
+  return spelled;
+}
+
+}  // namespace requant::onnx

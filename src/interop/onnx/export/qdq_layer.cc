@@ -1,0 +1,169 @@
+#include "interop/onnx/export/qdq_layer.h"
+
+#include "graph/forward.h"
+#include "operator/nn/weight_matrix.h"
+#include "operator/quantization/layer_inputs.h"
+#include "operator/quantization/linear.h"
+
+namespace requant::onnx {
+namespace {
+
+/// Codes, minimum and maximum.
+using Constants = std::array<Tensor, 3>;
+
+std::optional<Constants> ConstantsOf(const Rewriter& rewriter, const std::vector<Edge>& triple) {
+  Constants constants;
+  for (size_t part = 0; part < constants.size(); ++part) {
+    constants[part] = rewriter.producer(triple[part]).value;
+    if (!constants[part].has_data()) return std::nullopt;
+  }
+  return constants;
+}
+
+Quantized AsQuantized(const Constants& parts) { return {parts[0], parts[1], parts[2]}; }
+
+Edge DequantizeConstants(Rewriter& rewriter, const std::string& name, const Constants& parts) {
+  return Dequantize(
+      rewriter, name,
+      {rewriter.Parameter(name, parts[0]), rewriter.Parameter(name + "_min", parts[1]),
+       rewriter.Parameter(name + "_max", parts[2])});
+}
+
+Edge AddWeight(Rewriter& rewriter, const Node& twin, Constants weight, bool transposes) {
+  const std::string name = twin.name + "_weight";
+  const WeightInfo info = (*AttrOf<FWeights>(twin))(twin);
+  const Shape shape = weight[0].shape();
+  const bool by_channel = weight[1].size() > 1;
+  // In a transposed weight with groups, the output channels are spread over two axes.
+  const bool is_split = by_channel && info.transposed && info.groups > 1;
+  const Shape range = is_split     ? Shape{info.groups, 1, shape[1], 1}
+                      : by_channel ? WeightMatrix(shape, info).RangeShape()
+                                   : Shape{1};
+  for (const int end : {1, 2}) weight[end] = weight[end].Reshaped(range);
+  if (is_split) {
+    weight[0] = weight[0].Reshaped(
+        {info.groups, shape[0] / info.groups, shape[1], shape.size(2, shape.rank())});
+    return rewriter.Call("Reshape", name + "_joined", {DequantizeConstants(rewriter, name, weight)},
+                         {{"shape", FieldText(shape)}});
+  }
+  if (transposes) {
+    for (Tensor& part : weight) part = Evaluate(Node::Call("transpose", name, {}), {part})[0];
+  }
+  return DequantizeConstants(rewriter, name, weight);
+}
+
+/// An integer kernel adds the bias to its sums, and so needs it in their steps.
+std::optional<Constants> InStepsOfSums(const std::vector<float>& bias, const Encoding& data,
+                                       const Quantized& weight) {
+  const auto count = static_cast<int64_t>(bias.size());
+  const Shape ranges{weight.min.size()};
+  Constants steps{Tensor(DType::kInt32, {count}), Tensor(DType::kFloat32, ranges),
+                  Tensor(DType::kFloat32, ranges)};
+  for (int64_t channel = 0; channel < count; ++channel) {
+    const double scale = double{data.scale} * ChannelEncoding(weight, channel).scale;
+    const double code = std::nearbyint(bias[channel] / scale);
+    const Range range = SymmetricRange(scale, DType::kInt32);
+    if (!(std::abs(code) < kBiasLimit) || !std::isfinite(range.max)) return std::nullopt;
+    steps[0].data<int32_t>()[channel] = static_cast<int32_t>(code);
+    AsQuantized(steps).SetRange(range, channel % ranges[0]);
+  }
+  return steps;
+}
+
+Edge AddBias(Rewriter& rewriter, const Node& twin, const Constants& bias, const Constants& weight,
+             const std::optional<Encoding>& data) {
+  const std::string name = twin.name + "_bias";
+  const Tensor real =
+      Evaluate(Node::Call("_contrib_dequantize", name, {}), {bias.begin(), bias.end()})[0];
+  const auto steps =
+      data ? InStepsOfSums(real.ToVector<float>(), *data, AsQuantized(weight)) : std::nullopt;
+  return steps ? DequantizeConstants(rewriter, name, *steps) : rewriter.Parameter(name, real);
+}
+
+}  // namespace
+
+std::vector<Edge> Quantize(Rewriter& rewriter, const std::string& stem, Edge real, DType dtype,
+                           const std::optional<std::vector<Edge>>& range) {
+  const std::string name = stem + "_quantize";
+  const Attrs attrs{{"out_type", ToString(dtype)}};
+  if (!range) return rewriter.AddAll(Node::Call("_contrib_quantize_v2", name, attrs, {real}));
+  const Edge min = (*range)[0];
+  const Edge max = (*range)[1];
+  if (Is8Bit(dtype))
+    return {rewriter.Call("_contrib_quantize", name, {real, min, max}, attrs), min, max};
+  const Constants ends{Tensor::View(nullptr, dtype, {}), rewriter.producer(min).value,
+                       rewriter.producer(max).value};
+  std::vector<float> scales(ends[1].size());
+  for (size_t i = 0; i < scales.size(); ++i)
+    scales[i] = AsQuantized(ends).encoding(static_cast<int64_t>(i)).scale;
+  const Edge scale = rewriter.Parameter(name + "_scale", Tensor(ends[1].shape(), scales));
+  const Edge steps = rewriter.Call("broadcast_div", name + "_steps", {real, scale});
+  const Edge one = rewriter.Parameter(name + "_one", Tensor({}, std::vector{1.0F}));
+  const Edge zero = rewriter.Parameter(name + "_zero", Tensor({}, std::vector{0}));
+  return {rewriter.Call("_requant_quantize_linear", name, {steps, one, zero}), min, max};
+}
+
+Edge Dequantize(Rewriter& rewriter, const std::string& stem, const std::vector<Edge>& triple) {
+  return rewriter.Call("_contrib_dequantize", stem + "_dequantize", triple);
+}
+
+std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const std::vector<Edge>& triple,
+                                      DType dtype) {
+  const Tensor& min = rewriter.producer(triple[1]).value;
+  const Tensor& max = rewriter.producer(triple[2]).value;
+  if (!min.has_data() || !max.has_data() || min.size() != 1) return std::nullopt;
+  return EncodingOf({*min.data<float>(), *max.data<float>()}, dtype);
+}
+
+std::optional<std::vector<Edge>> AsUnsigned(Rewriter& rewriter, const std::string& stem,
+                                            const std::vector<Edge>& triple) {
+  const std::optional<Constants> given = ConstantsOf(rewriter, triple);
+  if (!given || (*given)[0].dtype() != DType::kInt8) return std::nullopt;
+  constexpr int kMiddle = 128;
+  const Tensor& codes = (*given)[0];
+  const Tensor shifted(DType::kUint8, codes.shape());
+  std::transform(codes.data<int8_t>(), codes.data<int8_t>() + codes.size(), shifted.data<uint8_t>(),
+                 [](int8_t code) { return static_cast<uint8_t>(code + kMiddle); });
+  const Range range = RangeOfLinear(AsQuantized(*given).encoding().scale, kMiddle, DType::kUint8);
+  return {{rewriter.Parameter(stem + "_weight", shifted),
+           rewriter.Parameter(stem + "_min", Tensor({1}, std::vector{range.min})),
+           rewriter.Parameter(stem + "_max", Tensor({1}, std::vector{range.max}))}};
+}
+
+Edge AddLayer(Rewriter& rewriter, const Node& twin, Node layer, DType dtype,
+              const std::optional<Shape>& shape) {
+  const LayerPorts ports(twin);
+  const auto triple = [&](int input, int range) {
+    return rewriter.Map({twin.inputs[input], twin.inputs[range], twin.inputs[range + 1]});
+  };
+  const std::vector<Edge> data = triple(0, ports.data_range());
+  const std::vector<Edge> weight_edges = triple(1, ports.weight_range());
+  const std::optional<Constants> weight = ConstantsOf(rewriter, weight_edges);
+  const std::optional<Encoding> encoding = KnownEncoding(rewriter, data, dtype);
+  const std::optional<int> result_rank = (*AttrOf<FWeights>(twin))(twin).result_rank;
+  const bool is_matrix = shape && shape->rank() == 2;
+  // Gemm takes only matrices, and MatMul no transposed weight.
+  const bool is_matmul = weight && !result_rank && !is_matrix;
+  if (result_rank == 2 && !is_matrix && encoding) {
+    const Edge flat = rewriter.Call("Flatten", twin.name + "_flatten", layer.inputs);
+    const std::vector<Edge> range{data[1], data[2]};
+    layer.inputs[0] = Dequantize(rewriter, twin.name + "_flatten",
+                                 Quantize(rewriter, twin.name + "_flatten", flat, dtype, range));
+  }
+  layer.inputs.push_back(weight ? AddWeight(rewriter, twin, *weight, is_matmul)
+                                : Dequantize(rewriter, twin.name, weight_edges));
+  if (ports.has_bias) {
+    const std::vector<Edge> bias_edges = triple(2, ports.bias_range());
+    const std::optional<Constants> bias = ConstantsOf(rewriter, bias_edges);
+    layer.inputs.push_back(bias && weight ? AddBias(rewriter, twin, *bias, *weight,
+                                                    is_matmul ? std::nullopt : encoding)
+                                          : Dequantize(rewriter, twin.name, bias_edges));
+  }
+  if (!is_matmul) return rewriter.Add(layer);
+  const Edge product =
+      rewriter.Call("_requant_matmul", twin.name, {layer.inputs[0], layer.inputs[1]});
+  if (!ports.has_bias) return product;
+  return rewriter.Call("broadcast_add", twin.name + "_add", {product, layer.inputs[2]});
+}
+
+}  // namespace requant::onnx

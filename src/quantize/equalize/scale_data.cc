@@ -1,0 +1,36 @@
+#include <tuple>
+
+#include "graph/rewrite.h"
+#include "operator/nn/batch_norm.h"
+#include "quantize/equalize/equalize.h"
+
+namespace requant {
+
+void ScaleDataOf(const std::set<int>& layers, int axis, Rescaled& rescaled) {
+  if (layers.empty()) return;
+  const Graph& graph = rescaled.graph;
+  const FloatLayers float_layers(graph);
+  std::set<std::string> names;
+  for (const Node& node : graph.nodes) names.insert(node.name);
+  // Layers in different branches have seen different samples of one tensor.
+  std::map<std::tuple<Edge, std::vector<float>, std::vector<float>>, Edge> scaled;
+  rescaled.graph = Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    if (layers.count(id) == 0) return std::nullopt;
+    const Node& node = graph.nodes[id];
+    const ChannelScaling& scaling = rescaled.layers.at(node.name);
+    const Edge data = node.inputs[0];
+    const auto [entry, is_new] = scaled.try_emplace({data, scaling.gains, scaling.centres});
+    if (is_new) {
+      // Recipes go by name, so no node may lose its own.
+      std::string name = node.name + "_scale";
+      while (!names.insert(name).second) name += '_';
+      std::vector<float> shifts(scaling.gains.size());
+      for (int64_t c = 0; c < static_cast<int64_t>(shifts.size()); ++c)
+        shifts[c] = -scaling.centre(c) * scaling.gain(c);
+      entry->second = AddAffine(rewriter, name, rewriter.Map(data), axis, scaling.gains, shifts);
+    }
+    return std::vector{float_layers.ViewOf(node)->AddScaled(rewriter, entry->second, scaling, {})};
+  });
+}
+
+}  // namespace requant

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "kernel/elementwise/function.h"
+#include "quantize/recipe/target.h"
+#include "quantize/statistics/statistics.h"
+
+namespace requant {
+
+/// The range of each tensor by itself: the one that was given, or that the method chooses. Its
+/// arguments must outlive it.
+class TensorRanges {
+ public:
+  TensorRanges(const Graph& graph, const Statistics& statistics, const QuantizeOptions& options);
+
+  bool calibrates() const;
+  /// See EffectiveSamples.
+  int64_t effective_samples() const { return effective_samples_; }
+  /// Whether the data is too narrow to show which values are rare.
+  bool is_narrow() const;
+  /// Only where it calibrates.
+  Range Chosen(const std::string& tensor) const;
+  std::optional<Range> Given(const std::string& tensor) const;
+  /// The given one or else the chosen one, as it was before any narrowing.
+  std::optional<Range> Roomy(const std::string& tensor) const;
+  bool MayNarrow(const std::string& tensor) const;
+
+ private:
+  Range Choose(const std::string& tensor) const;
+
+  const Statistics& statistics_;
+  const QuantizeOptions& options_;
+  int64_t effective_samples_;
+  /// Of the tensors that only a table reads.
+  std::map<std::string, kernel::Function> functions_;
+  /// The data and the results of the tables that keep one range for both.
+  std::set<std::string> tied_;
+  /// Repair asks for the same ones many times.
+  mutable std::map<std::string, Range> chosen_;
+};
+
+}  // namespace requant

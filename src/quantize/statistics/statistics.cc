@@ -1,0 +1,95 @@
+#include "quantize/statistics/statistics.h"
+
+#include "data/batches.h"
+#include "graph/inference.h"
+#include "operator/nn/layer.h"
+
+namespace requant {
+
+void Statistics::Merge(const Statistics& other) {
+  samples += other.samples;
+  for (const auto& [name, histogram] : other.tensors) {
+    const auto [own, is_new] = tensors.try_emplace(name, histogram);
+    if (!is_new) own->second.Merge(histogram);
+  }
+  for (const auto& [name, extremes] : other.channels) channels[name].Merge(extremes);
+  for (const auto& [name, extremes] : other.input_channels) input_channels[name].Merge(extremes);
+  for (const auto& [name, moments] : other.layers) layers[name].Merge(moments);
+  for (const auto& [name, input] : other.inputs) {
+    TensorInfo& own = inputs.try_emplace(name, input).first->second;
+    own.shape = CommonShape(own.shape, input.shape);
+  }
+  for (const auto& [name, more] : other.likeness) likeness[name].Merge(more);
+  nodes_that_ran.insert(other.nodes_that_ran.begin(), other.nodes_that_ran.end());
+}
+
+StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method)
+    : executor_(graph, threads), padding_finder_(graph, threads), method_(method) {}
+
+void StatisticsCollector::Add(const Batch& batch) {
+  statistics_.samples += std::max<int64_t>(SampleCount(batch), 1);
+  if (method_ != CalibrationMethod::kNone) padding_ = padding_finder_.Find(batch.feed);
+  executor_.Run(batch.feed, this);
+}
+
+void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
+  const Program& program = executor_.program();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const std::string& name = program.graph.nodes[program.inputs[index]].name;
+    const Shape& shape = inputs[index].shape();
+    TensorInfo& seen =
+        statistics_.inputs.try_emplace(name, TensorInfo{name, inputs[index].dtype(), shape})
+            .first->second;
+    seen.shape = CommonShape(seen.shape, shape);
+    statistics_.likeness[name].Add(inputs[index]);
+    Observe({program.inputs[index], 0}, inputs[index]);
+  }
+}
+
+void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
+  if (step.changes_layout || method_ == CalibrationMethod::kNone) return;
+  statistics_.nodes_that_ran.insert(call.node.name);
+  for (int index = 0; index < call.node.num_outputs; ++index) {
+    Observe({step.node, index}, call.out[index]);
+  }
+  // What binding computed from the shapes is the result of no step.
+  const Graph& graph = executor_.program().graph;
+  for (size_t input = 0; input < step.in.size() && step.in.size() == call.node.inputs.size();
+       ++input) {
+    const Edge edge = call.node.inputs[input];
+    if (step.in[input].tensor.has_data() && graph.producer(edge).op != nullptr) {
+      Observe(edge, call.in[input]);
+    }
+  }
+  if (AttrOf<FLayer>(call.node) != nullptr) ObserveData(call.node, call.in[0]);
+}
+
+Tensor StatisticsCollector::WithoutPadding(Edge edge, const Tensor& values) const {
+  return padding_finder_.Concerns(edge.node) ? padding_.LeftOutOf(values).value_or(values) : values;
+}
+
+void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
+  if (all.dtype() != DType::kFloat32) return;
+  const Tensor values = WithoutPadding(edge, all);
+  const std::string name = executor_.program().graph.TensorName(edge);
+  statistics_.tensors.try_emplace(name, method_ != CalibrationMethod::kNaive)
+      .first->second.Add(values);
+  // Those of the layers show how varied the samples are.
+  if (method_ == CalibrationMethod::kAuto ||
+      AttrOf<FWeights>(executor_.program().graph.producer(edge)) != nullptr) {
+    statistics_.channels[name].Add(values);
+  }
+}
+
+void StatisticsCollector::ObserveData(const Node& layer, const Tensor& data) {
+  // Only here do an input's channels vary fastest.
+  if (method_ == CalibrationMethod::kAuto && LayerOf(layer).channels_last &&
+      executor_.program().graph.producer(layer.inputs[0]).is_input()) {
+    statistics_.input_channels[layer.name].Add(data);
+  }
+  const bool takes_last_axis = !LayerOf(layer).info(layer).result_rank || data.shape().rank() == 2;
+  statistics_.layers[layer.name].Add(
+      layer, takes_last_axis ? WithoutPadding(layer.inputs[0], data) : data);
+}
+
+}  // namespace requant

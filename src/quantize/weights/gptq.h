@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/encoding.h"
+#include "graph_pass/layer_view.h"
+#include "graph_pass/nearest_codes.h"
+#include "quantize/statistics/input_moments.h"
+
+namespace requant {
+
+/// Rounds weights one after the other, and lets those not yet rounded make up for each error, as
+/// far as their inputs go together. This is the method of GPTQ (Frantar et al., 2022).
+class ErrorFeedback {
+ public:
+  /// Nothing if the moments are unusable, as after a NaN in the data.
+  /// Each column of the data has become (x - centre) * gain since. Without `has_bias`, nothing
+  /// will make up for the mean of the error, and so that counts too.
+  static std::optional<ErrorFeedback> For(const InputMoments::Block& block, int64_t count,
+                                          const ChannelScaling& columns, bool has_bias);
+
+  /// What rounding does to a result.
+  struct Loss {
+    double mean = 0;
+    double variance = 0;
+  };
+
+  /// Takes the block's part of a row.
+  Loss Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,
+             int8_t* codes) const;
+
+ private:
+  std::vector<double> means_;
+  /// Of what the later inputs do not explain of each.
+  std::vector<double> variances_;
+  /// Row i, right of the diagonal: how much of weight i's error each later weight takes on.
+  std::vector<float> shares_;
+};
+
+}  // namespace requant

@@ -1,0 +1,201 @@
+#include "quantize/weights/round_weights.h"
+
+#include <tuple>
+#include <utility>
+
+#include "graph/inference.h"
+#include "graph/node_error.h"
+#include "graph/rewrite.h"
+#include "operator/nn/weight_matrix.h"
+#include "operator/quantization/layer_sums.h"
+#include "quantize/weights/gptq.h"
+
+namespace requant {
+namespace {
+
+ChannelScaling ByColumn(const ChannelScaling& channels, const InputMoments::Block& block,
+                        int64_t group_inputs) {
+  ChannelScaling columns;
+  for (int64_t col = block.first; col < block.first + block.width; ++col) {
+    const int64_t channel = block.group * group_inputs + col % group_inputs;
+    columns.gains.push_back(channels.gain(channel));
+    columns.centres.push_back(channels.centre(channel));
+  }
+  return columns;
+}
+
+/// Widens the range of a short row a little, to where its weights happen to lie closest to codes.
+/// In a long row, luck evens out.
+void ChooseLuckiestRange(const ErrorFeedback& feedback, const float* weights,
+                         const WeightGrid& grid, const Quantized& codes, int64_t row) {
+  constexpr int kTrials = 32;
+  constexpr float kMostWidening = 0.25F;
+  std::vector<int8_t> unused(codes.data.shape()[1]);
+  const float finest = codes.range(row).max;
+  std::pair<double, float> best{HUGE_VAL, finest};
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const float end = finest * (1 + kMostWidening * static_cast<float>(trial) / kTrials);
+    if (!std::isfinite(end)) break;
+    const Encoding encoding = EncodingOf({-end, end}, DType::kInt8);
+    best = std::min(best, {feedback.Round(weights, encoding, grid, unused.data()).variance, end});
+  }
+  codes.SetRange({-best.second, best.second}, row);
+}
+
+/// Rounds again, for the least error on data like that of `moments`. A transposed convolution's
+/// taps are rounded one by one, since they do not all meet in one result.
+void RoundForData(const Tensor& rows, const WeightMatrix& matrix, const WeightGrid& grid,
+                  const LayerData& data, const Rounded& rounded, std::vector<float>& bias) {
+  constexpr int64_t kShortRow = 64;
+  const InputMoments& moments = *data.moments;
+  const int64_t group_rows = matrix.rows() / matrix.groups();
+  const int64_t cols = matrix.cols();
+  const int64_t span = matrix.is_transposed() ? matrix.group_inputs() : cols;
+  // No pair of weights may be split.
+  if (span < cols && span % 2 == 1 && grid.pair_bounded) return;
+  const bool tries_ranges = span == cols && cols <= kShortRow && !grid.pins_peak;
+  const Quantized codes{rounded.codes, rounded.min, rounded.max};
+  const auto blocks = static_cast<int64_t>(moments.blocks().size());
+  std::vector<double> losses(blocks * group_rows);
+  ParallelFor(blocks, 1, [&](int64_t begin, int64_t end, int) {
+    for (int64_t index = begin; index < end; ++index) {
+      const InputMoments::Block& block = moments.blocks()[index];
+      const std::optional<ErrorFeedback> feedback =
+          ErrorFeedback::For(block, moments.count(),
+                             ByColumn(data.scaling, block, matrix.group_inputs()), span == cols);
+      for (int64_t i = 0; feedback && i < group_rows; ++i) {
+        const int64_t row = block.group * group_rows + i;
+        const float* weights = rows.data<float>();
+        if (tries_ranges) ChooseLuckiestRange(*feedback, weights + row * cols, grid, codes, row);
+        for (int64_t first = row * cols + block.first; first < (row + 1) * cols; first += span) {
+          losses[index * group_rows + i] = feedback
+                                               ->Round(weights + first, codes.encoding(row), grid,
+                                                       rounded.codes.data<int8_t>() + first)
+                                               .mean;
+        }
+      }
+    }
+  });
+  for (int64_t i = 0; span == cols && i < blocks * group_rows; ++i) {
+    bias[moments.blocks()[i / group_rows].group * group_rows + i % group_rows] +=
+        static_cast<float>(losses[i]);
+  }
+}
+
+/// Also corrects `bias`.
+Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const WeightGrid& grid,
+                    const LayerData& data, std::vector<float>& bias) {
+  const Tensor rows = matrix.ToRows(weight);
+  const Rounded rounded = RoundToNearest(rows, grid, data.scale, bias);
+  // In a longer row, only the nearest codes are sure to keep a sum within int32.
+  const bool any_codes_fit = matrix.cols() * INT8_MAX * UINT8_MAX < kBiasLimit;
+  if (data.moments != nullptr && any_codes_fit) {
+    RoundForData(rows, matrix, grid, data, rounded, bias);
+  }
+  return {matrix.FromRows(rounded.codes), rounded.min.Reshaped(matrix.RangeShape()),
+          rounded.max.Reshaped(matrix.RangeShape())};
+}
+
+/// Adds the codes, minimum and maximum of the weight, and then those of the bias if there is one.
+std::vector<Edge> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, const Node& layer,
+                                       const LayerData& data, DType data_type,
+                                       const TargetTraits& target) {
+  const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
+  // Each of the two comes through a quantizer.
+  const auto float_input = [&](int input, const char* what) -> const Node& {
+    const Node& parameter = graph.producer(graph.producer(layer.inputs[input]).inputs[0]);
+    RequireFinite(parameter.value, what);
+    return parameter;
+  };
+  const Node& weight = float_input(1, "weight");
+  const WeightMatrix matrix(weight.value.shape(), info);
+  std::vector<float> bias = info.has_bias ? float_input(2, "bias").value.ToVector<float>()
+                                          : std::vector<float>(matrix.rows());
+  if (static_cast<int64_t>(bias.size()) != matrix.rows()) {
+    Fail(
+        "a bias of {} values does not fit weight {}. Check that the parameter file is this model's",
+        bias.size(), weight.value.shape());
+  }
+
+  std::vector<Edge> edges;
+  const auto add = [&](const std::string& stem, const Rounded& rounded) {
+    edges.push_back(rewriter.Parameter(stem + "_quantize", rounded.codes));
+    edges.push_back(rewriter.Parameter(stem + "_quantize_min", rounded.min));
+    edges.push_back(rewriter.Parameter(stem + "_quantize_max", rounded.max));
+  };
+  WeightGrid grid = target.weight_grid(layer, matrix, data_type);
+  // Uncalibrated, such a consumer rounds all rows again in one range, so the finest codes are best.
+  if (grid.pins_peak && data.scale == 0) grid.top = INT8_MAX;
+  add(weight.name, RoundWeight(weight.value, matrix, grid, data, bias));
+  if (info.has_bias || data.moments != nullptr) add(layer.name + "_bias", RoundBias(bias));
+  return edges;
+}
+
+std::vector<Edge> AddLayer(Rewriter& rewriter, const Node& layer,
+                           const std::vector<Edge>& rounded) {
+  const int data_range = LayerPorts(layer).data_range();
+  std::vector<Edge> inputs =
+      rewriter.Map({layer.inputs[0], layer.inputs[data_range], layer.inputs[data_range + 1]});
+  inputs.insert(inputs.begin() + 1, rounded[0]);
+  inputs.insert(inputs.end(), {rounded[1], rounded[2]});
+  Attrs attrs = layer.attrs;
+  if (rounded.size() > 3) {
+    attrs["no_bias"] = "False";
+    inputs.insert(inputs.begin() + 2, rounded[3]);
+    inputs.insert(inputs.end(), {rounded[4], rounded[5]});
+  }
+  return rewriter.AddAll(Node::Call(layer.op->name, layer.name, attrs, inputs));
+}
+
+/// Layers that differ only in their data, as the steps of an unrolled recurrence do. Their
+/// parameters are rounded once, for the data of them all.
+struct Sharers {
+  void Add(const LayerData& layer) {
+    if (data.moments != nullptr && layer.moments != nullptr) {
+      if (data.moments != &pooled) pooled = *std::exchange(data.moments, &pooled);
+      pooled.Merge(*layer.moments);
+    }
+    if (data.moments == nullptr) data.moments = layer.moments;
+    if (layer.scale > 0 && (data.scale == 0 || layer.scale < data.scale)) data.scale = layer.scale;
+    data.scaling = layer.scaling;
+  }
+
+  LayerData data;
+  InputMoments pooled;
+  std::vector<Edge> rounded;
+};
+
+}  // namespace
+
+Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers,
+                   const TargetTraits& target) {
+  const EdgeMap<DType> types = InferTypes(graph);
+  // A rescaled layer has a weight of its own, and so shares none.
+  std::map<std::tuple<bool, Attrs, DType, Edge, Edge>, Sharers> by_kind;
+  std::vector<Sharers*> sharers_of(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (AttrOf<FWeights>(node) == nullptr || !IsQuantized(node)) continue;
+    const WeightInfo info = (*AttrOf<FWeights>(node))(node);
+    const Edge bias = info.has_bias ? node.inputs[2] : Edge{};
+    sharers_of[id] =
+        &by_kind[{info.transposed, node.attrs, types[node.inputs[0]], node.inputs[1], bias}];
+    if (const auto data = layers.find(node.name); data != layers.end()) {
+      sharers_of[id]->Add(data->second);
+    }
+  }
+  return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    const Node& node = graph.nodes[id];
+    Sharers* sharers = sharers_of[id];
+    if (sharers == nullptr) return std::nullopt;
+    return AtNode(node, [&] {
+      if (sharers->rounded.empty()) {
+        sharers->rounded = AddRoundedParameters(graph, rewriter, node, sharers->data,
+                                                types[node.inputs[0]], target);
+      }
+      return AddLayer(rewriter, node, sharers->rounded);
+    });
+  });
+}
+
+}  // namespace requant
