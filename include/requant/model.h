@@ -41,6 +41,9 @@ struct Metadata {
   std::map<std::string, std::string> tensor_doc_strings;
   /// Where the source has float16 or bfloat16, for which a run takes and gives float32.
   std::map<std::string, DType> narrow_types;
+  /// The parameters that the source also lists as inputs, and whether the graph has each
+  /// transposed.
+  std::map<std::string, bool> listed_parameters;
 
   /// What it was quantized for, if that is known. Save writes the form that this target reads.
   std::optional<Target> target;
@@ -85,8 +88,8 @@ struct LoadOptions {
 /// Reads `x-symbol.json`, a checkpoint prefix or `x.onnx`.
 Model Load(const std::string& path, const LoadOptions& options = {});
 
-/// Writes `x-symbol.json` and `x-0000.params`, or `x.onnx`, whole or not at all. Returns the files'
-/// paths.
+/// Writes `x-symbol.json` and `x-0000.params`, or `x.onnx`, whole or not at all. Then reads the
+/// model back, and throws if its results differ: see SaveAndCheck. Returns the files' paths.
 std::vector<std::string> Save(const Model& model, const std::string& path);
 
 /// Throws what Save would for this path's ending or folder, so that long work need not come first.
