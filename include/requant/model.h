@@ -49,6 +49,9 @@ struct Metadata {
   std::optional<Target> target;
   /// The nodes whose channels quantizing has scaled, so that they are not the float model's.
   std::set<std::string> equalized_nodes;
+
+  /// For each operator of an ONNX file that was read, the nodes that it became. No file keeps this.
+  std::map<std::string, std::set<std::string>> onnx_operators;
 };
 
 /// A network and its parameters, float or quantized. It is immutable and cheap to copy.
