@@ -29,6 +29,17 @@ struct Edge {
   }
 };
 
+/// Nodes that run only when the node that holds them says so: a branch, or the body of a loop. They
+/// may read the tensors around them, but only their holder reads theirs.
+struct Subgraph {
+  /// What the holder sets anew each time.
+  std::vector<Edge> arguments;
+  /// The calls, in their order, without those of further subgraphs.
+  std::vector<int> nodes;
+  /// What the holder gets. The first ones are the arguments for the next time.
+  std::vector<Edge> results;
+};
+
 /// A call of an operator, or a variable: an input of the model or a parameter.
 struct Node {
   std::string name;
@@ -38,6 +49,11 @@ struct Node {
   std::vector<std::any> params;  ///< `attrs`, parsed into the operator's parameter structs.
   std::vector<Edge> inputs;
   int num_outputs = 1;
+
+  /// GraphBuilder::Finish sets these two. The subgraphs' arguments and results are also the last of
+  /// `inputs`, so whoever follows the data passes through them.
+  std::vector<Subgraph> subgraphs;
+  std::optional<int> holder;  ///< The node in one of whose subgraphs this one is.
 
   bool is_parameter = false;
   /// A parameter's elements. It has none where the model came without its parameter file.
@@ -86,7 +102,8 @@ struct Output {
   std::vector<std::string> axis_names = {};
 };
 
-/// Every node stands after its inputs, and no two have the same name.
+/// Owns all nodes, those of subgraphs too. Every node stands after its inputs, and no two have the
+/// same name.
 struct Graph {
   std::vector<Node> nodes;
   std::vector<Output> outputs;
@@ -109,7 +126,8 @@ class GraphBuilder {
   const Node& producer(Edge edge) const { return graph_.producer(edge); }
 
   /// Drops what no output needs, except inputs, and makes names unique; inputs keep theirs.
-  /// An output without a name gets its tensor's.
+  /// An output without a name gets its tensor's. Each call goes into the innermost subgraph that
+  /// holds all its readers.
   Graph Finish(std::vector<Output> outputs) &&;
 
  protected:
