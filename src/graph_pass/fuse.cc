@@ -12,16 +12,15 @@
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
+#include "graph_pass/quantized_edge.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant {
 namespace {
 
-/// The edges of a node's operand, with its range if it has one. `operands` counts the node's.
-std::vector<Edge> Operand(const Node& node, size_t index, size_t operands) {
-  if (node.inputs.size() == operands) return {node.inputs[index]};
-  return {node.inputs[index], node.inputs[operands + 2 * index],
-          node.inputs[operands + 2 * index + 1]};
+/// The edges of one term of an add, with its range if it has one.
+std::vector<Edge> TermOf(const Node& add, int side) {
+  return IsQuantized(add) ? QuantizedOperand(add, side).edges() : std::vector{add.inputs[side]};
 }
 
 class Chain {
@@ -92,11 +91,11 @@ class Chain {
 
   bool TakeAdd(const Node& add, bool quantized) {
     if (!HasFlag<FIsAdd>(add) || IsQuantized(add) != quantized) return false;
-    const size_t side = add.inputs[0] == Edge{last_, 0} ? 0 : 1;
-    if (Operand(add, side, 2) != Results() || (quantized && !TakeRounding(add, DType::kInt8))) {
+    const int side = add.inputs[0] == Edge{last_, 0} ? 0 : 1;
+    if (TermOf(add, side) != Results() || (quantized && !TakeRounding(add, DType::kInt8))) {
       return false;
     }
-    const std::vector<Edge> residual = Operand(add, 1 - side, 2);
+    const std::vector<Edge> residual = TermOf(add, 1 - side);
     inputs_.insert(inputs_.end(), residual.begin(), residual.end());
     attrs_["with_sum"] = "True";
     return Advance();

@@ -3,11 +3,10 @@
 #include "graph_pass/lower_linear.h"
 
 #include <algorithm>
-#include <map>
 
-#include "graph/rewrite.h"
 #include "graph_pass/linear_graph.h"
 #include "graph_pass/passes.h"
+#include "graph_pass/quantized_builder.h"
 #include "operator/quantization/linear.h"
 #include "operator/quantization/output_param.h"
 
@@ -15,8 +14,6 @@ namespace requant {
 namespace {
 
 using Edges = std::vector<Edge>;
-/// Data, minimum and maximum, in the new graph.
-using Triple = std::vector<Edge>;
 using Replacement = Rewriter::Replacement;
 
 Attrs RoundingTo(Grid grid) {
@@ -32,16 +29,17 @@ Tensor Number(double value, DType dtype = DType::kFloat32) {
 
 class Lowering {
  public:
-  explicit Lowering(const Graph& graph) : graph_(graph), facts_(graph), forms_(graph) {}
+  explicit Lowering(const Graph& graph) : graph_(graph), facts_(graph), notes_(graph) {}
 
-  Replacement Replace(Rewriter& rewriter, int id) {
-    new_ = &rewriter;
+  Replacement Replace(QuantizedBuilder& builder, int id) {
+    builder_ = &builder;
+    new_ = &builder.rewriter();
     const Node& node = graph_.nodes[id];
     // Constants are left as they are, until a twin asks for their codes.
     if (node.op == nullptr || facts_.IsConstant({id, 0})) return std::nullopt;
     if (node.Is(kQuantizeLinear)) return Quantize(id);
     if (node.Is(kDequantizeLinear)) {
-      return HasBytes({id, 0}) ? Replacement({Floats(node, forms_[{id, 0}].bytes)}) : std::nullopt;
+      return HasBytes({id, 0}) ? Replacement(builder.Floats(id, {Bytes({id, 0})})) : std::nullopt;
     }
     const std::optional<Node> twin = QuantizedTwin(node);
     if (!twin) return std::nullopt;
@@ -49,19 +47,16 @@ class Lowering {
   }
 
  private:
-  /// The quantized forms of a tensor of the old graph.
-  struct Forms {
-    Triple bytes;              ///< uint8 codes that stand for it exactly.
-    std::optional<Grid> grid;  ///< Theirs, unless it is known only at run time.
-    std::vector<Triple> sums;  ///< int32 codes that add up to it.
-    std::map<Grid, Triple> rounded;
+  /// What the builder does not know of a tensor of the old graph, whose codes are always uint8.
+  struct Notes {
+    std::optional<Grid> grid;         ///< That of its codes, unless it is known only at run time.
+    std::vector<QuantizedEdge> sums;  ///< Accumulators that add up to it.
   };
 
-  Edge Floats(const Node& node, const Triple& codes) {
-    return new_->Call("_contrib_dequantize", node.name + "_dequantize", codes);
-  }
+  QuantizedEdge Bytes(Edge tensor) const { return builder_->Codes(tensor).value(); }
 
-  Triple WithRange(const std::string& stem, Edge data, const Tensor& min, const Tensor& max) {
+  QuantizedEdge WithRange(const std::string& stem, Edge data, const Tensor& min,
+                          const Tensor& max) {
     return {data, new_->Parameter(stem + "_min", min), new_->Parameter(stem + "_max", max)};
   }
 
@@ -78,25 +73,24 @@ class Lowering {
 
   /// Makes the codes of a dequantized tensor when they are first asked for.
   bool HasBytes(Edge tensor) {
-    Forms& forms = forms_[tensor];
+    if (builder_->Codes(tensor)) return true;
     const Node& node = graph_.producer(tensor);
-    if (!forms.bytes.empty() || !node.Is(kDequantizeLinear)) return !forms.bytes.empty();
+    if (!node.Is(kDequantizeLinear)) return false;
     const Edge raw = node.inputs[0];
-    const Forms& written = forms_[raw];
-    forms.grid = facts_.GridOf(node);
-    if (!forms.grid) return HasRunTimeBytes(tensor);
-    if (written.grid == forms.grid) {
-      forms.bytes = written.bytes;
+    const std::optional<Grid> grid = notes_[tensor].grid = facts_.GridOf(node);
+    if (!grid) return HasRunTimeBytes(tensor);
+    if (notes_[raw].grid == grid) {
+      builder_->SetCodes(tensor, Bytes(raw));
       return true;
     }
     Edge codes = new_->Map(raw);
-    if (!written.bytes.empty()) {
-      codes = written.bytes[0];
+    if (builder_->Codes(raw)) {
+      codes = Bytes(raw).data;
     } else if (facts_.dtype(raw) == DType::kInt8) {
       codes = Shifted(node.name, codes, DType::kInt8);
     }
-    const Range range = RangeOfLinear(forms.grid->scale, forms.grid->zero_point, DType::kUint8);
-    forms.bytes = WithRange(node.name, codes, Number(range.min), Number(range.max));
+    const Range range = RangeOfLinear(grid->scale, grid->zero_point, DType::kUint8);
+    builder_->SetCodes(tensor, WithRange(node.name, codes, Number(range.min), Number(range.max)));
     return true;
   }
 
@@ -111,22 +105,13 @@ class Lowering {
             ? new_->Map(source.inputs)
             : new_->AddAll(Node::Call("_requant_linear_to_range", node.name + "_range", {},
                                       new_->Map({scale, zero_point})));
-    forms_[tensor].bytes = {new_->Map(node.inputs[0]), range[0], range[1]};
+    builder_->SetCodes(tensor, {new_->Map(node.inputs[0]), range[0], range[1]});
     return true;
   }
 
-  const Triple& Rounded(Edge tensor, Grid grid) {
-    Forms& forms = forms_[tensor];
-    if (HasBytes(tensor) && forms.grid == grid) return forms.bytes;
-    Triple& rounded = forms.rounded[grid];
-    if (!rounded.empty()) return rounded;
-    const std::string& stem = graph_.producer(tensor).name;
-    const Triple& codes = forms.sums.size() == 1 ? forms.sums[0] : forms.bytes;
-    rounded = new_->AddAll(codes.empty() ? Node::Call("_contrib_quantize_v2", stem + "_quantize",
-                                                      RoundingTo(grid), {new_->Map(tensor)})
-                                         : Node::Call("_contrib_requantize", stem + "_requantize",
-                                                      RoundingTo(grid), codes));
-    return rounded;
+  QuantizedEdge Rounded(Edge tensor, Grid grid) {
+    if (HasBytes(tensor) && notes_[tensor].grid == grid) return Bytes(tensor);
+    return builder_->Rounded(tensor, RoundingTo(grid));
   }
 
   Replacement Quantize(int id) {
@@ -134,40 +119,32 @@ class Lowering {
     const Edge tensor = node.inputs[0];
     const DType dtype = facts_.dtype({id, 0});
     // Only MatMulInteger and ConvInteger end in int32, and all their scales are 1.
-    if (const std::vector<Triple>& sums = forms_[tensor].sums;
+    if (const std::vector<QuantizedEdge>& sums = notes_[tensor].sums;
         dtype == DType::kInt32 && !sums.empty()) {
-      Edge total = sums[0][0];
+      Edge total = sums[0].data;
       for (size_t i = 1; i < sums.size(); ++i)
-        total = new_->Call("elemwise_add", node.name, {total, sums[i][0]});
+        total = new_->Call("elemwise_add", node.name, {total, sums[i].data});
       return Edges{total};
     }
     const std::optional<Grid> grid = facts_.GridOf(node);
     if (!grid || facts_.dtype(tensor) != DType::kFloat32) return std::nullopt;
-    const Triple& bytes = Rounded(tensor, *grid);
-    forms_[{id, 0}] = {bytes, grid, {}, {}};
-    return Edges{dtype == DType::kUint8 ? bytes[0] : Shifted(node.name, bytes[0], DType::kUint8)};
+    const QuantizedEdge bytes = Rounded(tensor, *grid);
+    builder_->SetCodes({id, 0}, bytes);
+    notes_[{id, 0}].grid = grid;
+    return Edges{dtype == DType::kUint8 ? bytes.data
+                                        : Shifted(node.name, bytes.data, DType::kUint8)};
   }
 
   /// In steps so fine that the layer finds the file's own int32 codes again.
-  Triple Bias(const std::string& stem, const Tensor& bias) {
+  QuantizedEdge Bias(const std::string& stem, const Tensor& bias) {
     std::vector<double> values = bias.ToVector<double>();
     float largest = 0;
     for (const double value : values)
       largest = std::max(largest, static_cast<float>(std::abs(value)));
     const double step = EncodingOf(Range{-largest, largest}, DType::kInt32).scale;
     for (double& value : values) value = std::nearbyint(value / step);
-    const Edge codes = new_->Parameter(stem, Tensor(bias.shape(), values).As(DType::kInt32));
-    return WithRange(stem, codes, Number(-largest), Number(largest));
-  }
-
-  Edges AddTwin(const Node& twin, const Attrs& attrs, const std::vector<Edges>& operands) {
-    Edges inputs;
-    for (const Edges& operand : operands) inputs.push_back(operand[0]);
-    for (const Edges& operand : operands)
-      inputs.insert(inputs.end(), operand.begin() + 1, operand.end());
-    Attrs all = attrs;
-    all.insert(twin.attrs.begin(), twin.attrs.end());
-    return new_->AddAll(Node::Call(twin.op->name, twin.name, all, inputs));
+    return AddQuantizedParameter(*new_, stem, Tensor(bias.shape(), values).As(DType::kInt32),
+                                 Number(-largest), Number(largest));
   }
 
   Replacement Layer(int id, const Node& twin) {
@@ -177,23 +154,25 @@ class Lowering {
       return std::nullopt;
     const std::optional<SignedWeight> weight = facts_.WeightOf(node);
     if (!weight) return std::nullopt;
-    const bool is_static = forms_[node.inputs[0]].grid.has_value();
-    std::vector<Triple> sums;
+    const bool is_static = notes_[node.inputs[0]].grid.has_value();
+    std::vector<QuantizedEdge> sums;
     const std::string stem = graph_.producer(graph_.producer(node.inputs[1]).inputs[0]).name;
     Edge total;
     for (const Tensor& part : weight->parts) {
-      std::vector<Edges> operands{
-          forms_[node.inputs[0]].bytes,
-          WithRange(stem, new_->Parameter(stem, part), weight->min, weight->max)};
+      std::vector<Operand> operands{
+          Bytes(node.inputs[0]),
+          AddQuantizedParameter(*new_, stem, part, weight->min, weight->max)};
       if (has_bias && is_static && sums.empty())
-        operands.push_back(Bias(node.name + "_bias", facts_.Constant(node.inputs[2])));
-      sums.push_back(AddTwin(twin, {{"no_bias", FieldText(operands.size() == 2)}}, operands));
-      const Edge floats = Floats(node, sums.back());
+        operands.emplace_back(Bias(node.name + "_bias", facts_.Constant(node.inputs[2])));
+      const Attrs attrs{{"no_bias", FieldText(operands.size() == 2)}};
+      sums.push_back(QuantizedEdge::ResultIn(AddQuantizedNode(*new_, twin, operands, attrs)));
+      const Edge floats = AddDequantize(*new_, node.name, sums.back());
       total = sums.size() == 1 ? floats
                                : new_->Call("elemwise_add", node.name + "_sum", {total, floats});
     }
     if (is_static || !has_bias) {
-      forms_[{id, 0}].sums = std::move(sums);
+      if (sums.size() == 1) builder_->SetAccumulators({id, 0}, sums[0]);
+      notes_[{id, 0}].sums = std::move(sums);
       return Edges{total};
     }
     // Beside a range that is taken at run time, a file adds its bias in float.
@@ -206,13 +185,13 @@ class Lowering {
 
   /// The grid on which a twin that hands its range on gives just what the float node would.
   std::optional<Grid> SharedGrid(int id, const Node& twin, const Edges& operands) {
-    const auto has_codes = [&](Edge edge) { return HasBytes(edge) || !forms_[edge].sums.empty(); };
+    const auto has_codes = [&](Edge edge) { return HasBytes(edge) || !notes_[edge].sums.empty(); };
     if (std::none_of(operands.begin(), operands.end(), has_codes)) return std::nullopt;
     const bool commutes = Holds<FSharesRangeWithInputs>(twin);
     if (commutes && facts_.Destination({id, 0})) return facts_.Destination({id, 0});
-    const std::optional<Grid> grid = forms_[operands[0]].grid;
+    const std::optional<Grid> grid = notes_[operands[0]].grid;
     bool fits = std::all_of(operands.begin(), operands.end(),
-                            [&](Edge edge) { return HasBytes(edge) && forms_[edge].grid == grid; });
+                            [&](Edge edge) { return HasBytes(edge) && notes_[edge].grid == grid; });
     // Unless it only moves codes, its result may fall between them.
     if (!commutes || AttrOf<FClamp>(twin) != nullptr) {
       for (int index = 0; index < graph_.nodes[id].num_outputs; ++index) {
@@ -240,32 +219,31 @@ class Lowering {
         shares ? SharedGrid(id, twin, quantized) : facts_.Destination({id, 0});
     if (!grid && !gives_sums) return std::nullopt;
 
-    std::vector<Edges> operands;
+    std::vector<Operand> operands;
     for (const Edge input : node.inputs) {
-      const Forms& forms = forms_[input];
       if (stays(operands.size())) {
-        operands.push_back({new_->Map(input)});
+        operands.emplace_back(new_->Map(input));
       } else if (shares || HasBytes(input)) {
-        operands.push_back(shares ? Rounded(input, *grid) : forms.bytes);
-      } else if (forms.sums.size() == 1 && HasFlag<FReadsAccumulators>(twin)) {
-        operands.push_back(forms.sums[0]);
+        operands.emplace_back(shares ? Rounded(input, *grid) : Bytes(input));
+      } else if (builder_->Accumulators(input) && HasFlag<FReadsAccumulators>(twin)) {
+        operands.emplace_back(*builder_->Accumulators(input));
       } else {
         return std::nullopt;
       }
     }
-    const Edges results = AddTwin(twin, can_round ? RoundingTo(*grid) : Attrs(), operands);
-    Edges floats;
+    const std::vector<Operand> results =
+        builder_->Replace(id, twin, operands, can_round ? RoundingTo(*grid) : Attrs());
     for (int index = 0; index < node.num_outputs; ++index) {
-      const Triple codes{results[index], results[node.num_outputs], results[node.num_outputs + 1]};
-      forms_[{id, index}] = gives_sums ? Forms{{}, {}, {codes}, {}} : Forms{codes, grid, {}, {}};
-      floats.push_back(Floats(node, codes));
+      const Edge tensor{id, index};
+      notes_[tensor] = gives_sums ? Notes{{}, {*builder_->Accumulators(tensor)}} : Notes{grid, {}};
     }
-    return floats;
+    return builder_->Floats(id, results);
   }
 
   const Graph& graph_;
   LinearGraph facts_;
-  EdgeMap<Forms> forms_;
+  EdgeMap<Notes> notes_;
+  QuantizedBuilder* builder_ = nullptr;
   Rewriter* new_ = nullptr;
 };
 
@@ -278,8 +256,8 @@ Graph LowerLinearQuantization(Graph graph) {
   if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_linear)) return graph;
   const Graph merged = MergeFunctions(DropIdentities(graph));
   Lowering lowering(merged);
-  return Rewrite(merged,
-                 [&](Rewriter& rewriter, int id) { return lowering.Replace(rewriter, id); });
+  return RewriteQuantized(
+      merged, [&](QuantizedBuilder& builder, int id) { return lowering.Replace(builder, id); });
 }
 
 }  // namespace requant

@@ -5,9 +5,9 @@
 
 #include "format/symbol/stock_files.h"
 #include "graph/node_error.h"
-#include "graph/rewrite.h"
 #include "graph_pass/nearest_codes.h"
 #include "graph_pass/passes.h"
+#include "graph_pass/quantized_builder.h"
 #include "operator/nn/weight_matrix.h"
 #include "operator/quantization/by_rows.h"
 #include "operator/quantization/output_param.h"
@@ -15,23 +15,11 @@
 namespace requant::mxnet {
 namespace {
 
-/// Data, minimum and maximum.
-using Triple = std::vector<Edge>;
-
-/// Empty unless the tensor comes from codes.
-Triple CodesOf(const Rewriter& rewriter, Edge real) {
+/// Nothing unless the tensor comes from codes.
+std::optional<QuantizedEdge> CodesOf(const Rewriter& rewriter, Edge real) {
   const Node& producer = rewriter.producer(real);
-  return producer.Is("_contrib_dequantize") ? producer.inputs : Triple();
-}
-
-/// All the data, and then all the ranges.
-std::vector<Edge> Operands(const std::vector<Triple>& triples) {
-  std::vector<Edge> inputs(triples.size());
-  for (size_t i = 0; i < triples.size(); ++i) {
-    inputs[i] = triples[i][0];
-    inputs.insert(inputs.end(), triples[i].begin() + 1, triples[i].end());
-  }
-  return inputs;
+  if (!producer.Is("_contrib_dequantize")) return std::nullopt;
+  return QuantizedOperand(producer, 0);
 }
 
 /// Rounds a row again where another range has less error. The first that is tried is MXNet's, whose
@@ -72,43 +60,45 @@ Rounded RoundWeight(const Node& layer, const Tensor& weight) {
           rounded.max.Reshaped(matrix.RangeShape())};
 }
 
-/// Empty unless the input is a parameter. One without values gives codes without values.
-Triple RoundParameter(const Graph& graph, Rewriter& rewriter, const Node& layer, size_t input) {
+/// Nothing unless the input is a parameter. One without values gives codes without values.
+std::optional<QuantizedEdge> RoundParameter(const Graph& graph, Rewriter& rewriter,
+                                            const Node& layer, size_t input) {
   const Node& source = graph.producer(layer.inputs[input]);
-  if (!source.is_parameter) return {};
+  if (!source.is_parameter) return std::nullopt;
   const bool is_weight = input == 1;
   const std::string name = source.name + "_quantize";
   if (!source.is_constant()) {
     Node codes = Node::Input(name, is_weight ? DType::kInt8 : DType::kInt32, source.shape);
     Node end = Node::Input(name + "_range", DType::kFloat32);
     codes.is_parameter = end.is_parameter = true;
-    return {rewriter.Add(codes), rewriter.Add(end), rewriter.Add(end)};
+    return QuantizedEdge{rewriter.Add(codes), rewriter.Add(end), rewriter.Add(end)};
   }
   RequireFinite(source.value, is_weight ? "weight" : "bias");
   const Rounded rounded =
       is_weight ? RoundWeight(layer, source.value) : RoundBias(source.value.ToVector<float>());
-  return {rewriter.Parameter(name, rounded.codes), rewriter.Parameter(name + "_min", rounded.min),
-          rewriter.Parameter(name + "_max", rounded.max)};
+  return AddQuantizedParameter(rewriter, name, rounded.codes, rounded.min, rounded.max);
 }
 
 Rewriter::Replacement MultiplyCodes(const Graph& graph, Rewriter& rewriter, const Node& product) {
   const bool is_layer = AttrOf<FWeights>(product) != nullptr;
-  std::vector<Triple> operands;
+  std::vector<Operand> operands;
   for (size_t input = 0; input < product.inputs.size(); ++input) {
-    operands.push_back(is_layer && input > 0
-                           ? RoundParameter(graph, rewriter, product, input)
-                           : CodesOf(rewriter, rewriter.Map(product.inputs[input])));
-    if (!operands.back().empty()) continue;
+    const std::optional<QuantizedEdge> codes =
+        is_layer && input > 0 ? RoundParameter(graph, rewriter, product, input)
+                              : CodesOf(rewriter, rewriter.Map(product.inputs[input]));
+    if (codes) {
+      operands.emplace_back(*codes);
+      continue;
+    }
     if (is_layer) return std::nullopt;
     // Attention splits and scales its inputs first, so its products round their own operands.
     Node twin = (*AttrOf<FByRowsOp>(product))(product).value();
     twin.inputs = rewriter.Map(product.inputs);
     return rewriter.AddAll(twin);
   }
-  Node twin = (*AttrOf<FQuantizedOp>(product))(product).value();
-  twin.inputs = Operands(operands);
-  return std::vector{
-      rewriter.Call("_contrib_dequantize", product.name + "_dequantize", rewriter.AddAll(twin))};
+  const Node twin = (*AttrOf<FQuantizedOp>(product))(product).value();
+  const QuantizedEdge sums = QuantizedEdge::ResultIn(AddQuantizedNode(rewriter, twin, operands));
+  return std::vector{AddDequantize(rewriter, product.name, sums)};
 }
 
 Rewriter::Replacement RoundSums(Rewriter& rewriter, const Node& quantizer) {
@@ -123,17 +113,17 @@ Rewriter::Replacement RoundSums(Rewriter& rewriter, const Node& quantizer) {
   }
   const Node source = rewriter.producer(real);
   const bool adds = is_calibrated && HasFlag<FIsAdd>(source);
-  std::vector<Triple> terms;
+  std::vector<Operand> terms;
   for (const Edge term : adds ? source.inputs : std::vector{real}) {
-    terms.push_back(CodesOf(rewriter, term));
-    if (terms.back().empty()) return std::nullopt;
+    const std::optional<QuantizedEdge> codes = CodesOf(rewriter, term);
+    if (!codes) return std::nullopt;
+    terms.emplace_back(*codes);
   }
-  Triple codes =
+  std::vector<Edge> rounded =
       rewriter.AddAll(Node::Call(adds ? "_contrib_quantized_elemwise_add" : "_contrib_requantize",
-                                 quantizer.name, quantizer.attrs, Operands(terms)));
-  if (!clamp) return codes;
-  clamp->inputs = codes;
-  return rewriter.AddAll(*clamp);
+                                 quantizer.name, quantizer.attrs, InputsFor(terms)));
+  if (!clamp) return rounded;
+  return AddQuantizedNode(rewriter, *clamp, {QuantizedEdge::ResultIn(rounded)});
 }
 
 /// MXNet rounds a convolution's result even if it goes straight to float. We only cut it off.

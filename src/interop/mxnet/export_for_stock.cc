@@ -74,17 +74,15 @@ class Exporter {
     return keeps_name ? real : file_.Add({"_copy", WithoutEnd(output.name, "_output"), {}, {real}});
   }
 
-  Quantized Constant(const Node& node, int data, int range) const {
-    const auto value = [&](int input) -> const Tensor& {
-      return graph_.producer(node.inputs[input]).value;
-    };
-    return {value(data), value(range), value(range + 1)};
+  Quantized Constant(const Node& node, int operand) const {
+    const QuantizedEdge codes = QuantizedOperand(node, operand);
+    return {graph_.producer(codes.data).value, graph_.producer(codes.min).value,
+            graph_.producer(codes.max).value};
   }
 
-  /// The quantized input `data` of a node, whose range starts at the input `range`.
-  Value& Operand(const Node& node, int data, int range) {
-    Value& value = results_[places_[node.inputs[data].node]];
-    const Quantized constant = Constant(node, data, range);
+  Value& ValueOf(const Node& node, int operand) {
+    Value& value = results_[places_[QuantizedOperand(node, operand).data.node]];
+    const Quantized constant = Constant(node, operand);
     if (constant.data.has_data() && !value.range) {
       value.real = file_.Parameter(value.name + "_real", RealValues(constant));
       value.range = constant.range();
@@ -95,28 +93,28 @@ class Exporter {
   Value Translate(int id) {
     const Node& node = graph_.nodes[id];
     if (AttrOf<FWeights>(node) != nullptr && IsQuantized(node)) return Layer(id);
-    if (joined_.count(id) != 0) return Operand(node, 0, 1);
+    if (joined_.count(id) != 0) return ValueOf(node, 0);
     if (const std::optional<float> slope = LeakySlope(node)) {
-      return Rounded(node,
-                     file_.Add(LeakyRelu(node.name, file_.Real(Operand(node, 0, 1)), *slope)));
+      return Rounded(node, file_.Add(LeakyRelu(node.name, file_.Real(ValueOf(node, 0)), *slope)));
     }
-    if (node.Is("_contrib_dequantize")) return {node.name, file_.Real(Operand(node, 0, 1))};
+    if (node.Is("_contrib_dequantize")) return {node.name, file_.Real(ValueOf(node, 0))};
     if (node.Is("_contrib_quantize_v2")) {
       return Rounded(node, Real({places_[node.inputs[0].node], node.inputs[0].index}));
     }
-    if (node.Is("_contrib_requantize")) return Rounded(node, file_.Real(Operand(node, 0, 1)));
+    if (node.Is("_contrib_requantize")) return Rounded(node, file_.Real(ValueOf(node, 0)));
     if (node.Is("_contrib_quantized_elemwise_add")) {
-      const std::vector terms{file_.Real(Operand(node, 0, 2)), file_.Real(Operand(node, 1, 4))};
+      const std::vector terms{file_.Real(ValueOf(node, 0)), file_.Real(ValueOf(node, 1))};
       return Rounded(node, file_.Add({"elemwise_add", node.name, {}, terms}));
     }
     if (node.Is("_contrib_quantized_concat")) return Concat(node);
     if (node.Is("_contrib_quantized_pooling") || node.Is("_contrib_quantized_flatten")) {
-      Value& data = Operand(node, 0, 1);
-      const Edge codes = file_.Add({node.op->name, node.name, node.attrs, file_.Codes(data)});
-      return {node.name, {}, codes, data.type, data.range};
+      Value& data = ValueOf(node, 0);
+      const Edge codes =
+          file_.Call(node.op->name, node.name, file_.Codes(data).edges(), node.attrs);
+      return {node.name, {}, QuantizedEdge::ResultAt(codes), data.type, data.range};
     }
     if (const auto* clamp = AttrOf<FClamp>(node); clamp != nullptr && IsQuantized(node)) {
-      return file_.Clamped(Operand(node, 0, 1), (*clamp)(node).value());
+      return file_.Clamped(ValueOf(node, 0), (*clamp)(node).value());
     }
     Fail("stock MXNet has no such operator. {}", kRemedy);
   }
@@ -128,33 +126,26 @@ class Exporter {
   }
 
   Value Concat(const Node& node) {
-    const int count = static_cast<int>(node.inputs.size()) / 3;
-    SymbolNode call{node.op->name, node.name, node.attrs, std::vector<Edge>(count)};
+    std::vector<Operand> parts = OperandsOf(node);
     Value joined{node.name, {}, {}, DType::kUint8, Range{}};
-    for (int index = 0; index < count; ++index) {
-      Value& part = Operand(node, index, count + 2 * index);
-      const std::vector<Edge> codes = file_.Codes(part);
-      call.inputs[index] = codes[0];
-      call.inputs.insert(call.inputs.end(), codes.begin() + 1, codes.end());
+    for (int index = 0; index < static_cast<int>(parts.size()); ++index) {
+      Value& part = ValueOf(node, index);
+      parts[index] = file_.Codes(part);
       if (part.type == DType::kInt8) joined.type = DType::kInt8;
       if (!part.range) joined.range.reset();
       if (joined.range) joined.range->max = std::max(joined.range->max, part.range->magnitude());
     }
-    joined.codes = file_.Add(std::move(call));
+    joined.codes =
+        QuantizedEdge::ResultAt(file_.Call(node.op->name, node.name, InputsFor(parts), node.attrs));
     return joined;
   }
 
   Value Layer(int id) {
     const Node& node = graph_.nodes[id];
-    const LayerPorts ports(node);
-    LayerCall call{node,
-                   Operand(node, 0, ports.data_range()),
-                   Constant(node, 1, ports.weight_range()),
-                   {},
-                   nullptr,
-                   RoundingOf(node)};
-    if (ports.has_bias) call.bias = RealValues(Constant(node, 2, ports.bias_range()));
-    if (HasResidual(node)) call.residual = &Operand(node, ports.residual(), ports.residual() + 1);
+    const bool has_bias = LayerOf(node).info(node).has_bias;
+    LayerCall call{node, ValueOf(node, 0), Constant(node, 1), {}, nullptr, RoundingOf(node)};
+    if (has_bias) call.bias = RealValues(Constant(node, 2));
+    if (HasResidual(node)) call.residual = &ValueOf(node, has_bias ? 3 : 2);
     if (!LayerOf(node).channels_last) return AddFullyConnected(file_, call);
 
     const std::optional<int> reader = readers_.Sole({id, 0});

@@ -20,20 +20,17 @@ Edge StockBuilder::Parameter(const std::string& name, const Tensor& value) {
 }
 
 Edge StockBuilder::Real(Value& value) {
-  if (!value.real) {
-    value.real = Add({"_contrib_dequantize", value.name + "_dequantize", {}, Codes(value)});
-  }
+  if (!value.real) value.real = AddDequantize(*this, value.name, Codes(value));
   return *value.real;
 }
 
-std::vector<Edge> StockBuilder::Codes(Value& value) {
+QuantizedEdge StockBuilder::Codes(Value& value) {
   if (!value.codes) {
     Attrs attrs = RangeAttrs(value);
     attrs["out_type"] = ToString(value.type);
-    value.codes =
-        Add({"_contrib_quantize_v2", value.name + "_quantize", attrs, {value.real.value()}});
+    value.codes = AddQuantize(*this, value.name, value.real.value(), attrs);
   }
-  return WithRangeOutputs(*value.codes);
+  return *value.codes;
 }
 
 Value StockBuilder::Clamped(Value& value, Bounds bounds) {

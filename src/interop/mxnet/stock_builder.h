@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "format/symbol/symbol_graph.h"
+#include "graph_pass/quantized_edge.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant::mxnet {
@@ -20,7 +21,7 @@ constexpr float kUint8Steps = 255.5F;
 struct Value {
   std::string name;
   std::optional<Edge> real;
-  std::optional<Edge> codes = {};  ///< Its node's next two outputs are the range.
+  std::optional<QuantizedEdge> codes = {};
   DType type = DType::kInt8;
   std::optional<Range> range = {};  ///< Without one, MXNet takes it at run time.
 };
@@ -31,10 +32,12 @@ class StockBuilder {
   explicit StockBuilder(const ExportedGraph& plain);
 
   Edge Add(SymbolNode node) { return result_.symbol.Add(std::move(node)); }
+  Edge Call(const std::string& op, const std::string& name, std::vector<Edge> inputs, Attrs attrs) {
+    return Add({op, name, std::move(attrs), std::move(inputs)});
+  }
   Edge Parameter(const std::string& name, const Tensor& value);
   Edge Real(Value& value);
-  /// With the range.
-  std::vector<Edge> Codes(Value& value);
+  QuantizedEdge Codes(Value& value);
   /// The lower bound is zero, or there are no bounds.
   Value Clamped(Value& value, Bounds bounds);
 

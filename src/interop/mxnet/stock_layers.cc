@@ -64,7 +64,7 @@ Tensor WeightsThatRoundTo(const Quantized& weight) {
 
 /// An uncalibrated convolution gives sums, whose range MXNet states in our steps and not its own.
 Value FromSums(StockBuilder& file, Value sums, DType data) {
-  sums.codes = file.Add({"_contrib_requantize", sums.name + "_requantize", {}, file.Codes(sums)});
+  sums.codes = AddRequantize(file, sums.name, file.Codes(sums), {});
   const float factor = data == DType::kInt8 ? INT8_MAX / kInt8Steps : UINT8_MAX / kUint8Steps;
   return {sums.name, file.Correct(file.Real(sums), sums.name, factor)};
 }
@@ -76,24 +76,23 @@ Value AddConvolution(StockBuilder& file, LayerCall layer, std::optional<float> s
   Value& out = layer.out;
   Symbol body = BodyOf(layer.node, "Convolution", layer.bias.has_value());
   Edge& last = body.heads[0];
-  std::vector<Edge> ranges = file.Codes(layer.data);
-  SymbolNode call{"_sg_mkldnn_conv", "quantized_" + name, {}, {ranges[0]}};
-  call.inputs.push_back(file.Parameter(name + "_weight", WeightsThatRoundTo(layer.weight)));
-  if (layer.bias) call.inputs.push_back(file.Parameter(name + "_bias", *layer.bias));
+  std::vector<Operand> operands{file.Codes(layer.data),
+                                file.Parameter(name + "_weight", WeightsThatRoundTo(layer.weight))};
+  if (layer.bias) operands.emplace_back(file.Parameter(name + "_bias", *layer.bias));
+  SymbolNode call{"_sg_mkldnn_conv", "quantized_" + name, {}, {}};
 
   if (slope) out.type = DType::kInt8;
   float coarser = 1;
   if (Value* residual = layer.residual) {
     // MXNet computes in the type of the residual, and then takes the bytes as the result's type.
-    std::vector<Edge> codes = file.Codes(*residual);
+    QuantizedEdge codes = file.Codes(*residual);
     if (residual->type == DType::kInt8 && out.type == DType::kUint8) {
       coarser = float{UINT8_MAX} / INT8_MAX;
     } else if (residual->type != out.type) {
       Value copy{residual->name + "_signed", file.Real(*residual), {}, out.type, residual->range};
       codes = file.Codes(copy);
     }
-    call.inputs.push_back(codes[0]);
-    ranges.insert(ranges.end(), codes.begin() + 1, codes.end());
+    operands.emplace_back(codes);
     call.attrs["with_sum"] = "True";
     last = body.Add({"elemwise_add", name + "_sum", {}, {last, AddVariable(body, "residual")}});
   }
@@ -102,9 +101,9 @@ Value AddConvolution(StockBuilder& file, LayerCall layer, std::optional<float> s
     call.attrs[layer.residual != nullptr ? "with_postsum_act" : "with_act"] = "True";
     last = body.Add(slope ? LeakyRelu(name + "_leaky", last, *slope) : Relu(name + "_relu", last));
   }
-  call.inputs.insert(call.inputs.end(), ranges.begin() + 1, ranges.end());
+  call.inputs = InputsFor(operands);
   call.attrs.merge(RangeAttrs(out, coarser));
-  out.codes = file.Fused(std::move(call), std::move(body));
+  out.codes = QuantizedEdge::ResultAt(file.Fused(std::move(call), std::move(body)));
   return out.range ? file.Clamped(out, BoundsOf(layer.node)) : FromSums(file, out, layer.data.type);
 }
 
@@ -118,20 +117,21 @@ Value AddFullyConnected(StockBuilder& file, LayerCall layer) {
   const auto apply = [&](const char* op, const char* suffix, Edge left, Edge right) {
     return file.Add({op, name + suffix, {}, {left, right}});
   };
-  std::vector<Edge> data = file.Codes(layer.data);
+  QuantizedEdge data = file.Codes(layer.data);
   Edge gain = file.Parameter(name + "_gain", layer.weight.max.Reshaped({layer.weight.max.size()}));
   gain = file.Correct(gain, name + "_gain", kInt8Steps / INT8_MAX);
   // MXNet would keep the range of the first batch, so one that varies also follows in float.
   if (!layer.data.range) {
-    gain = apply("broadcast_mul", "_gain_now", gain, data[2]);
-    data = {data[0], end("_data_min", layer.data.type == DType::kInt8 ? -1 : 0),
+    gain = apply("broadcast_mul", "_gain_now", gain, data.max);
+    data = {data.data, end("_data_min", layer.data.type == DType::kInt8 ? -1 : 0),
             end("_data_max", 1)};
   }
+  const QuantizedEdge weight{file.Parameter(name + "_weight_codes", layer.weight.data),
+                             end("_weight_min", -1), end("_weight_max", 1)};
   Edge real = file.Fused({"_sg_mkldnn_fully_connected",
                           "quantized_" + name,
                           {{"enable_float_output", "True"}},
-                          {data[0], file.Parameter(name + "_weight_codes", layer.weight.data),
-                           data[1], data[2], end("_weight_min", -1), end("_weight_max", 1)}},
+                          InputsFor({data, weight})},
                          BodyOf(layer.node, "FullyConnected", false));
   real = apply("broadcast_mul", "_scaled", real, gain);
   if (layer.bias) {

@@ -5,7 +5,7 @@
 
 #include "graph/inference.h"
 #include "graph/node_error.h"
-#include "graph/rewrite.h"
+#include "graph_pass/quantized_builder.h"
 #include "operator/nn/weight_matrix.h"
 #include "operator/quantization/layer_sums.h"
 #include "quantize/weights/gptq.h"
@@ -96,10 +96,10 @@ Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const Weig
           rounded.max.Reshaped(matrix.RangeShape())};
 }
 
-/// Adds the codes, minimum and maximum of the weight, and then those of the bias if there is one.
-std::vector<Edge> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, const Node& layer,
-                                       const LayerData& data, DType data_type,
-                                       const TargetTraits& target) {
+/// Adds the weight, and then the bias if there is one.
+std::vector<Operand> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, const Node& layer,
+                                          const LayerData& data, DType data_type,
+                                          const TargetTraits& target) {
   const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
   // Each of the two comes through a quantizer.
   const auto float_input = [&](int input, const char* what) -> const Node& {
@@ -117,34 +117,24 @@ std::vector<Edge> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, c
         bias.size(), weight.value.shape());
   }
 
-  std::vector<Edge> edges;
+  std::vector<Operand> parameters;
   const auto add = [&](const std::string& stem, const Rounded& rounded) {
-    edges.push_back(rewriter.Parameter(stem + "_quantize", rounded.codes));
-    edges.push_back(rewriter.Parameter(stem + "_quantize_min", rounded.min));
-    edges.push_back(rewriter.Parameter(stem + "_quantize_max", rounded.max));
+    parameters.emplace_back(AddQuantizedParameter(rewriter, stem + "_quantize", rounded.codes,
+                                                  rounded.min, rounded.max));
   };
   WeightGrid grid = target.weight_grid(layer, matrix, data_type);
   // Uncalibrated, such a consumer rounds all rows again in one range, so the finest codes are best.
   if (grid.pins_peak && data.scale == 0) grid.top = INT8_MAX;
   add(weight.name, RoundWeight(weight.value, matrix, grid, data, bias));
   if (info.has_bias || data.moments != nullptr) add(layer.name + "_bias", RoundBias(bias));
-  return edges;
+  return parameters;
 }
 
-std::vector<Edge> AddLayer(Rewriter& rewriter, const Node& layer,
-                           const std::vector<Edge>& rounded) {
-  const int data_range = LayerPorts(layer).data_range();
-  std::vector<Edge> inputs =
-      rewriter.Map({layer.inputs[0], layer.inputs[data_range], layer.inputs[data_range + 1]});
-  inputs.insert(inputs.begin() + 1, rounded[0]);
-  inputs.insert(inputs.end(), {rounded[1], rounded[2]});
-  Attrs attrs = layer.attrs;
-  if (rounded.size() > 3) {
-    attrs["no_bias"] = "False";
-    inputs.insert(inputs.begin() + 2, rounded[3]);
-    inputs.insert(inputs.end(), {rounded[4], rounded[5]});
-  }
-  return rewriter.AddAll(Node::Call(layer.op->name, layer.name, attrs, inputs));
+std::vector<Edge> AddLayer(Rewriter& rewriter, const Node& layer, std::vector<Operand> operands) {
+  const bool has_bias = operands.size() > 1;
+  operands.insert(operands.begin(), Mapped(rewriter, QuantizedOperand(layer, 0)));
+  return AddQuantizedNode(rewriter, layer, operands,
+                          has_bias ? Attrs{{"no_bias", "False"}} : Attrs());
 }
 
 /// Layers that differ only in their data, as the steps of an unrolled recurrence do. Their
@@ -162,7 +152,7 @@ struct Sharers {
 
   LayerData data;
   InputMoments pooled;
-  std::vector<Edge> rounded;
+  std::vector<Operand> rounded;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include "graph/forward.h"
 #include "graph/inference.h"
 #include "graph/node_error.h"
-#include "graph/rewrite.h"
 #include "interop/onnx/export/float_form.h"
 #include "interop/onnx/export/qdq_layer.h"
 #include "interop/onnx/export/translation.h"
@@ -23,8 +22,9 @@ class Speller {
 
   Rewriter::Replacement Replace(Rewriter& rewriter, int id) {
     const Node& node = graph_.nodes[id];
-    if (node.Is("_contrib_dequantize")) return {{Real(rewriter, node, 0, 1)}};
-    if (node.Is("_contrib_requantize")) return Round(rewriter, id, {Real(rewriter, node, 0, 1)});
+    if (node.Is("_contrib_dequantize")) return {{Real(rewriter, node, QuantizedOperand(node, 0))}};
+    if (node.Is("_contrib_requantize"))
+      return Round(rewriter, id, {Real(rewriter, node, QuantizedOperand(node, 0))});
     if (node.Is("_contrib_quantize_v2") || node.Is("_contrib_quantize")) {
       return Quantizer(rewriter, id);
     }
@@ -49,16 +49,16 @@ class Speller {
   }
 
  private:
-  /// The floats for an input of codes, whose range starts at the input `range`.
-  Edge Real(Rewriter& rewriter, const Node& node, int input, int range) const {
-    if (const std::optional<Edge>& real = reals_[node.inputs[input]]) return *real;
-    return Dequantize(
-        rewriter, node.name,
-        rewriter.Map({node.inputs[input], node.inputs[range], node.inputs[range + 1]}));
+  /// The floats for a node's operand.
+  Edge Real(Rewriter& rewriter, const Node& node, const Operand& operand) const {
+    const auto* codes = std::get_if<QuantizedEdge>(&operand);
+    if (codes == nullptr) return rewriter.Map(std::get<Edge>(operand));
+    if (const std::optional<Edge>& real = reals_[codes->data]) return *real;
+    return AddDequantize(rewriter, node.name, Mapped(rewriter, *codes));
   }
 
   /// The minimum and maximum of a node's results, if they are known before a run.
-  std::optional<std::vector<Edge>> KnownRange(Rewriter& rewriter, int id) const {
+  std::optional<RangeEdges> KnownRange(Rewriter& rewriter, int id) const {
     const Node& node = graph_.nodes[id];
     std::vector<Tensor> in;
     for (const Edge input : node.inputs) {
@@ -79,8 +79,8 @@ class Speller {
     std::vector<Tensor> out(node.num_outputs - 2, Tensor::View(nullptr, types_[{id, 0}], data));
     out.insert(out.end(), {Tensor(DType::kFloat32, range), Tensor(DType::kFloat32, range)});
     if (!(*AttrOf<FInferRange>(node))({node, in, out})) return std::nullopt;
-    return std::vector{rewriter.Parameter(node.name + "_min", out[out.size() - 2]),
-                       rewriter.Parameter(node.name + "_max", out.back())};
+    return RangeEdges{rewriter.Parameter(node.name + "_min", out[out.size() - 2]),
+                      rewriter.Parameter(node.name + "_max", out.back())};
   }
 
   /// A node's outputs, from the floats that it computes.
@@ -91,13 +91,13 @@ class Speller {
     // Where a range that is taken at run time is only handed on, a new one would round again.
     lacks_codes_[id] = !range && !Holds<FMeasuresRange>(node);
     std::vector<Edge> codes;
-    std::vector<Edge> last(3, floats[0]);
+    QuantizedEdge last{floats[0], floats[0], floats[0]};
     for (const Edge real : floats) {
       if (lacks_codes_[id] || !Is8Bit(dtype)) reals_[{id, static_cast<int>(codes.size())}] = real;
       if (range || Is8Bit(dtype)) last = Quantize(rewriter, node.name, real, dtype, range);
-      codes.push_back(last[0]);
+      codes.push_back(last.data);
     }
-    codes.insert(codes.end(), last.begin() + 1, last.end());
+    codes.insert(codes.end(), {last.min, last.max});
     return codes;
   }
 
@@ -106,37 +106,38 @@ class Speller {
     const auto range = KnownRange(rewriter, id);
     if (!range) return std::nullopt;
     const Edge data = rewriter.Map(node.inputs[0]);
-    if (Is8Bit(types_[node.inputs[0]])) return {{data, (*range)[0], (*range)[1]}};
-    return Quantize(rewriter, node.name, data, types_[{id, 0}], range);
+    if (Is8Bit(types_[node.inputs[0]])) return {{data, range->min, range->max}};
+    return Quantize(rewriter, node.name, data, types_[{id, 0}], range).edges();
   }
 
   /// Runtimes would dequantize the whole table in every run.
   std::vector<Edge> GatherCodes(Rewriter& rewriter, int id) {
     const Node& node = graph_.nodes[id];
-    const std::vector<Edge> in = rewriter.Map(node.inputs);
-    std::vector<Edge> out{rewriter.Call("Embedding", node.name, {in[0], in[1]}, node.attrs), in[2],
-                          in[3]};
-    if (rewriter.producer(in[2]).value.size() == 1) {
-      if (const auto table = AsUnsigned(rewriter, node.name, {in[1], in[2], in[3]})) {
-        const Edge rows = rewriter.Call("Embedding", node.name, {in[0], (*table)[0]}, node.attrs);
-        reals_[{id, 0}] = Dequantize(rewriter, node.name, {rows, (*table)[1], (*table)[2]});
+    const Edge indices = rewriter.Map(node.inputs[0]);
+    const auto gather = [&](const std::string& name, Edge table, const Attrs& attrs) {
+      return rewriter.Call("Embedding", name, {indices, table}, attrs);
+    };
+    const QuantizedEdge table = Mapped(rewriter, QuantizedOperand(node, 1));
+    const Edge rows = gather(node.name, table.data, node.attrs);
+    if (rewriter.producer(table.min).value.size() == 1) {
+      if (std::optional<QuantizedEdge> bytes = AsUnsigned(rewriter, node.name, table)) {
+        bytes->data = gather(node.name, bytes->data, node.attrs);
+        reals_[{id, 0}] = AddDequantize(rewriter, node.name, *bytes);
       }
-      return out;
+      return {rows, table.min, table.max};
     }
     Attrs one_column = node.attrs;
     one_column["output_dim"] = "1";
-    for (const int end : {1, 2}) {
-      out[end] = rewriter.Call("Embedding", node.name + "_range", {in[0], out[end]}, one_column);
-    }
-    return out;
+    return {rows, gather(node.name + "_range", table.min, one_column),
+            gather(node.name + "_range", table.max, one_column)};
   }
 
   /// A clamp changes no code if the range ends within its bounds, as after a calibrated ReLU.
   bool ClampsNothing(const Rewriter& rewriter, const Node& node) const {
     const auto* clamp = AttrOf<FClamp>(node);
     if (clamp == nullptr || reals_[node.inputs[0]]) return false;
-    const auto encoding =
-        KnownEncoding(rewriter, rewriter.Map(node.inputs), types_[node.inputs[0]]);
+    const auto encoding = KnownEncoding(rewriter, Mapped(rewriter, QuantizedOperand(node, 0)),
+                                        types_[node.inputs[0]]);
     const Bounds bounds = (*clamp)(node).value();
     return encoding && QuantizeValue(bounds.lower, *encoding) == encoding->lowest &&
            QuantizeValue(bounds.upper, *encoding) == encoding->highest;
@@ -146,13 +147,10 @@ class Speller {
     const Node& twin = graph_.nodes[id];
     if (ClampsNothing(rewriter, twin)) return rewriter.Map(twin.inputs);
     Node node = form.node;
-    const auto count = static_cast<int>(node.op->InputNames(node).size());
     const bool is_layer = AttrOf<FWeights>(twin) != nullptr;
-    for (int input = 0, range = count; input < (is_layer ? 1 : count); ++input) {
-      const bool has_range = !Holds<FAvoidQuantizeInput>(twin, input);
-      node.inputs.push_back(has_range ? Real(rewriter, twin, input, range)
-                                      : rewriter.Map(twin.inputs[input]));
-      range += has_range ? 2 : 0;
+    for (const Operand& operand : OperandsOf(twin)) {
+      node.inputs.push_back(Real(rewriter, twin, operand));
+      if (is_layer) break;
     }
     const Edge data = twin.inputs[0];
     std::vector<Edge> floats =

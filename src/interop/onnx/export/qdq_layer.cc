@@ -11,22 +11,18 @@ namespace {
 /// Codes, minimum and maximum.
 using Constants = std::array<Tensor, 3>;
 
-std::optional<Constants> ConstantsOf(const Rewriter& rewriter, const std::vector<Edge>& triple) {
-  Constants constants;
-  for (size_t part = 0; part < constants.size(); ++part) {
-    constants[part] = rewriter.producer(triple[part]).value;
-    if (!constants[part].has_data()) return std::nullopt;
-  }
-  return constants;
+std::optional<Constants> ConstantsOf(const Rewriter& rewriter, const QuantizedEdge& codes) {
+  const Constants parts{rewriter.producer(codes.data).value, rewriter.producer(codes.min).value,
+                        rewriter.producer(codes.max).value};
+  const auto has_data = [](const Tensor& part) { return part.has_data(); };
+  return std::all_of(parts.begin(), parts.end(), has_data) ? std::optional(parts) : std::nullopt;
 }
 
 Quantized AsQuantized(const Constants& parts) { return {parts[0], parts[1], parts[2]}; }
 
 Edge DequantizeConstants(Rewriter& rewriter, const std::string& name, const Constants& parts) {
-  return Dequantize(
-      rewriter, name,
-      {rewriter.Parameter(name, parts[0]), rewriter.Parameter(name + "_min", parts[1]),
-       rewriter.Parameter(name + "_max", parts[2])});
+  return AddDequantize(rewriter, name,
+                       AddQuantizedParameter(rewriter, name, parts[0], parts[1], parts[2]));
 }
 
 Edge AddWeight(Rewriter& rewriter, const Node& twin, Constants weight, bool transposes) {
@@ -82,13 +78,13 @@ Edge AddBias(Rewriter& rewriter, const Node& twin, const Constants& bias, const 
 
 }  // namespace
 
-std::vector<Edge> Quantize(Rewriter& rewriter, const std::string& stem, Edge real, DType dtype,
-                           const std::optional<std::vector<Edge>>& range) {
+QuantizedEdge Quantize(Rewriter& rewriter, const std::string& stem, Edge real, DType dtype,
+                       const std::optional<RangeEdges>& range) {
   const std::string name = stem + "_quantize";
   const Attrs attrs{{"out_type", ToString(dtype)}};
-  if (!range) return rewriter.AddAll(Node::Call("_contrib_quantize_v2", name, attrs, {real}));
-  const Edge min = (*range)[0];
-  const Edge max = (*range)[1];
+  if (!range) return AddQuantize(rewriter, stem, real, attrs);
+  const Edge min = range->min;
+  const Edge max = range->max;
   if (Is8Bit(dtype))
     return {rewriter.Call("_contrib_quantize", name, {real, min, max}, attrs), min, max};
   const Constants ends{Tensor::View(nullptr, dtype, {}), rewriter.producer(min).value,
@@ -103,21 +99,17 @@ std::vector<Edge> Quantize(Rewriter& rewriter, const std::string& stem, Edge rea
   return {rewriter.Call("_requant_quantize_linear", name, {steps, one, zero}), min, max};
 }
 
-Edge Dequantize(Rewriter& rewriter, const std::string& stem, const std::vector<Edge>& triple) {
-  return rewriter.Call("_contrib_dequantize", stem + "_dequantize", triple);
-}
-
-std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const std::vector<Edge>& triple,
+std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const QuantizedEdge& codes,
                                       DType dtype) {
-  const Tensor& min = rewriter.producer(triple[1]).value;
-  const Tensor& max = rewriter.producer(triple[2]).value;
+  const Tensor& min = rewriter.producer(codes.min).value;
+  const Tensor& max = rewriter.producer(codes.max).value;
   if (!min.has_data() || !max.has_data() || min.size() != 1) return std::nullopt;
   return EncodingOf({*min.data<float>(), *max.data<float>()}, dtype);
 }
 
-std::optional<std::vector<Edge>> AsUnsigned(Rewriter& rewriter, const std::string& stem,
-                                            const std::vector<Edge>& triple) {
-  const std::optional<Constants> given = ConstantsOf(rewriter, triple);
+std::optional<QuantizedEdge> AsUnsigned(Rewriter& rewriter, const std::string& stem,
+                                        const QuantizedEdge& table) {
+  const std::optional<Constants> given = ConstantsOf(rewriter, table);
   if (!given || (*given)[0].dtype() != DType::kInt8) return std::nullopt;
   constexpr int kMiddle = 128;
   const Tensor& codes = (*given)[0];
@@ -125,44 +117,41 @@ std::optional<std::vector<Edge>> AsUnsigned(Rewriter& rewriter, const std::strin
   std::transform(codes.data<int8_t>(), codes.data<int8_t>() + codes.size(), shifted.data<uint8_t>(),
                  [](int8_t code) { return static_cast<uint8_t>(code + kMiddle); });
   const Range range = RangeOfLinear(AsQuantized(*given).encoding().scale, kMiddle, DType::kUint8);
-  return {{rewriter.Parameter(stem + "_weight", shifted),
-           rewriter.Parameter(stem + "_min", Tensor({1}, std::vector{range.min})),
-           rewriter.Parameter(stem + "_max", Tensor({1}, std::vector{range.max}))}};
+  return QuantizedEdge{rewriter.Parameter(stem + "_weight", shifted),
+                       rewriter.Parameter(stem + "_min", Tensor({1}, std::vector{range.min})),
+                       rewriter.Parameter(stem + "_max", Tensor({1}, std::vector{range.max}))};
 }
 
 Edge AddLayer(Rewriter& rewriter, const Node& twin, Node layer, DType dtype,
               const std::optional<Shape>& shape) {
-  const LayerPorts ports(twin);
-  const auto triple = [&](int input, int range) {
-    return rewriter.Map({twin.inputs[input], twin.inputs[range], twin.inputs[range + 1]});
-  };
-  const std::vector<Edge> data = triple(0, ports.data_range());
-  const std::vector<Edge> weight_edges = triple(1, ports.weight_range());
+  const auto operand = [&](int index) { return Mapped(rewriter, QuantizedOperand(twin, index)); };
+  const QuantizedEdge data = operand(0);
+  const QuantizedEdge weight_edges = operand(1);
   const std::optional<Constants> weight = ConstantsOf(rewriter, weight_edges);
   const std::optional<Encoding> encoding = KnownEncoding(rewriter, data, dtype);
-  const std::optional<int> result_rank = (*AttrOf<FWeights>(twin))(twin).result_rank;
+  const WeightInfo info = (*AttrOf<FWeights>(twin))(twin);
   const bool is_matrix = shape && shape->rank() == 2;
   // Gemm takes only matrices, and MatMul no transposed weight.
-  const bool is_matmul = weight && !result_rank && !is_matrix;
-  if (result_rank == 2 && !is_matrix && encoding) {
+  const bool is_matmul = weight && !info.result_rank && !is_matrix;
+  if (info.result_rank == 2 && !is_matrix && encoding) {
     const Edge flat = rewriter.Call("Flatten", twin.name + "_flatten", layer.inputs);
-    const std::vector<Edge> range{data[1], data[2]};
-    layer.inputs[0] = Dequantize(rewriter, twin.name + "_flatten",
-                                 Quantize(rewriter, twin.name + "_flatten", flat, dtype, range));
+    const RangeEdges range{data.min, data.max};
+    layer.inputs[0] = AddDequantize(rewriter, twin.name + "_flatten",
+                                    Quantize(rewriter, twin.name + "_flatten", flat, dtype, range));
   }
   layer.inputs.push_back(weight ? AddWeight(rewriter, twin, *weight, is_matmul)
-                                : Dequantize(rewriter, twin.name, weight_edges));
-  if (ports.has_bias) {
-    const std::vector<Edge> bias_edges = triple(2, ports.bias_range());
+                                : AddDequantize(rewriter, twin.name, weight_edges));
+  if (info.has_bias) {
+    const QuantizedEdge bias_edges = operand(2);
     const std::optional<Constants> bias = ConstantsOf(rewriter, bias_edges);
     layer.inputs.push_back(bias && weight ? AddBias(rewriter, twin, *bias, *weight,
                                                     is_matmul ? std::nullopt : encoding)
-                                          : Dequantize(rewriter, twin.name, bias_edges));
+                                          : AddDequantize(rewriter, twin.name, bias_edges));
   }
   if (!is_matmul) return rewriter.Add(layer);
   const Edge product =
       rewriter.Call("_requant_matmul", twin.name, {layer.inputs[0], layer.inputs[1]});
-  if (!ports.has_bias) return product;
+  if (!info.has_bias) return product;
   return rewriter.Call("broadcast_add", twin.name + "_add", {product, layer.inputs[2]});
 }
 

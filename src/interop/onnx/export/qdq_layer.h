@@ -1,29 +1,32 @@
 #pragma once
 
-// The pieces from which SpellAsQdq builds. A triple is the edges of codes, minimum and maximum.
+// The pieces from which SpellAsQdq builds.
 
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/encoding.h"
-#include "graph/rewrite.h"
+#include "graph_pass/quantized_builder.h"
 
 namespace requant::onnx {
 
-/// Returns a triple. Without a range, it is taken at run time, and the type must be 8-bit.
-std::vector<Edge> Quantize(Rewriter& rewriter, const std::string& stem, Edge real, DType dtype,
-                           const std::optional<std::vector<Edge>>& range);
+struct RangeEdges {
+  Edge min;
+  Edge max;
+};
 
-Edge Dequantize(Rewriter& rewriter, const std::string& stem, const std::vector<Edge>& triple);
+/// Without a range, it is taken at run time, and the type must be 8-bit.
+QuantizedEdge Quantize(Rewriter& rewriter, const std::string& stem, Edge real, DType dtype,
+                       const std::optional<RangeEdges>& range);
 
-/// Nothing unless the triple has a single, constant range.
-std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const std::vector<Edge>& triple,
+/// Nothing unless the codes have a single, constant range.
+std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const QuantizedEdge& codes,
                                       DType dtype);
 
 /// Constant int8 codes with one range as uint8, which is what ONNX Runtime's kernels take as data.
-std::optional<std::vector<Edge>> AsUnsigned(Rewriter& rewriter, const std::string& stem,
-                                            const std::vector<Edge>& triple);
+std::optional<QuantizedEdge> AsUnsigned(Rewriter& rewriter, const std::string& stem,
+                                        const QuantizedEdge& table);
 
 /// Adds `layer`, which is the float form of `twin` and has only its data so far, with the weight
 /// and the bias laid out as integer kernels take them. The last two describe the twin's data.
