@@ -13,6 +13,7 @@
 #include "requant/model.h"
 #include "requant/onnx.h"
 #include "requant/ops.h"
+#include "requant/option_names.h"
 #include "requant/quantize.h"
 #include "requant/report.h"
 #include "requant/session.h"

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, final, overload
+from typing import Any, Literal, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -17,7 +17,12 @@ _Floats: TypeAlias = NDArray[np.float32]
 _Scale: TypeAlias = float | np.floating[Any]
 _ZeroPoint: TypeAlias = int | np.integer[Any]
 
-class Error(RuntimeError): ...
+_ErrorKind: TypeAlias = Literal[
+    "file_access", "invalid_file", "unsupported", "invalid_input", "invalid_option", "other"
+]
+
+class Error(RuntimeError):
+    kind: _ErrorKind
 
 # Models
 

@@ -29,7 +29,7 @@ class Operators:
             if _core.has_operator(prefix + name):
                 return _as_function(prefix + name)
         close = difflib.get_close_matches(name, dir(self), n=1)
-        remedy = f"Did you mean '{close[0]}'?" if close else "`requant ops` lists them all"
+        remedy = f"Did you mean '{close[0]}'?" if close else "dir(requant.sym) lists them all"
         raise AttributeError(f"there is no operator '{name}'. {remedy}")
 
     def __dir__(self) -> list[str]:

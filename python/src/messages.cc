@@ -1,36 +1,34 @@
 #include "messages.h"
 
-#include <array>
-#include <string_view>
-#include <utility>
+#include "requant/option_names.h"
 
 namespace requant::python {
-namespace {
 
-constexpr std::array<std::pair<std::string_view, const char*>, 12> kFlags{{
-    {"--params", "load(params=)"},
-    {"--shape", "load(shapes=)"},
-    {"--output", "load(outputs=)"},
-    {"--plugin", "load_plugin()"},
-    {"--save-ranges", "save_ranges="},
-    {"--preset", "preset="},
-    {"--resize", "resize="},
-    {"--crop", "crop="},
-    {"--letterbox", "letterbox="},
-    {"--mean", "mean="},
-    {"--std", "std="},
-    {"--bgr", "bgr="},
-}};
+void NameOptionsByKeywords() {
+  SetOptionNames({
+      {"Calibration::Save()", "Calibration.save()"},
+      {"DataOptions::pictures", "preset=, resize=, crop=, letterbox=, mean=, std=, bgr="},
+      {"DescribeOperator(\"{}\")", "help(requant.sym.{})"},
+      {"ListOnnxOperators()", "The command `requant ops --onnx`"},
+      {"ListOperators()", "dir(requant.sym)"},
+      {"LoadOptions::outputs", "load(outputs=)"},
+      {"LoadOptions::params", "load(params=)"},
+      {"LoadOptions::shapes", "load(shapes=)"},
+      {"LoadOptions::shapes[\"{}\"] = {{-1, 3, 224, 224}}",
+       "load(shapes={{'{}': (-1, 3, 224, 224)}})"},
+      {"LoadPlugin()", "load_plugin()"},
+      {"PictureOptions::Preset()", "preset="},
+      {"PictureOptions::crop", "crop="},
+      {"PictureOptions::letterbox", "letterbox="},
+      {"PictureOptions::mean", "mean="},
+      {"PictureOptions::resize", "resize="},
+      {"PictureOptions::resize_shorter", "resize="},
+      {"PictureOptions::std", "std="},
+      {"SaveRanges()", "save_ranges="},
+  });
+}
 
-}  // namespace
-
-nb::object MessageForPython(const std::string& text) {
-  std::string names;
-  for (const auto& [flag, name] : kFlags) {
-    if (text.find(flag) == std::string::npos) continue;
-    names.append(names.empty() ? ". In Python, " : ", ").append(flag).append(" is ").append(name);
-  }
-  const std::string message = text + names;
+nb::object MessageForPython(const std::string& message) {
   // It may quote a file's name or contents, which need not be UTF-8.
   return nb::steal(PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()),
                                         "backslashreplace"));

@@ -1,6 +1,6 @@
 #pragma once
 
-// The library's messages, which are worded for the command line, as Python's users get them.
+// The library's messages, as Python's users get them.
 
 #include <string>
 #include <vector>
@@ -9,8 +9,11 @@
 
 namespace requant::python {
 
-/// Adds what the flags in the text are called in Python. Null if Python has raised an error.
-nb::object MessageForPython(const std::string& text);
+/// Has them name Python's keywords and functions, in place of C++'s.
+void NameOptionsByKeywords();
+
+/// Null if Python has raised an error.
+nb::object MessageForPython(const std::string& message);
 
 /// Issues each at the line that called the package.
 void Warn(const std::vector<std::string>& warnings);

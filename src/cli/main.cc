@@ -7,6 +7,7 @@
 
 #include "arguments.h"
 #include "commands.h"
+#include "option_names.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
 #include "requant/interrupt.h"
@@ -60,6 +61,7 @@ int Complain(const char* message, int exit_code) {
 int main(int argc, char** argv) {
   using namespace requant::cli;
   CatchStopSignals();
+  NameOptionsByFlags();
   try {
     const std::optional<Arguments> args = ParseArguments(argc, argv);
     return args ? Execute(*args) : kSuccess;

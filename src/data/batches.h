@@ -18,7 +18,7 @@ void ForEachBatch(DataSource& data, const ProgressCallback& on_progress, const V
       visit(*batch);
     } catch (const Error& error) {
       if (batch->origin.empty()) throw;
-      Fail("{}: {}", batch->origin, error.what());
+      Fail(error.kind(), "{}: {}", batch->origin, error.what());
     }
     ++done;
     if (on_progress) on_progress(done, data.size());

@@ -34,10 +34,9 @@ class MemorySource final : public DataSource {
 
 void RefusePictureOptions(const std::string& path, const DataOptions& options) {
   if (!HasAny(options.pictures)) return;
-  Fail(
-      "{}: it holds arrays, which are fed as they are. Leave out the options for pictures "
-      "(--preset, --resize, --crop, --letterbox, --mean, --std, --bgr)",
-      path);
+  Fail(ErrorKind::kInvalidOption,
+       "{}: it holds arrays, which are fed as they are. Leave out the options for pictures ({})",
+       path, OptionName("DataOptions::pictures"));
 }
 
 std::unique_ptr<DataSource> OpenFolder(const std::string& path, const Model& model,

@@ -62,11 +62,12 @@ class PictureSource final : public BatchedSource {
         batch.origin = picture.origin;
         samples = Tensor(DType::kFloat32, shape);
       } else if (shape != samples.shape()) {
-        Fail(
-            "{}: it is {} by {}, but {} in the same batch is {} by {}. Give all one size with "
-            "--resize, --crop or --letterbox, or use batches of 1",
-            picture.origin, shape[2], shape[3], batch.origin, samples.shape()[2],
-            samples.shape()[3]);
+        Fail(ErrorKind::kInvalidInput,
+             "{}: it is {} by {}, but {} in the same batch is {} by {}. Give all one size with {}, "
+             "{} or {}, or use batches of 1",
+             picture.origin, shape[2], shape[3], batch.origin, samples.shape()[2],
+             samples.shape()[3], OptionName("PictureOptions::resize"),
+             OptionName("PictureOptions::crop"), OptionName("PictureOptions::letterbox"));
       }
       std::copy_n(sample.data<float>(), sample.size(), samples.data<float>() + i * sample.size());
       if (picture.label) batch.labels.push_back(*picture.label);

@@ -21,7 +21,9 @@ OperatorInfo DescribeOperator(const std::string& name) {
   for (const char* prefix : {"_contrib_", "_requant_"}) {
     if (op == nullptr) op = Op::Find(prefix + name);
   }
-  if (op == nullptr) Fail("there is no operator '{}'. `requant ops` lists them all", name);
+  if (op == nullptr)
+    Fail(ErrorKind::kUnsupported, "there is no operator '{}'. {} lists them all", name,
+         OptionName("ListOperators()"));
   return op->Info();
 }
 

@@ -112,9 +112,9 @@ void RequireEdge(const Graph& graph, Edge edge) {
 
 }  // namespace
 
-NodeError::NodeError(const Node& node, const std::string& cause)
-    : Error(Format("node '{}' ({}): {}", node.name, node.op != nullptr ? node.op->name : "variable",
-                   cause)) {}
+NodeError::NodeError(const Node& node, const std::string& cause, ErrorKind kind)
+    : Error(kind, Format("node '{}' ({}): {}", node.name,
+                         node.op != nullptr ? node.op->name : "variable", cause)) {}
 
 Node Node::Input(std::string name, std::optional<DType> dtype, std::optional<Shape> shape) {
   Node node;
@@ -136,7 +136,8 @@ Node Node::Call(const std::string& op, std::string name, Attrs attrs, std::vecto
   node.name = std::move(name);
   node.op = Op::Find(op);
   if (node.op == nullptr) {
-    Fail("node '{}': there is no operator '{}'. `requant ops` lists them all", node.name, op);
+    Fail(ErrorKind::kUnsupported, "node '{}': there is no operator '{}'. {} lists them all",
+         node.name, op, OptionName("ListOperators()"));
   }
   node.attrs = std::move(attrs);
   node.inputs = std::move(inputs);

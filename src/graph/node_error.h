@@ -10,7 +10,7 @@ namespace requant {
 /// An error that already names its node.
 class NodeError : public Error {
  public:
-  NodeError(const Node& node, const std::string& cause);
+  NodeError(const Node& node, const std::string& cause, ErrorKind kind = ErrorKind::kOther);
 };
 
 /// Runs `action`, and puts the node's name and operator in front of any error.
@@ -21,7 +21,7 @@ decltype(auto) AtNode(const Node& node, const Action& action) {
   } catch (const NodeError&) {
     throw;
   } catch (const Error& error) {
-    throw NodeError(node, error.what());
+    throw NodeError(node, error.what(), error.kind());
   }
 }
 

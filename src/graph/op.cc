@@ -86,11 +86,13 @@ std::vector<std::any> Op::Parse(const Attrs& attrs) const {
   } catch (const dmlc::Error& error) {
     std::string message = error.what();
     std::replace(message.begin(), message.end(), '\n', ' ');
-    Fail("{}. `requant ops {}` lists the attributes", message, name);
+    Fail("{}. {} lists the attributes", message,
+         Format(OptionName("DescribeOperator(\"{}\")"), name));
   }
   for (const auto& [key, value] : unread) {
     if (!IsHidden(key) && std::count(ignored_attrs_.begin(), ignored_attrs_.end(), key) == 0) {
-      Fail("the attribute '{}' is unknown. `requant ops {}` lists the attributes", key, name);
+      Fail(ErrorKind::kUnsupported, "the attribute '{}' is unknown. {} lists the attributes", key,
+           Format(OptionName("DescribeOperator(\"{}\")"), name));
     }
   }
   return params;

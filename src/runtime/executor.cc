@@ -156,8 +156,8 @@ std::shared_ptr<const Executor::BoundPlan> Executor::PlanFor(
       plans_.push_front(std::make_shared<const BoundPlan>(program_, inputs));
     } catch (const Error& error) {
       // A wrong size may only show many layers later.
-      Fail("{} (the model was given {}){}", error.what(), DescribeInputs(program_, inputs),
-           LayoutHint(program_, inputs));
+      Fail(error.kind(), "{} (the model was given {}){}", error.what(),
+           DescribeInputs(program_, inputs), LayoutHint(program_, inputs));
     }
     if (plans_.size() > kMaxPlans) plans_.pop_back();
   }

@@ -83,8 +83,8 @@ TEST_F(ArrayData, RefusesWhatHoldsNoSamples) {
 TEST_F(ArrayData, RefusesOptionsThatCannotApply) {
   const std::string path = folder.Write("x.npy", Floats("(1,)", {1}));
   options.pictures.mean = {128};
-  EXPECT_THAT(ErrorFor(path), Mentions(path, "--mean"));
-  EXPECT_THAT(ErrorFor(folder.path()), Mentions("--mean"));
+  EXPECT_THAT(ErrorFor(path), Mentions(path, "DataOptions::pictures"));
+  EXPECT_THAT(ErrorFor(folder.path()), Mentions("DataOptions::pictures"));
   options.limit = 0;
   EXPECT_THAT(ErrorFor(path), Mentions("limit is 0"));
   options.batch_size = 0;

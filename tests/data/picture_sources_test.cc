@@ -62,7 +62,8 @@ TEST_F(PictureData, NamesThePictureAtFault) {
   options.batch_size = 2;
   EXPECT_THAT(ErrorFor(folder.path()), Mentions(folder / "b.png", "cut off"));
   folder.Write("b.png", Png(1, 2, {{1, 2}}));
-  EXPECT_THAT(ErrorFor(folder.path()), Mentions("b.png", "1 by 2", "a.png", "--resize"));
+  EXPECT_THAT(ErrorFor(folder.path()),
+              Mentions("b.png", "1 by 2", "a.png", "PictureOptions::resize"));
 }
 
 TEST_F(PictureData, NormalizesInTheModelsChannelOrder) {
@@ -80,7 +81,7 @@ TEST_F(PictureData, FollowsTheDeclaredShape) {
   EXPECT_THAT(Sample(Png(1, 1, {{255, 0, 0}}, {PngFormat::kRgb})).ToVector<float>(),
               ElementsAre(76, 76));
   model = ModelWithInputs({"data"}, Shape{1, 224, 224, 3});
-  EXPECT_THAT(ErrorFor(folder.path()), Mentions("[1,224,224,3]", "--shape"));
+  EXPECT_THAT(ErrorFor(folder.path()), Mentions("[1,224,224,3]", "LoadOptions::shapes"));
   model = ModelWithInputs({"data", "state"});
   EXPECT_THAT(ErrorFor(folder.path()), Mentions("'data' and 'state'", ".npz"));
 }
@@ -93,14 +94,16 @@ TEST_F(PictureData, AsksTheWeightsHowManyChannelsTheyTake) {
                                 {{"num_hidden", "1"}, {"no_bias", "True"}});
   model = Model(std::move(builder).Finish({{"", out}}));
   EXPECT_EQ(Sample(FlatJpeg(1, 2, {1, 2, 3})).shape(), (Shape{1, 1, 1, 2}));
-  EXPECT_THAT(ErrorOf([&] { Sample(Dot(1)); }), Mentions("x.png", "1 by 1", "--resize", "'fc'"));
+  EXPECT_THAT(ErrorOf([&] { Sample(Dot(1)); }),
+              Mentions("x.png", "1 by 1", "PictureOptions::resize", "'fc'"));
 }
 
 TEST_F(PictureData, ResizesCropsAndLetterboxes) {
   const std::string wide = Png(2, 5, {{1, 2, 3, 4, 5}, {6, 7, 8, 9, 10}});
   pictures.crop = PictureSize{2, 2};
   EXPECT_THAT(Sample(wide).ToVector<float>(), ElementsAre(2, 3, 7, 8));
-  EXPECT_THAT(ErrorOf([&] { Sample(Dot(1)); }), Mentions("x.png", "too small", "--resize"));
+  EXPECT_THAT(ErrorOf([&] { Sample(Dot(1)); }),
+              Mentions("x.png", "too small", "PictureOptions::resize"));
   pictures = {};
   pictures.resize_shorter = 3;
   EXPECT_EQ(Sample(wide).shape(), (Shape{1, 1, 3, 7}));
@@ -111,7 +114,8 @@ TEST_F(PictureData, ResizesCropsAndLetterboxes) {
 
 TEST_F(PictureData, TheImagenetPresetNeedsAColourModel) {
   pictures = PictureOptions::Preset("imagenet");
-  EXPECT_THAT(ErrorOf([&] { Sample(Dot(255)); }), Mentions("--mean has 3 values", "grey"));
+  EXPECT_THAT(ErrorOf([&] { Sample(Dot(255)); }),
+              Mentions("PictureOptions::mean has 3 values", "grey"));
   model = ModelWithInputs({"data"});
   const Tensor white = Sample(Dot(255));
   ASSERT_EQ(white.shape(), (Shape{1, 3, 224, 224}));
@@ -124,11 +128,11 @@ TEST_F(PictureData, TheImagenetPresetNeedsAColourModel) {
 TEST_F(PictureData, RefusesOptionsThatMakeNoSense) {
   const std::string path = folder.Write("x.png", Dot(1));
   pictures.std = {0};
-  EXPECT_THAT(ErrorFor(path), Mentions("--std holds 0"));
+  EXPECT_THAT(ErrorFor(path), Mentions("PictureOptions::std holds 0"));
   pictures.crop = pictures.letterbox = PictureSize{1, 1};
-  EXPECT_THAT(ErrorFor(path), Mentions("--crop and --letterbox"));
+  EXPECT_THAT(ErrorFor(path), Mentions("PictureOptions::crop and PictureOptions::letterbox"));
   pictures.resize = PictureSize{4, -4};
-  EXPECT_THAT(ErrorFor(path), Mentions("--resize", "-4"));
+  EXPECT_THAT(ErrorFor(path), Mentions("PictureOptions::resize", "-4"));
 }
 
 TEST_F(PictureData, RecordsCarryALabelIfTheyHaveExactlyOne) {

@@ -58,7 +58,8 @@ TEST(FindSymbolFile, TakesAPathOrAPrefix) {
   };
   EXPECT_THAT(error_for(folder / "c"), Mentions("no such file", "c-symbol.json"));
   EXPECT_THAT(error_for(folder.path()), Mentions("is a folder"));
-  EXPECT_THAT(error_for(folder / "a-0000.params"), Mentions("is a parameter file", "--params"));
+  EXPECT_THAT(error_for(folder / "a-0000.params"),
+              Mentions("is a parameter file", "LoadOptions::params"));
 }
 
 }  // namespace

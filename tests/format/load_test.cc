@@ -119,7 +119,7 @@ TEST_F(LoadTest, ListsAllUnknownOperatorsAtOnce) {
     nodes.push_back(Call(Format("Odd{}", i), "n", Format("[{},0]", i + 1)));
   }
   const std::string error = ErrorFor(SymbolOf(nodes));
-  EXPECT_THAT(error, Mentions("x-symbol.json", "requant ops", "--plugin"));
+  EXPECT_THAT(error, Mentions("x-symbol.json", "ListOperators()", "LoadPlugin()"));
   for (int i = 0; i < 12; ++i) EXPECT_THAT(error, Mentions(Format("'Odd{}'", i)));
   EXPECT_THAT(error, Not(Mentions("Unreached")));
 }
@@ -155,11 +155,13 @@ TEST_F(LoadTest, DropsADeclaredShapeThatNoParametersWouldFit) {
 }
 
 TEST_F(LoadTest, ExplainsMissingWeights) {
-  EXPECT_THAT(ErrorFor(Dense()), Mentions("'w'", "missing", "x-0000.params", "--params"));
+  EXPECT_THAT(ErrorFor(Dense()),
+              Mentions("'w'", "missing", "x-0000.params", "LoadOptions::params"));
   folder.Write("a.params", MxParams({{"other", weight}}));
-  EXPECT_THAT(ErrorFor(Dense()), Mentions("a.params", "no array for 'w'", "--params"));
+  EXPECT_THAT(ErrorFor(Dense()), Mentions("a.params", "no array for 'w'", "LoadOptions::params"));
   folder.Write("b.params", MxParams({{"w", weight}}));
-  EXPECT_THAT(ErrorFor(Dense()), Mentions("a.params", "b.params", "Choose one with --params"));
+  EXPECT_THAT(ErrorFor(Dense()),
+              Mentions("a.params", "b.params", "Choose one with LoadOptions::params"));
   options.params = folder / "b.params";
   EXPECT_TRUE(Open(Dense()).graph().nodes[1].is_constant());
 }

@@ -47,7 +47,7 @@ TEST(RealModels, AnotherModelsParametersAreRefused) {
   const std::string folder = SharedData("mxnet/pretrained/");
   const LoadOptions options = {folder + "mtcnn_det1/det1-0001.params", {}};
   EXPECT_THAT(ErrorOf([&] { Load(folder + "mnist_lenet_small/LeNet", options); }),
-              Mentions("det1-0001.params", "LeNet-symbol.json", "--params"));
+              Mentions("det1-0001.params", "LeNet-symbol.json", "LoadOptions::params"));
 }
 
 }  // namespace

@@ -57,7 +57,8 @@ TEST(Node, ABadAttributeNamesTheNodeAndTheRemedy) {
   const auto error = [](const Attrs& attrs) {
     return ErrorOf([&] { Node::Call("Convolution", "conv1", attrs); });
   };
-  EXPECT_THAT(error({{"num_filter", "1"}}), Mentions("conv1", "kernel", "requant ops Convolution"));
+  EXPECT_THAT(error({{"num_filter", "1"}}),
+              Mentions("conv1", "kernel", "DescribeOperator(\"Convolution\")"));
   EXPECT_THAT(error({{"num_filter", "1"}, {"kernel", "(1,1)"}, {"strides", "2"}}),
               Mentions("conv1", "'strides'"));
 }

@@ -50,12 +50,12 @@ def test_a_convolution_implies_the_rank_and_channels_of_its_input():
 
 
 def test_an_unknown_rank_is_asked_for(tmp_path):
-    with pytest.warns(UserWarning, match="--shape x="):
+    with pytest.warns(UserWarning, match="shapes={'x': "):
         written = export(requant.Model.from_symbols({"y": sym.relu(sym.var("x"))}), checked=False)
     assert run_onnxruntime(written, {"x": np.float32([[-1, 2]])})["y"].tolist() == [[0, 2]]
 
     swapped = requant.Model.from_symbols(sym.SwapAxis(sym.var("x"), dim2=1, name="swap"))
-    with pytest.raises(requant.Error, match=r"node 'swap'.*rank of 'x'.*--shape x="):
+    with pytest.raises(requant.Error, match=r"node 'swap'.*rank of 'x'.*shapes={'x': "):
         swapped.save(tmp_path / "x.onnx")
     assert list(tmp_path.iterdir()) == []
 

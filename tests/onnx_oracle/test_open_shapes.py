@@ -202,7 +202,7 @@ def test_a_split_of_a_fixed_axis_is_a_sequence_of_known_length(size, keepdims):
     model, _ = check_sizes(nodes, constants, ["n", 5], [(1, 5), (3, 5)])
     with pytest.raises(requant.Error, match="do not add up"):
         run(model, {"x": floats(1, 6)})
-    with pytest.raises(requant.Error, match=r"known length.*--shape"):
+    with pytest.raises(requant.Error, match=r"known length.*shapes="):
         load(make_model(nodes, {"x": floats(1)}, constants, shapes={"x": [1, "t"]}))
 
 

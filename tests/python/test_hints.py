@@ -69,7 +69,7 @@ def test_each_call_warns_at_its_callers_line(model, int8, calib):
         with pytest.warns(UserWarning, match="the input") as caught:
             call(calib[:2] * 255)
         assert "moving statistics" in str(caught[0].message)
-        assert "In Python, --preset is preset=" in str(caught[0].message)
+        assert "with preset=, or mean= and std=" in str(caught[0].message)
         assert caught[0].filename == __file__
 
 
@@ -128,7 +128,7 @@ def test_trained_models(name):
 
 
 def test_errors_give_pythons_names_for_flags():
-    with pytest.raises(requant.Error, match=r"with --params\. In Python, --params is load\(params"):
+    with pytest.raises(requant.Error, match=r"this one with load\(params=\)$"):
         requant.load("x-0000.params")
 
 

@@ -41,6 +41,34 @@ template <class... Args>
   throw Error(Format(pattern, args...));
 }
 
+/// To put a name in front of an error and keep its kind:
+///
+///     Fail(error.kind(), "{}: {}", path, error.what());
+template <class... Args>
+[[noreturn]] void Fail(ErrorKind kind, fmt::string_view pattern, const Args&... args) {
+  throw Error(kind, Format(pattern, args...));
+}
+
+/// Runs `action`, and gives this kind to an error that has none yet.
+template <class Action>
+decltype(auto) WithErrorKind(ErrorKind kind, const Action& action) {
+  try {
+    return action();
+  } catch (Error& error) {
+    error.Classify(kind);
+    throw;
+  }
+}
+
+/// What the user calls the option or function that C++ calls `name`. Every error, warning and
+/// verdict words its remedy with this, and names no flag:
+///
+///     Fail(ErrorKind::kInvalidOption, "its rank is unknown. Give the inputs' shapes with {}",
+///          OptionName("LoadOptions::shapes"));
+///
+/// A new name needs a row in src/cli/option_names.cc and in python/src/messages.cc.
+std::string OptionName(const std::string& name);
+
 /// As in "'a', 'b' and 3 more".
 std::string QuoteList(const std::vector<std::string>& names, size_t most = 8);
 

@@ -243,7 +243,9 @@ std::optional<std::string> ScaleProbe::Warning() const {
       model_.graph().nodes[input_].name, lowest_, highest_,
       witness().Is("BatchNorm") ? "moving statistics" : "range", witness().name,
       is_large ? "smaller" : "larger",
-      is_large ? "Normalize the data as in training: pictures with --preset, or --mean and --std"
+      is_large ? Format("Normalize the data as in training: pictures with {}, or {} and {}",
+                        OptionName("PictureOptions::Preset()"), OptionName("PictureOptions::mean"),
+                        OptionName("PictureOptions::std"))
                : "It may take pictures from 0 to 255, without normalizing");
 }
 

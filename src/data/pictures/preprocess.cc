@@ -17,33 +17,44 @@ bool HasSize(const PictureOptions& options) {
   return options.resize_shorter || options.resize || options.crop || options.letterbox;
 }
 
-void CheckSide(const char* option, int64_t side) {
+void CheckSide(const std::string& option, int64_t side) {
   if (side < 1 || side > Picture::kMaxSide) {
     Fail("{} has a side of {} pixels. Give one from 1 to {}", option, side, Picture::kMaxSide);
   }
 }
 
 void Check(const PictureOptions& options) {
-  if (options.resize_shorter) CheckSide("--resize", *options.resize_shorter);
-  for (const auto& [option, size] : {std::pair{"--resize", options.resize},
-                                     {"--crop", options.crop},
-                                     {"--letterbox", options.letterbox}}) {
+  if (options.resize_shorter)
+    CheckSide(OptionName("PictureOptions::resize_shorter"), *options.resize_shorter);
+  for (const auto& [option, size] :
+       {std::pair{OptionName("PictureOptions::resize"), options.resize},
+        {OptionName("PictureOptions::crop"), options.crop},
+        {OptionName("PictureOptions::letterbox"), options.letterbox}}) {
     if (!size) continue;
     CheckSide(option, size->height);
     CheckSide(option, size->width);
   }
   if (options.resize && options.resize_shorter) {
-    Fail("--resize is given both as a size and as a shorter side. Give one of them");
+    Fail(ErrorKind::kInvalidOption,
+         "a size is given with {}, and a shorter side with {}. Give one of them",
+         OptionName("PictureOptions::resize"), OptionName("PictureOptions::resize_shorter"));
   }
   if (options.crop && options.letterbox) {
-    Fail("--crop and --letterbox exclude each other. Give one of them (a preset may crop)");
+    Fail(ErrorKind::kInvalidOption,
+         "{} and {} exclude each other. Give one of them (a preset may crop)",
+         OptionName("PictureOptions::crop"), OptionName("PictureOptions::letterbox"));
   }
   for (const float mean : options.mean) {
-    if (!std::isfinite(mean)) Fail("--mean holds {}. Give finite numbers", mean);
+    if (!std::isfinite(mean)) {
+      Fail(ErrorKind::kInvalidOption, "{} holds {}. Give finite numbers",
+           OptionName("PictureOptions::mean"), mean);
+    }
   }
   for (const float deviation : options.std) {
     if (!std::isnormal(deviation) || deviation < 0) {
-      Fail("--std holds {}, and values are divided by it. Give positive numbers", deviation);
+      Fail(ErrorKind::kInvalidOption,
+           "{} holds {}, and values are divided by it. Give positive numbers",
+           OptionName("PictureOptions::std"), deviation);
     }
   }
 }
@@ -62,8 +73,10 @@ void CopyCentre(const Picture& from, const Picture& to) {
 
 Picture Crop(const Picture& picture, PictureSize size) {
   if (size.height > picture.height() || size.width > picture.width()) {
-    Fail("it is {} high and {} wide, too small to crop {} by {}. Enlarge it with --resize",
-         picture.height(), picture.width(), size.height, size.width);
+    Fail(ErrorKind::kInvalidInput,
+         "it is {} high and {} wide, too small to crop {} by {}. Enlarge it with {}",
+         picture.height(), picture.width(), size.height, size.width,
+         OptionName("PictureOptions::resize"));
   }
   Picture cropped(size.height, size.width, picture.channels());
   CopyCentre(picture, cropped);
@@ -117,10 +130,10 @@ Preprocessor::Preprocessor(const Model& model, PictureOptions options)
 
 void Preprocessor::FollowDeclaredShape(const Shape& shape) {
   if (shape.rank() != 4 || (shape[1] != 1 && shape[1] != 3 && shape[1] != Shape::kOpen)) {
-    Fail(
-        "pictures come as [batch, 1 or 3 channels, height, width], but the input '{}' is {}. "
-        "Correct that with --shape, or give the data as an .npy",
-        input_name_, shape);
+    Fail(ErrorKind::kInvalidInput,
+         "pictures come as [batch, 1 or 3 channels, height, width], but the input '{}' is {}. "
+         "Correct that with {}, or give the data as an .npy",
+         input_name_, shape, OptionName("LoadOptions::shapes"));
   }
   if (shape[1] != Shape::kOpen) SetChannels(static_cast<int>(shape[1]));
   if (!HasSize(options_) && shape[2] != Shape::kOpen && shape[3] != Shape::kOpen) {
@@ -131,9 +144,11 @@ void Preprocessor::FollowDeclaredShape(const Shape& shape) {
 
 void Preprocessor::SetChannels(int channels) {
   for (const auto& [option, count] :
-       {std::pair{"--mean", options_.mean.size()}, {"--std", options_.std.size()}}) {
+       {std::pair{OptionName("PictureOptions::mean"), options_.mean.size()},
+        {OptionName("PictureOptions::std"), options_.std.size()}}) {
     if (count > 1 && count != static_cast<size_t>(channels)) {
-      Fail("{} has {} values, but the model reads {} pictures. Give one value{}", option, count,
+      Fail(ErrorKind::kInvalidOption,
+           "{} has {} values, but the model reads {} pictures. Give one value{}", option, count,
            channels == 1 ? "grey" : "colour", channels == 1 ? "" : " or three");
     }
   }
@@ -152,10 +167,11 @@ int Preprocessor::ProbeChannels(const Picture& sized) const {
       causes += Format("\n  as {}: {}", shape, error.what());
     }
   }
-  Fail(
-      "at {} by {} it fits the model neither in colour nor in grey. Set the size with --resize, "
-      "--crop or --preset{}",
-      sized.height(), sized.width(), causes);
+  Fail(ErrorKind::kInvalidInput,
+       "at {} by {} it fits the model neither in colour nor in grey. Set the size with {}, {} or "
+       "{}{}",
+       sized.height(), sized.width(), OptionName("PictureOptions::resize"),
+       OptionName("PictureOptions::crop"), OptionName("PictureOptions::Preset()"), causes);
 }
 
 Picture Preprocessor::Sized(Picture picture) const {

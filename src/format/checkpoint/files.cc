@@ -78,8 +78,9 @@ bool IsFile(const std::string& path) {
 
 std::string FindSymbolFile(const std::string& path) {
   if (HasEnding(path, kParamsEnding)) {
-    Fail("{}: this is a parameter file. Name the model's {} file, and this one with --params", path,
-         kSymbolEnding);
+    Fail(ErrorKind::kInvalidOption,
+         "{}: this is a parameter file. Name the model's {} file, and this one with {}", path,
+         kSymbolEnding, OptionName("LoadOptions::params"));
   }
   if (HasEnding(path, ".json")) return path;
   for (const std::string& candidate : {path + kSymbolEnding, path + ".json", path}) {

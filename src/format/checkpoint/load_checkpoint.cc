@@ -125,18 +125,19 @@ void ReportMissing(const Names& missing, const std::string& symbol_path, const N
                    const LoadOptions& options) {
   const std::string names = QuoteList(missing, 4);
   if (candidates.size() > 1) {
-    Fail("{}: its parameters could be in {}. Choose one with --params", symbol_path,
-         QuoteList(candidates, 4));
+    Fail(ErrorKind::kInvalidOption, "{}: its parameters could be in {}. Choose one with {}",
+         symbol_path, QuoteList(candidates, 4), OptionName("LoadOptions::params"));
   }
   if (candidates.size() == 1) {
-    Fail(
-        "{}: it has no array for {}, so it is not the parameter file of {}. Name the right one "
-        "with --params",
-        candidates[0], names, symbol_path);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: it has no array for {}, so it is not the parameter file of {}. Name the right one "
+         "with {}",
+         candidates[0], names, symbol_path, OptionName("LoadOptions::params"));
   }
   if (!options.allow_missing_params) {
-    Fail("{}: the parameter file with {} is missing. Put it at {}, or name it with --params",
-         symbol_path, names, FirstEpochPath(symbol_path));
+    Fail(ErrorKind::kFileAccess,
+         "{}: the parameter file with {} is missing. Put it at {}, or name it with {}", symbol_path,
+         names, FirstEpochPath(symbol_path), OptionName("LoadOptions::params"));
   }
 }
 
@@ -174,10 +175,10 @@ Model Load(const std::string& symbol_path, const CheckpointBytes* bytes,
   if (has_params && stamp &&
       (bytes != nullptr ? Crc32(bytes->params) : Crc32OfFile(candidates[0])) !=
           stamp->params_crc32) {
-    Fail(
-        "{}: by its checksum it is damaged, or was not saved with {}. Name the right file with "
-        "--params, or save the model again",
-        candidates[0], symbol_path);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: by its checksum it is damaged, or was not saved with {}. Name the right file with "
+         "{}, or save the model again",
+         candidates[0], symbol_path, OptionName("LoadOptions::params"));
   }
   const Names missing = InFile(symbol_path, [&] {
     return BindParameters(imported.nodes, std::move(arrays), stamp.has_value(), options);

@@ -37,10 +37,10 @@ class ByteSource {
   Tensor ReadTensor(DType dtype, const Shape& shape);
   void Seek(uint64_t position);
 
-  /// Throws an error that begins with the source's name.
+  /// Throws that the contents are invalid, after the source's name.
   template <class... Args>
   [[noreturn]] void Refuse(fmt::string_view pattern, const Args&... args) const {
-    Fail("{}: {}", name_, Format(pattern, args...));
+    Fail(ErrorKind::kInvalidFile, "{}: {}", name_, Format(pattern, args...));
   }
 
  protected:
@@ -79,8 +79,15 @@ decltype(auto) InFile(const std::string& name, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    Fail("{}: {}", name, error.what());
+    Fail(error.kind(), "{}: {}", name, error.what());
   }
+}
+
+/// InFile for reading, where an error of no other kind means that the file is invalid.
+template <class Action>
+decltype(auto) ReadingFile(const std::string& name, const Action& action) {
+  return InFile(name,
+                [&]() -> decltype(auto) { return WithErrorKind(ErrorKind::kInvalidFile, action); });
 }
 
 }  // namespace requant

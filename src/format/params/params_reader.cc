@@ -106,7 +106,8 @@ Tensor ReadRecord(ByteSource& file) {
 
 std::vector<NamedTensor> ReadRecords(ByteSource& file) {
   if (file.Read<uint64_t>() != kParamsMagic) {
-    file.Refuse("this is not an MXNet parameter file. Name the right one with --params");
+    file.Refuse("this is not an MXNet parameter file. Name the right one with {}",
+                OptionName("LoadOptions::params"));
   }
   file.Read<uint64_t>();  // Reserved.
   const auto count = file.Read<uint64_t>();

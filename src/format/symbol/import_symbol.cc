@@ -42,10 +42,12 @@ std::vector<bool> FindNeeded(const Symbol& symbol) {
     for (const Edge input : node.inputs) needed[input.node] = true;
   }
   if (!unknown.empty()) {
-    Fail(
-        "unknown operator{} {}. `requant ops` lists the known ones, --plugin adds your own, and "
-        "--output ends the graph earlier",
-        unknown.size() > 1 ? "s" : "", QuoteList({unknown.begin(), unknown.end()}, unknown.size()));
+    Fail(ErrorKind::kUnsupported,
+         "unknown operator{} {}. {} lists the known ones, {} adds your own, and {} ends the graph "
+         "earlier",
+         unknown.size() > 1 ? "s" : "", QuoteList({unknown.begin(), unknown.end()}, unknown.size()),
+         OptionName("ListOperators()"), OptionName("LoadPlugin()"),
+         OptionName("LoadOptions::outputs"));
   }
   return needed;
 }

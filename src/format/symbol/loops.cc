@@ -144,10 +144,11 @@ class Unroller {
       }
       // The graph may yet be cut before the loop.
       if (!options_.outputs.empty()) return std::nullopt;
-      Fail(
-          "the number of its steps is unknown. Give the shapes of the model's inputs with --shape");
+      Fail(ErrorKind::kInvalidOption,
+           "the number of its steps is unknown. Give the shapes of the model's inputs with {}",
+           OptionName("LoadOptions::shapes"));
     } catch (const Error& error) {
-      Fail("node '{}' ({}): {}", node.name, node.op, error.what());
+      Fail(error.kind(), "node '{}' ({}): {}", node.name, node.op, error.what());
     }
   }
 

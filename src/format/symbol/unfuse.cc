@@ -85,7 +85,7 @@ class Unfuser {
     try {
       new_id_.push_back((IsFused(node) ? AddFused(node) : AddPlain(node)).node);
     } catch (const Error& error) {
-      Fail("node '{}' ({}): {}", node.name, node.op, error.what());
+      Fail(error.kind(), "node '{}' ({}): {}", node.name, node.op, error.what());
     }
   }
 

@@ -197,11 +197,12 @@ std::string AskForShapes(const Graph& graph) {
   }
   if (unshaped.empty()) {
     return Format(
-        "Give {} a shape without open extents with --shape, or save the model as NAME-symbol.json",
-        QuoteList(all));
+        "Give {} a shape without open extents with {}, or save the model as NAME-symbol.json",
+        QuoteList(all), OptionName("LoadOptions::shapes"));
   }
-  return Format("Give the shape of {}, as in --shape {}=-1,3,224,224, where -1 stays open",
-                QuoteList(unshaped), unshaped[0]);
+  return Format(
+      "Give the shape of {}, as in {}, where -1 stays open", QuoteList(unshaped),
+      Format(OptionName("LoadOptions::shapes[\"{}\"] = {{-1, 3, 224, 224}}"), unshaped[0]));
 }
 
 }  // namespace requant::onnx

@@ -72,10 +72,11 @@ void RequireTranslations(const Graph& graph) {
     }
   }
   if (missing.empty()) return;
-  Fail(
-      "there is no ONNX form of {}. Cut the model before them with --output, or save it as "
-      "NAME-symbol.json",
-      QuoteList({missing.begin(), missing.end()}, missing.size()));
+  Fail(ErrorKind::kUnsupported,
+       "there is no ONNX form of {}. Cut the model before them with {}, or save it as "
+       "NAME-symbol.json",
+       QuoteList({missing.begin(), missing.end()}, missing.size()),
+       OptionName("LoadOptions::outputs"));
 }
 
 }  // namespace

@@ -34,8 +34,10 @@ Graph GraphImport::Import(GraphProto graph, bool drops_unread_inputs) && {
   std::set<std::string> missing;
   Survey(graph, missing);
   if (!missing.empty()) {
-    Fail("it needs operators that are not supported: {}. `requant ops --onnx` lists those that are",
-         QuoteList({missing.begin(), missing.end()}, missing.size()));
+    Fail(ErrorKind::kUnsupported,
+         "it needs operators that are not supported: {}. {} lists those that are",
+         QuoteList({missing.begin(), missing.end()}, missing.size()),
+         OptionName("ListOnnxOperators()"));
   }
   // An initializer that is left here is a parameter, even if it is also listed as an input.
   for (auto& [name, tensor] : std::exchange(graph.initializers, {})) {

@@ -75,8 +75,11 @@ Graph Translate(ModelProto model, const LoadOptions& options) {
 
 Model LoadModel(const std::string& path, const LoadOptions& options) {
   const InputFile readable(path);
-  return InFile(path, [&] {
-    if (!options.params.empty()) Fail("an ONNX model names its own data. Leave out --params");
+  return ReadingFile(path, [&] {
+    if (!options.params.empty()) {
+      Fail(ErrorKind::kInvalidOption, "an ONNX model names its own data. Leave out {}",
+           OptionName("LoadOptions::params"));
+    }
     ModelProto file = ReadModel(path);
     Metadata metadata = std::exchange(file.metadata, {});
     Graph graph = Translate(std::move(file), options);

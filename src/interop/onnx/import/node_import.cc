@@ -68,8 +68,9 @@ std::optional<int> NodeImport::rank(Edge edge) const { return graph_.shapes.Rank
 int NodeImport::RequireRank(Edge edge) const {
   const std::optional<int> known = graph_.shapes.UsualRank(edge);
   if (!known) {
-    Fail("the rank of '{}' must be known at load. Give the shapes of the inputs with --shape",
-         producer(edge).name);
+    Fail(ErrorKind::kInvalidOption,
+         "the rank of '{}' must be known at load. Give the shapes of the inputs with {}",
+         producer(edge).name, OptionName("LoadOptions::shapes"));
   }
   return *known;
 }

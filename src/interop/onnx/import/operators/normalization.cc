@@ -24,7 +24,11 @@ void GroupNormalization(NodeImport& node) {
   node.Ignore({"stash_type"});
   const auto groups = node.RequireAttr<int64_t>("num_groups");
   const std::optional<Shape> scale = node.usual_shape(node.input(1));
-  if (!scale) Fail("the scale's shape must be known at load. Give the inputs' with --shape");
+  if (!scale) {
+    Fail(ErrorKind::kInvalidOption,
+         "the scale's shape must be known at load. Give the inputs' with {}",
+         OptionName("LoadOptions::shapes"));
+  }
   const int64_t count = scale->size();
   if (groups < 1 || count == 0 || count % groups != 0) {
     Fail("{} scales do not split into {} groups", count, groups);

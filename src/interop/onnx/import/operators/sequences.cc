@@ -24,10 +24,10 @@ Edges Elements(NodeImport& node) {
   constexpr int64_t kMostParts = 65536;
   const int64_t extent = node.usual_extent(whole.inputs[0], axis).value_or(0);
   if (extent == 0 || extent > kMostParts * step) {
-    Fail(
-        "it is supported only for a sequence of known length, of up to {} tensors. Give the "
-        "inputs' shapes with --shape, or give SplitToSequence a list of sizes",
-        kMostParts);
+    Fail(ErrorKind::kUnsupported,
+         "it is supported only for a sequence of known length, of up to {} tensors. Give the "
+         "inputs' shapes with {}, or give SplitToSequence a list of sizes",
+         kMostParts, OptionName("LoadOptions::shapes"));
   }
   // The split refuses data of another extent.
   Ints sizes(extent / step, step);

@@ -96,7 +96,11 @@ void Conv(NodeImport& node) {
   Edges inputs{node.input(0), node.input(1)};
   if (node.has_input(2)) inputs.push_back(node.input(2));
   const std::optional<Shape> weight = node.usual_shape(inputs[1]);
-  if (!weight) Fail("the weight's shape must be known at load. Give the inputs' with --shape");
+  if (!weight) {
+    Fail(ErrorKind::kInvalidOption,
+         "the weight's shape must be known at load. Give the inputs' with {}",
+         OptionName("LoadOptions::shapes"));
+  }
   if (weight->rank() < 3) Fail("the weight is {}, but needs at least three axes", *weight);
   const Ints kernel(weight->begin() + 2, weight->end());
   if (node.attr<Ints>("kernel_shape", kernel) != kernel) {

@@ -1,0 +1,30 @@
+#include "option_names.h"
+
+#include "requant/option_names.h"
+
+namespace requant::cli {
+
+void NameOptionsByFlags() {
+  SetOptionNames({
+      {"Calibration::Save()", "`requant calibrate`"},
+      {"DataOptions::pictures", "--preset, --resize, --crop, --letterbox, --mean, --std, --bgr"},
+      {"DescribeOperator(\"{}\")", "`requant ops {}`"},
+      {"ListOnnxOperators()", "`requant ops --onnx`"},
+      {"ListOperators()", "`requant ops`"},
+      {"LoadOptions::outputs", "--output"},
+      {"LoadOptions::params", "--params"},
+      {"LoadOptions::shapes", "--shape"},
+      {"LoadOptions::shapes[\"{}\"] = {{-1, 3, 224, 224}}", "--shape {}=-1,3,224,224"},
+      {"LoadPlugin()", "--plugin"},
+      {"PictureOptions::Preset()", "--preset"},
+      {"PictureOptions::crop", "--crop"},
+      {"PictureOptions::letterbox", "--letterbox"},
+      {"PictureOptions::mean", "--mean"},
+      {"PictureOptions::resize", "--resize"},
+      {"PictureOptions::resize_shorter", "--resize"},
+      {"PictureOptions::std", "--std"},
+      {"SaveRanges()", "--save-ranges"},
+  });
+}
+
+}  // namespace requant::cli
