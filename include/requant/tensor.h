@@ -84,6 +84,8 @@ class Tensor {
 
   bool has_data() const { return data_ != nullptr; }
   void* raw() const { return data_.get(); }
+  /// What keeps the memory alive, as for a View of a part of it.
+  const std::shared_ptr<void>& owner() const { return data_; }
   /// Throws unless T is the element type.
   template <class T>
   T* data() const {
