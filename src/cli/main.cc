@@ -5,13 +5,13 @@
 #include <exception>
 #include <new>
 
-#include "arguments.h"
-#include "commands.h"
+#include "arguments/arguments.h"
+#include "commands/commands.h"
 #include "option_names.h"
+#include "output/text.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
 #include "requant/interrupt.h"
-#include "text.h"
 
 namespace requant::cli {
 namespace {
@@ -25,6 +25,11 @@ void Print(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw Error(std::string("cannot write the result: ") + std::strerror(errno));
   }
+}
+
+/// Bytes that are not UTF-8 become U+FFFD.
+std::string Dump(const Json& json) {
+  return json.dump(/*indent=*/2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
 /// So that they leave no hidden file behind. A second one does not wait.
@@ -42,7 +47,7 @@ void CatchStopSignals() {
 int Execute(const Arguments& args) {
   for (const std::string& plugin : args.plugins) LoadPlugin(plugin);
   const Report report = args.command(args);
-  Print(args.json ? report.json.Dump() + "\n" : Printable(report.text, /*keeps_lines=*/true));
+  Print(args.json ? Dump(report.json) : Printable(report.text, /*keeps_lines=*/true));
   if (!report.failure.empty()) throw Error(report.failure);
   if (!report.is_damaged || args.allow_damage) return kSuccess;
   std::fputs("requant: the int8 model is damaged. With --allow-damage, the exit status is 0\n",

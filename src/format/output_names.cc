@@ -1,51 +1,26 @@
 #include "format/output_names.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 #include <utility>
 
 #include "format/file/text.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"
+#include "requant/spelling.h"
 
 namespace requant {
 namespace {
 
-/// How many letters must be added, dropped or replaced to turn one text into the other.
-size_t EditDistance(const std::string& from, const std::string& to) {
-  std::vector<size_t> costs(to.size() + 1);
-  std::iota(costs.begin(), costs.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = costs[0]++;
-    for (size_t end = 1; end <= to.size(); ++end) {
-      const size_t replaced = diagonal + (letter == to[end - 1] ? 0 : 1);
-      diagonal =
-          std::exchange(costs[end], std::min({replaced, costs[end] + 1, costs[end - 1] + 1}));
-    }
-  }
-  return costs.back();
-}
-
 [[noreturn]] void RefuseUnknown(const std::string& wanted, const std::vector<NodeNames>& nodes) {
   constexpr size_t kMostSuggestions = 4;
-  const std::string lower = Lowercase(wanted);
-  std::set<std::pair<size_t, std::string>> near;
-  const auto consider = [&](const std::string& name) {
-    const size_t distance = EditDistance(lower, Lowercase(name));
-    const bool is_near =
-        distance <= lower.size() / 3 || Lowercase(name).find(lower) != std::string::npos;
-    if (is_near && !name.empty()) near.emplace(distance, name);
-  };
+  std::vector<std::string> known;
   for (const NodeNames& names : nodes) {
-    consider(names.node);
-    std::for_each(names.tensors.begin(), names.tensors.end(), consider);
+    known.push_back(names.node);
+    known.insert(known.end(), names.tensors.begin(), names.tensors.end());
   }
-  std::vector<std::string> nearest;
-  for (const auto& [distance, name] : near) {
-    if (nearest.size() < kMostSuggestions) nearest.push_back(name);
-  }
-  Fail("it has no tensor or node '{}' to take as an output. {}", wanted,
+  const std::vector<std::string> nearest = NearestNames(wanted, known, kMostSuggestions);
+  Fail(ErrorKind::kInvalidOption, "it has no tensor or node '{}' to take as an output. {}", wanted,
        nearest.empty() ? "Use a name from the model's file"
                        : "The nearest names are " + QuoteList(nearest));
 }
@@ -63,7 +38,8 @@ std::vector<Output> Matches(const std::string& wanted, const std::vector<NodeNam
     }
     if (found.empty()) continue;
     if (found.front().edge.node != found.back().edge.node) {
-      Fail("several nodes answer to '{}', so it names no output. Rename one in the file", wanted);
+      Fail(ErrorKind::kInvalidOption,
+           "several nodes answer to '{}', so it names no output. Rename one in the file", wanted);
     }
     return found;
   }

@@ -55,6 +55,23 @@ def test_a_wrong_call_exits_with_2(fails, args, named):
     assert named in fails(*args, status=2)
 
 
+@pytest.mark.parametrize(
+    ("args", "meant"),
+    [
+        (["quantise", DEMO_MODEL], "quantize"),
+        (["--verison"], "--version"),
+        (["inspect", DEMO_MODEL, "--jsno"], "--json"),
+        (["inspect", DEMO_MODEL, "--shapes=1,2"], "--shape"),
+        (["run", DEMO_MODEL, "--inptu", "x.npy", "-o", "y.npz"], "--input"),
+        (["inspect", DEMO_MODEL, "--colour"], None),
+        (["inspect", DEMO_MODEL, "--methods"], None),  # Only quantize has one like it.
+    ],
+)
+def test_a_mistyped_word_gets_a_suggestion(fails, args, meant):
+    suggested = re.findall(r"Did you mean '(.*)'\?", fails(*args, status=2))
+    assert suggested == ([meant] if meant else [])
+
+
 def test_lists_do_not_swallow_the_model(requant):
     for args in (
         ["--shape", "data=3,1,28,28", DEMO_MODEL],

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "commands.h"
-#include "describe.h"
-#include "model_files.h"
-#include "progress.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
+#include "output/describe.h"
+#include "output/progress.h"
 #include "requant/checked_data.h"
 #include "requant/report.h"
 

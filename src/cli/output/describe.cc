@@ -1,4 +1,4 @@
-#include "describe.h"
+#include "output/describe.h"
 
 #include <fmt/core.h>
 
@@ -19,7 +19,7 @@ Json ShapeJson(const Shape& shape) {
 }
 
 Json SpeedJson(const Speed& speed) {
-  return Json::Object({{"float_ms", speed.reference_milliseconds},
+  return Json::object({{"float_ms", speed.reference_milliseconds},
                        {"int8_ms", speed.milliseconds},
                        {"faster", speed.is_faster()}});
 }
@@ -50,7 +50,7 @@ Json TensorsJson(const std::vector<TensorInfo>& tensors) {
   std::vector<Json> list;
   list.reserve(tensors.size());
   for (const auto& [name, dtype, shape] : tensors) {
-    list.push_back(Json::Object({{"name", name},
+    list.push_back(Json::object({{"name", name},
                                  {"shape", shape ? ShapeJson(*shape) : Json()},
                                  {"dtype", dtype ? Json(ToString(*dtype)) : Json()}}));
   }
@@ -107,7 +107,7 @@ Json ComparisonJson(const Comparison& comparison) {
   std::vector<Json> outputs;
   outputs.reserve(comparison.outputs.size());
   for (const OutputError& error : comparison.outputs) {
-    outputs.push_back(Json::Object({{"name", error.name},
+    outputs.push_back(Json::object({{"name", error.name},
                                     {"sqnr_db", error.sqnr_db},
                                     {"max_abs_error", error.max_abs_error},
                                     {"agreement", error.agreement},
@@ -116,7 +116,7 @@ Json ComparisonJson(const Comparison& comparison) {
                                     {"worst_cosine", error.worst_cosine},
                                     {"kl_divergence", error.kl_divergence}}));
   }
-  return Json::Object({{"samples", comparison.samples},
+  return Json::object({{"samples", comparison.samples},
                        {"outputs", outputs},
                        {"float_accuracy", comparison.reference_accuracy},
                        {"int8_accuracy", comparison.accuracy},

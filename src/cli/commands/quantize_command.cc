@@ -3,11 +3,11 @@
 #include <cmath>
 #include <filesystem>
 
-#include "commands.h"
-#include "describe.h"
-#include "model_files.h"
-#include "progress.h"
-#include "read_back.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
+#include "commands/read_back.h"
+#include "output/describe.h"
+#include "output/progress.h"
 #include "requant/checked_data.h"
 #include "requant/convert.h"
 #include "requant/error.h"
@@ -86,7 +86,7 @@ void JudgeWrittenFile(QuantizeResult& result, const Model& float_model, const Mo
 
 Json GoalJson(const std::optional<GoalOutcome>& goal) {
   if (!goal) return {};
-  return Json::Object({{"is_met", goal->is_met},
+  return Json::object({{"is_met", goal->is_met},
                        {"sqnr_db", goal->sqnr_db},
                        {"drop", goal->drop},
                        {"trials", goal->trials}});
@@ -149,7 +149,7 @@ Report QuantizeCommand(const Arguments& args) {
   if (result.goal) rows.push_back({"goal", ToString(*result.goal)});
   if (!args.report.empty()) rows.push_back({"report", args.report});
   return {Table(rows, "<<"),
-          Json::Object({{"files", files},
+          Json::object({{"files", files},
                         {"int8_layers", summary.int8_layers},
                         {"float_layers", summary.float_layers},
                         {"bytes_before", bytes_before},

@@ -1,7 +1,7 @@
-#include "commands.h"
+#include "commands/commands.h"
+#include "output/text.h"
 #include "requant/inspect.h"
 #include "requant/onnx.h"
-#include "text.h"
 
 namespace requant::cli {
 namespace {
@@ -16,9 +16,9 @@ Json OperatorJson(const OperatorInfo& op) {
   attributes.reserve(op.attributes.size());
   for (const auto& [name, type, description] : op.attributes) {
     attributes.push_back(
-        Json::Object({{"name", name}, {"type", type}, {"description", description}}));
+        Json::object({{"name", name}, {"type", type}, {"description", description}}));
   }
-  return Json::Object({{"name", op.name},
+  return Json::object({{"name", op.name},
                        {"aliases", op.aliases},
                        {"description", op.description},
                        {"inputs", op.inputs},
@@ -34,14 +34,14 @@ Report ListAll() {
     rows.push_back({op.name, op.quantizable, FirstSentence(op.description)});
     list.push_back(OperatorJson(op));
   }
-  return {Table(rows, "<<<"), Json::Object({{"operators", list}})};
+  return {Table(rows, "<<<"), Json::object({{"operators", list}})};
 }
 
 Report ListOnnx() {
   const std::vector<std::string> names = ListOnnxOperators();
   std::string text;
   for (const std::string& name : names) text.append(name).append("\n");
-  return {text, Json::Object({{"operators", names}})};
+  return {text, Json::object({{"operators", names}})};
 }
 
 Report DescribeOne(const OperatorInfo& op) {

@@ -1,4 +1,4 @@
-#include "random_feed.h"
+#include "commands/random_feed.h"
 
 #include <fmt/core.h>
 

@@ -1,10 +1,10 @@
-#include "commands.h"
-#include "describe.h"
-#include "model_files.h"
-#include "progress.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
+#include "output/describe.h"
+#include "output/progress.h"
+#include "output/text.h"
 #include "requant/calibration.h"
 #include "requant/checked_data.h"
-#include "text.h"
 
 namespace requant::cli {
 
@@ -39,7 +39,7 @@ Report CalibrateCommand(const Arguments& args) {
   PrintWarnings(warnings);
   all->Save(args.output);
   return {Table({{"wrote", args.output}, {"from", Counted(all->samples(), "sample")}}, "<<"),
-          Json::Object({{"files", std::vector{args.output}}, {"samples", all->samples()}})};
+          Json::object({{"files", std::vector{args.output}}, {"samples", all->samples()}})};
 }
 
 }  // namespace requant::cli

@@ -5,10 +5,10 @@
 #include <fstream>
 #include <utility>
 
-#include "commands.h"
-#include "describe.h"
-#include "model_files.h"
-#include "random_feed.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
+#include "commands/random_feed.h"
+#include "output/describe.h"
 #include "requant/session.h"
 
 namespace requant::cli {
@@ -70,7 +70,7 @@ Report ProfileReport(const std::vector<StepProfile>& steps) {
     const std::optional<double> rate = GmacPerSecond(step);
     rows.push_back({step.name, step.op, step.kernel, fmt::format("{:.3f}", step.milliseconds),
                     rate ? fmt::format("{:.1f}", *rate) : ""});
-    list.push_back(Json::Object({{"name", step.name},
+    list.push_back(Json::object({{"name", step.name},
                                  {"op", step.op},
                                  {"kernel", step.kernel},
                                  {"median_ms", step.milliseconds},
@@ -110,7 +110,7 @@ Report BenchCommand(const Arguments& args) {
   rows.push_back({"cpu", Counted(session.threads(), "thread") + ", " + InstructionSet()});
   rows.push_back({"load", fmt::format("{:.1f} ms", load_ms)});
   if (peak) rows.push_back({"memory", fmt::format("{:.1f} MiB at the peak", *peak)});
-  return {profile.text + Table(rows, "<<"), Json::Object({{"inputs", TensorsJson(InfosOf(feed))},
+  return {profile.text + Table(rows, "<<"), Json::object({{"inputs", TensorsJson(InfosOf(feed))},
                                                           {"median_ms", Median(times)},
                                                           {"min_ms", *fastest},
                                                           {"max_ms", *slowest},

@@ -1,4 +1,4 @@
-#include "flag_values.h"
+#include "arguments/flag_values.h"
 
 #include <fmt/core.h>
 

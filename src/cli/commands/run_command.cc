@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <utility>
 
-#include "commands.h"
-#include "describe.h"
-#include "model_files.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
+#include "output/describe.h"
 #include "requant/calibration.h"
 #include "requant/checked_data.h"
 #include "requant/error.h"
@@ -104,7 +104,7 @@ Report RunCommand(const Arguments& args) {
   Rows rows = TensorRows("output", infos);
   rows.push_back({"wrote", args.output});
   return {Table(rows, "<<"),
-          Json::Object({{"files", std::vector{args.output}}, {"outputs", TensorsJson(infos)}})};
+          Json::object({{"files", std::vector{args.output}}, {"outputs", TensorsJson(infos)}})};
 }
 
 }  // namespace requant::cli

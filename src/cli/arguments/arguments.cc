@@ -1,4 +1,4 @@
-#include "arguments.h"
+#include "arguments/arguments.h"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "commands.h"
-#include "flag_values.h"
-#include "model_files.h"
+#include "arguments/flag_values.h"
+#include "arguments/typos.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
 
@@ -64,6 +65,9 @@ class Parser {
     } catch (const CLI::Success& help_or_version) {
       app_.exit(help_or_version);
       return std::nullopt;
+    } catch (const CLI::ParseError&) {
+      RefuseTypos(app_);
+      throw;
     }
     if (args_.command == nullptr) {
       throw UsageError(

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "arguments.h"
+#include "arguments/arguments.h"
 #include "requant/data.h"
 
 namespace requant::cli {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "arguments.h"
+#include "arguments/arguments.h"
 #include "requant/model.h"
 
 namespace requant::cli {

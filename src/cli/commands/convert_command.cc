@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "commands.h"
-#include "describe.h"
-#include "model_files.h"
-#include "read_back.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
+#include "commands/read_back.h"
+#include "output/describe.h"
 #include "requant/convert.h"
 
 namespace requant::cli {
@@ -37,7 +37,7 @@ Report ConvertCommand(const Arguments& args) {
       text += fmt::format("  {}\n", line);
     check = ComparisonJson(comparison);
   }
-  return {text, Json::Object({{"files", files},
+  return {text, Json::object({{"files", files},
                               {"check", check},
                               {"sizes_read_back", sizes},
                               {"warnings", warnings}})};

@@ -1,4 +1,4 @@
-#include "model_files.h"
+#include "commands/model_files.h"
 
 #include <fmt/core.h>
 #include <strings.h>
@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <vector>
 
+#include "output/text.h"
 #include "requant/error.h"
-#include "text.h"
 
 namespace requant::cli {
 namespace {

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "json.h"
+#include "output/json.h"
+#include "output/text.h"
 #include "requant/compare.h"
 #include "requant/inspect.h"
 #include "requant/model.h"
-#include "text.h"
 
 namespace requant::cli {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "commands.h"
-#include "describe.h"
-#include "model_files.h"
+#include "commands/commands.h"
+#include "commands/model_files.h"
+#include "output/describe.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
 
@@ -80,13 +80,12 @@ Report InspectCommand(const Arguments& args) {
   rows.push_back({"layers", LayersText(summary)});
   rows.push_back({"parameters", ParametersText(summary, has_parameters)});
 
-  const Json::Members operators(summary.operators.begin(), summary.operators.end());
   return {
       fmt::format("{}\n{}\n{}", Table(rows, "<<"), OperatorTable(summary), PromiseText(summary)),
-      Json::Object({{"inputs", TensorsJson(inputs)},
+      Json::object({{"inputs", TensorsJson(inputs)},
                     {"optional_inputs", TensorsJson(model.optional_inputs())},
                     {"outputs", TensorsJson(outputs)},
-                    {"operators", Json::Object(operators)},
+                    {"operators", summary.operators},
                     {"int8_layers", summary.int8_layers},
                     {"float_layers", summary.float_layers},
                     {"has_parameters", has_parameters},

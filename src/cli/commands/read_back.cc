@@ -1,4 +1,4 @@
-#include "read_back.h"
+#include "commands/read_back.h"
 
 #include <fmt/core.h>
 
@@ -7,8 +7,8 @@
 #include <cstring>
 #include <set>
 
-#include "describe.h"
-#include "random_feed.h"
+#include "commands/random_feed.h"
+#include "output/describe.h"
 #include "requant/convert.h"
 #include "requant/error.h"
 #include "requant/inspect.h"

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "arguments.h"
-#include "json.h"
+#include "arguments/arguments.h"
+#include "output/json.h"
 
 namespace requant::cli {
 
