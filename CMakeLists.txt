@@ -27,6 +27,7 @@ add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Libraries.cmake)
 if(REQUANT_SANITIZE)
   include(cmake/Sanitizers.cmake)
 endif()

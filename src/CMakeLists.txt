@@ -40,20 +40,20 @@ endforeach()
 set_source_files_properties(data/pictures/picture.cc data/pictures/preprocess.cc data/pictures/resize.cc
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
-# Shared, so that plugins register their operators in the one registry.
-get_property(layers GLOBAL PROPERTY requant_layers)
-add_library(requant SHARED)
+# All that runs a model, and the one registry in which plugins put their operators.
+requant_add_library(requant_runtime_library LAYERS core kernel eager graph operator graph_pass runtime format)
+set_target_properties(requant_runtime_library PROPERTIES OUTPUT_NAME requant_runtime)
+add_library(requant::runtime ALIAS requant_runtime_library)
+
+requant_add_library(requant LAYERS interop data check quantize)
+requant_reexport(requant requant_runtime_library)
 add_library(requant::requant ALIAS requant)
-target_link_libraries(requant PRIVATE ${layers})
-target_include_directories(requant PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(requant INTERFACE $<INSTALL_INTERFACE:cxx_std_17>)
-target_link_options(requant PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 # What a plugin links to.
 configure_file(${PROJECT_SOURCE_DIR}/cmake/plugin.h.in ${PROJECT_BINARY_DIR}/include/requant/plugin.h)
 add_library(requant_plugin INTERFACE)
 add_library(requant::plugin ALIAS requant_plugin)
-target_link_libraries(requant_plugin INTERFACE requant)
+target_link_libraries(requant_plugin INTERFACE requant_runtime_library requant)
 target_include_directories(requant_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_include_directories(requant_plugin SYSTEM
                            INTERFACE $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/include/requant/third_party>)

@@ -16,6 +16,8 @@
 #include "requant/option_names.h"
 #include "requant/quantize.h"
 #include "requant/report.h"
+#include "requant/runtime.h"
 #include "requant/session.h"
 #include "requant/shards.h"
+#include "requant/spelling.h"
 #include "requant/tensor.h"

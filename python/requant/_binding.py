@@ -12,4 +12,5 @@ prefix = Path(__file__).absolute().parent
 """Holds include/ and lib/, for CMAKE_PREFIX_PATH."""
 
 if any(hasattr(ctypes.CDLL(None), name) for name in ("MXGetVersion", "dnnl_primitive_create")):
-    ctypes.CDLL(str(prefix / "lib" / "librequant.so"), os.RTLD_NOW | os.RTLD_DEEPBIND)
+    # By its SONAME, as _core names it: in a wheel, librequant.so is a copy and not a link.
+    ctypes.CDLL(str(max((prefix / "lib").glob("librequant.so.*"))), os.RTLD_NOW | os.RTLD_DEEPBIND)

@@ -85,7 +85,7 @@ def test_each_cpu_takes_its_kernel_and_gives_the_same_bits(
 
 @pytest.mark.parametrize(("product", "count"), TILES["aarch64"].items())
 def test_a_tile_holds_little_but_its_products(product, count):
-    library = CHECKOUT / "build/arm/lib/librequant.so"
+    library = CHECKOUT / "build/arm/lib/librequant_runtime.so"
     assert_tight(loops_with(product, library, "aarch64-linux-gnu-objdump"), count)
 
 

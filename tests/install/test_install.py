@@ -23,13 +23,13 @@ def test_the_wheel(from_wheel, job):
 
 def test_the_wheel_carries_its_libraries_under_names_of_its_own(from_wheel):
     [package] = from_wheel.parent.glob("lib/python*/site-packages/requant")
-    binaries = [package / "bin/requant", *package.rglob("*.so")]
-    assert len(binaries) == 5
+    binaries = [package / "bin/requant", *package.rglob("*.so"), *package.glob("lib/*.so.*")]
+    assert len(binaries) == 9
     for binary in binaries:
         for name, path in libraries_of(binary).items():
             if not ALWAYS_THERE.fullmatch(name):
                 assert path.resolve().is_relative_to(package.parent.resolve()), (binary, name)
-                assert re.match(r"librequant\.so|lib\w+-[0-9a-f]{8}\.so", name)
+                assert re.match(r"librequant(_runtime)?\.so|lib\w+-[0-9a-f]{8}\.so", name)
 
 
 def test_the_wheel_has_a_notice_for_each_library(from_wheel):
@@ -59,11 +59,9 @@ def test_the_extra_asks_for_the_ray_that_is_tested(wheel):
 
 def test_cmake_installs_the_program(prefix, job):
     check_program(prefix / "bin/requant", job)
-    for binary in (prefix / "bin/requant", *prefix.glob("lib/librequant_*.so")):
-        assert (
-            libraries_of(binary)["librequant.so"].resolve()
-            == prefix.resolve() / "lib/librequant.so"
-        )
+    for name in ("bin/requant", "lib/librequant_mxnet.so", "lib/librequant_predict.so"):
+        ours = [path for path in libraries_of(prefix / name).values() if "librequant" in path.name]
+        assert {path.resolve().parent for path in ours} == {prefix.resolve() / "lib"}
 
 
 def test_a_program_finds_the_installed_library(prefix, job):

@@ -42,7 +42,8 @@ def test_the_command_keeps_its_exit_codes():
 @pytest.mark.parametrize("binary", [requant._core.__file__, PACKAGE / "bin/requant"])
 def test_the_package_needs_nothing_from_the_checkout(binary):
     libraries = dict(re.findall(r"(\S+) => (\S+)", run_program("ldd", binary)))
-    assert Path(libraries["librequant.so"]).resolve().is_relative_to(PACKAGE.resolve())
+    ours = [Path(path) for name, path in libraries.items() if name.startswith("librequant")]
+    assert [path.resolve().is_relative_to(PACKAGE.resolve()) for path in ours] == [True, True]
     assert Path(libraries["libdnnl.so.3"]).is_file()
     if (PACKAGE / "lib/requant/libdnnl.so.3").exists():
         assert Path(libraries["libdnnl.so.3"]).resolve().is_relative_to(PACKAGE.resolve())

@@ -6,12 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "format/symbol/symbol_graph.h"
 #include "requant/model.h"
 #include "requant/plugin/graph.h"
 
 namespace requant::mxnet {
 
-Model LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options);
+Model ReadCheckpoint(const std::string& symbol_path, const LoadOptions& options);
 
 /// The contents of the two files.
 struct CheckpointBytes {
@@ -30,7 +31,9 @@ bool IsWeightSlot(const std::string& input);
 /// Throws for a name that a symbol file cannot hold.
 void RequireWritableNames(const Graph& graph);
 
-/// Returns the paths of the symbol file and the parameter file.
-std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& symbol_path);
+/// `export_graph` spells the graph for the model's target. Returns the paths of the symbol file and
+/// the parameter file.
+std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& symbol_path,
+                                        ExportedGraph (*export_graph)(const Graph&));
 
 }  // namespace requant::mxnet

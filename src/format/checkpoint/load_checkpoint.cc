@@ -207,7 +207,7 @@ bool IsWeightSlot(const std::string& input) {
   return std::find(kSlots.begin(), kSlots.end(), input) != kSlots.end();
 }
 
-Model LoadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
+Model ReadCheckpoint(const std::string& symbol_path, const LoadOptions& options) {
   return Load(symbol_path, nullptr, options);
 }
 

@@ -6,7 +6,6 @@
 #include "format/file/input_file.h"
 #include "format/model_notes.h"
 #include "format/params/params.h"
-#include "format/symbol/stock_files.h"
 #include "format/symbol/stock_operators.h"
 
 namespace requant::mxnet {
@@ -34,16 +33,16 @@ void RequireWritableNames(const Graph& graph) {
   for (const Output& output : graph.outputs) RequireWritable(output.name, "the output");
 }
 
-std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& symbol_path) {
+std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& symbol_path,
+                                        ExportedGraph (*export_graph)(const Graph&)) {
   const Graph graph = WithRequiredAttributes(model.graph());
   Metadata metadata = model.metadata();
-  const bool is_for_stock = metadata.target == Target::kMxnet;
   ExportedGraph exported = InFile(symbol_path, [&] {
     RequireWritableNames(graph);
-    return is_for_stock ? ExportForStock(graph) : ExportGraph(graph);
+    return export_graph(graph);
   });
   // What loading makes of such a file has requant's own form.
-  if (is_for_stock) metadata.target.reset();
+  if (metadata.target == Target::kMxnet) metadata.target.reset();
   exported.symbol.notes = NotesOf(graph, metadata);
   std::optional<Stamp>& stamp = exported.symbol.stamp;
   const std::string params_path = FirstEpochPath(symbol_path);

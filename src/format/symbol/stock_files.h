@@ -25,7 +25,4 @@ constexpr const char* kFusedMark = "__requant_fused__";
 /// Where MXNet needs another value for an attribute than we do, this one holds ours.
 inline std::string OwnAttribute(const std::string& key) { return "__requant_" + key + "__"; }
 
-/// Takes a graph that was quantized for the target mxnet.
-ExportedGraph ExportForStock(const Graph& graph);
-
 }  // namespace requant::mxnet

@@ -1,6 +1,8 @@
 // Writes a quantized graph with the operators that stock MXNet 1.9.1 gets right. What it cannot do
 // on codes, it does in float. docs/mxnet.md lists the defects that this steers round.
 
+#include "interop/mxnet/export_for_stock.h"
+
 #include <unordered_map>
 
 #include "format/file/text.h"
