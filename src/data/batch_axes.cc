@@ -22,9 +22,9 @@ std::optional<int> AxisNamedBatch(const Node& input) {
 /// Whether the first two axes of the node's first input are also those of its result.
 bool KeepsLeadingAxes(const Node& node) {
   if (const auto* weights = AttrOf<FWeights>(node)) return !(*weights)(node).result_rank;
-  return Holds<FIsIdentity>(node) || UnaryOf(node) || AttrOf<FBinary>(node) != nullptr ||
-         AttrOf<FWithScalar>(node) != nullptr || node.Is("Embedding") || node.Is("LayerNorm") ||
-         node.Is("Cast");
+  return KindOf(node) == OpKind::kIdentity || UnaryOf(node) || BinaryOf(node).has_value() ||
+         FamilyOf<WithScalar>(node) != nullptr || node.Is("Embedding") || node.Is("LayerNorm") ||
+         KindOf(node) == OpKind::kCast;
 }
 
 /// Marks what a recurrent layer takes as its data or state, both of which have the batch on axis 1.
@@ -32,7 +32,7 @@ std::vector<bool> FindTimeFirst(const Graph& graph) {
   std::vector<bool> marked(graph.size());
   for (int id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph.nodes[id];
-    if (node.Is("RNN") || AttrOf<FRecurrentWeights>(node) != nullptr) {
+    if (AttrOf<FRecurrentWeights>(node) != nullptr) {
       const Names ports = node.op->InputNames(node);
       for (size_t input = 0; input < node.inputs.size(); ++input) {
         if (input == 0 || ports[input].rfind("state", 0) == 0)

@@ -71,7 +71,7 @@ void RefuseEqualizedOutputs(const Model& model) {
     const Node* node = &graph.producer(output.edge);
     while (equalized.count(node->name) == 0 &&
            (node->Is("_contrib_dequantize") || node->Is("_contrib_requantize") ||
-            HasFlag<FIsQuantizer>(*node))) {
+            IsQuantizer(*node))) {
       node = &graph.producer(node->inputs[0]);
     }
     if (equalized.count(node->name) == 0) continue;

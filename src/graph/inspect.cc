@@ -8,7 +8,7 @@ namespace requant {
 namespace {
 
 bool RoundsItsData(const Node& node) {
-  return HasFlag<FIsQuantizer>(node) || (ComputesInIntegers(node) && !IsQuantized(node));
+  return IsQuantizer(node) || (ComputesInIntegers(node) && !IsQuantized(node));
 }
 
 /// For each node, whether a quantizer reads its result, however indirectly.
@@ -43,10 +43,11 @@ ModelSummary Inspect(const Model& model) {
     if (HasWeights(node)) {
       (ComputesInIntegers(node) ? summary.int8_layers : summary.float_layers).push_back(node.name);
     }
-    if (feeds_quantizer[id] && Holds<FDependsOnCpu>(node)) {
+    const auto* depends_on_cpu = AttrOf<FDependsOnCpu>(node);
+    if (feeds_quantizer[id] && depends_on_cpu != nullptr && (*depends_on_cpu)(node)) {
       summary.cpu_dependent_nodes.push_back(node.name);
     }
-    if (reads_data[id] && Holds<FMeasuresRange>(node)) {
+    if (reads_data[id] && MeasuresRange(node)) {
       summary.batch_dependent_nodes.push_back(node.name);
     }
   }

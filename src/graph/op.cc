@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/registry.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"
 
@@ -18,19 +19,51 @@ namespace {
 
 using Registry = dmlc::Registry<Op>;
 
-/// MXNet's spelling for a note that no operator reads.
-bool IsHidden(const std::string& key) {
-  return key.size() > 4 && key.compare(0, 2, "__") == 0 &&
-         key.compare(key.size() - 2, 2, "__") == 0;
+/// Checks once, when all that the program was linked with has been registered.
+void RequireWholeRegistry() {
+  static const Names kMissing = MissingOperators();
+  if (kMissing.empty()) return;
+  Fail("the program extends {}, but there is no such operator. Check the name in REQUANT_EXTEND_OP",
+       QuoteList(kMissing));
 }
 
 }  // namespace
 
-Op& Op::Register(const std::string& name) { return Registry::Get()->__REGISTER_OR_GET__(name); }
+Names MissingOperators() {
+  Names missing;
+  for (const Op* op : Registry::List()) {
+    if (!op->is_registered()) missing.push_back(op->name);
+  }
+  return missing;
+}
 
-const Op* Op::Find(const std::string& name) { return Registry::Find(name); }
+bool IsHiddenAttr(const std::string& key) {
+  return key.size() > 4 && key.compare(0, 2, "__") == 0 &&
+         key.compare(key.size() - 2, 2, "__") == 0;
+}
 
-std::vector<const Op*> Op::All() { return Registry::List(); }
+Op& Op::Register(const std::string& name) {
+  Op& op = Extend(name);
+  op.is_registered_ = true;
+  return op;
+}
+
+Op& Op::Extend(const std::string& name) { return Registry::Get()->__REGISTER_OR_GET__(name); }
+
+const Op* Op::Find(const std::string& name) {
+  RequireWholeRegistry();
+  const Op* op = Registry::Find(name);
+  return op != nullptr && op->is_registered_ ? op : nullptr;
+}
+
+std::vector<const Op*> Op::All() {
+  RequireWholeRegistry();
+  std::vector<const Op*> ops;
+  for (const Op* op : Registry::List()) {
+    if (op->is_registered_) ops.push_back(op);
+  }
+  return ops;
+}
 
 Op& Op::describe(std::string text) {
   description_ = std::move(text);
@@ -76,26 +109,38 @@ Op& Op::params_of(const Op& other) {
   return ignore_attrs(other.ignored_attrs_);
 }
 
-std::vector<std::any> Op::Parse(const Attrs& attrs) const {
+std::optional<Error> Op::ParseInto(const Attrs& attrs, std::vector<std::any>& params) const {
   // As in MXNet, an operator without parameters lets any attribute pass.
-  if (parsers_.empty()) return {};
+  if (parsers_.empty()) return std::nullopt;
+  const auto refusal = [&](ErrorKind kind, const std::string& cause) {
+    return Error(kind, Format("{}. {} lists the attributes", cause,
+                              Format(OptionName("DescribeOperator(\"{}\")"), name)));
+  };
   Attrs unread = attrs;
-  std::vector<std::any> params;
   try {
     for (const ParamParser& parser : parsers_) params.push_back(parser.parse(unread));
   } catch (const dmlc::Error& error) {
     std::string message = error.what();
     std::replace(message.begin(), message.end(), '\n', ' ');
-    Fail("{}. {} lists the attributes", message,
-         Format(OptionName("DescribeOperator(\"{}\")"), name));
+    return refusal(ErrorKind::kOther, message);
   }
   for (const auto& [key, value] : unread) {
-    if (!IsHidden(key) && std::count(ignored_attrs_.begin(), ignored_attrs_.end(), key) == 0) {
-      Fail(ErrorKind::kUnsupported, "the attribute '{}' is unknown. {} lists the attributes", key,
-           Format(OptionName("DescribeOperator(\"{}\")"), name));
+    if (!IsHiddenAttr(key) && std::count(ignored_attrs_.begin(), ignored_attrs_.end(), key) == 0) {
+      return refusal(ErrorKind::kUnsupported, Format("the attribute '{}' is unknown", key));
     }
   }
+  return std::nullopt;
+}
+
+std::vector<std::any> Op::Parse(const Attrs& attrs) const {
+  std::vector<std::any> params;
+  if (const std::optional<Error> error = ParseInto(attrs, params)) throw Error(*error);
   return params;
+}
+
+bool Op::Accepts(const Attrs& attrs) const {
+  std::vector<std::any> params;
+  return !ParseInto(attrs, params);
 }
 
 OperatorInfo Op::Info() const {

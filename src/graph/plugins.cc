@@ -2,11 +2,15 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <map>
+#include <mutex>
 #include <set>
 #include <utility>
 
+#include "graph/registry.h"
 #include "requant/inspect.h"
 #include "requant/plugin/extend.h"
 #include "requant/plugin/format.h"
@@ -55,18 +59,39 @@ void LoadPlugin(const std::string& path) {
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
     Fail("cannot load the plugin '{}': there is no such file. Give a shared library's path", path);
   }
-  // The only version that had no requant/plugin.h.
-  const std::string built_for = MarkedVersion(path).value_or("0.1.0");
-  if (built_for != Version()) {
+  const std::optional<std::string> built_for = MarkedVersion(path);
+  if (!built_for) {
+    Fail("cannot load the plugin '{}': it must be a shared library that includes requant/plugin.h",
+         path);
+  }
+  if (*built_for != Version()) {
     Fail(
         "the plugin '{}' was built for requant {}, but this is {}. Build it again with this "
         "version's requant/plugin.h",
-        path, built_for, Version());
+        path, *built_for, Version());
   }
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  // A library's code runs only the first time, but it is as faulty the next.
+  static std::map<void*, Names> missing_by_library;
+  Op::All();  // Checks the program's own operators, so that the plugin is not blamed for them.
+  const Names missing_before = MissingOperators();
   // Without a folder in the path, dlopen would search the system's libraries.
-  if (dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
+  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
     Fail("cannot load the plugin '{}': {}. It must be a shared library built for requant {}", path,
          dlerror(), Version());
+  }
+  Names& missing = missing_by_library[library];
+  for (const std::string& name : MissingOperators()) {
+    if (std::count(missing_before.begin(), missing_before.end(), name) == 0)
+      missing.push_back(name);
+  }
+  if (!missing.empty()) {
+    Fail(
+        "the plugin '{}' extends {}, but there is no such operator. Check the name, or first load "
+        "the plugin that registers it",
+        path, QuoteList(missing));
   }
 }
 

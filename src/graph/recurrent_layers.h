@@ -4,12 +4,6 @@
 
 namespace requant {
 
-/// Marks a recurrent layer, and gives the type of its weights. Its data and its results are float
-/// either way, so to the passes it is no quantized operator.
-struct FRecurrentWeights {
-  using Type = DType;
-};
-
 /// Whether the node is a convolution, a product with weights or a recurrent layer.
 inline bool HasWeights(const Node& node) {
   return AttrOf<FWeights>(node) != nullptr || AttrOf<FRecurrentWeights>(node) != nullptr;

@@ -5,9 +5,8 @@
 
 #include "graph/branches.h"
 #include "graph/node_inference.h"
-#include "graph/spelled_out.h"
 #include "requant/error.h"
-#include "requant/plugin/extend.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
@@ -60,14 +59,10 @@ class Spelling : public GraphBuilder {
                                ? Node::Parameter(node.name, input.value)
                                : Node::Input(node.name, input.dtype, WithoutNames(input.shape))));
     }
-    const auto* spell = AttrOf<FSpelledOut>(node);
-    results = spell != nullptr ? std::vector{(*spell)(*this, node, inputs)}
-                               : (*AttrOf<FPortableForm>(node))(*this, node, inputs);
+    results = (*AttrOf<FPortableForm>(node))(*this, node, inputs);
   }
 
-  static bool Exists(const Node& node) {
-    return AttrOf<FSpelledOut>(node) != nullptr || AttrOf<FPortableForm>(node) != nullptr;
-  }
+  static bool Exists(const Node& node) { return AttrOf<FPortableForm>(node) != nullptr; }
   const std::vector<Node>& nodes() const { return graph_.nodes; }
 
   std::vector<Edge> results;

@@ -21,7 +21,7 @@ bool IsSmallAndWhole(const TensorFacts& facts) {
 /// What the node's forward gets for an input. Nothing if that is not known.
 std::optional<Tensor> ArgumentFor(const Node& node, int input, const TensorFacts& facts) {
   if (facts.value.has_data()) return facts.value;
-  if (!facts.has_closed_shape() || !Holds<FReadsOnlyShape>(node, input)) return std::nullopt;
+  if (!facts.has_closed_shape() || !ReadsOnlyShape(node, input)) return std::nullopt;
   return Tensor::View(nullptr, facts.dtype, *facts.shape);
 }
 
@@ -78,20 +78,23 @@ void FollowElementwise(const Node& node, const std::vector<TensorFacts>& in, boo
   SetSymbolicElements(out, results);
 }
 
-void FollowElements(const Node& node, FElementFlow::Type flow, const std::vector<TensorFacts>& in,
+/// Models compute their shapes with such operators, so inference follows the elements that it knows
+/// among others that it does not.
+void FollowElements(const Node& node, const std::vector<TensorFacts>& in,
                     std::vector<TensorFacts>& out) {
-  if (flow == FElementFlow::kExtents) {
+  const OpKind kind = KindOf(node);
+  if (kind == OpKind::kShape) {
     if (const std::optional<Shape>& shape = in[0].shape) {
       SetSymbolicElements(out[0], {shape->begin(), shape->end()});
     }
-  } else if (flow == FElementFlow::kMoved || flow == FElementFlow::kJoined) {
+  } else if (kind == OpKind::kIdentity || kind == OpKind::kMove || kind == OpKind::kJoin) {
     const std::vector<Tensor> moved =
-        TryToEvaluate(node, in, flow == FElementFlow::kMoved ? 1 : static_cast<int>(in.size()));
+        TryToEvaluate(node, in, kind == OpKind::kMove ? 1 : static_cast<int>(in.size()));
     for (size_t index = 0; index < moved.size(); ++index) {
       SetSymbolicElements(out[index], moved[index].ToVector<int64_t>());
     }
-  } else {
-    const bool keeps_names = flow == FElementFlow::kConverted && out[0].dtype != DType::kBool;
+  } else if (kind == OpKind::kCast || kind == OpKind::kElementwise) {
+    const bool keeps_names = kind == OpKind::kCast && out[0].dtype != DType::kBool;
     FollowElementwise(node, in, keeps_names, out[0]);
   }
 }
@@ -108,9 +111,8 @@ void InferElements(const Node& node, const std::vector<TensorFacts>& in,
   if (AttrOf<FCompute>(node) == nullptr || !std::all_of(out.begin(), out.end(), IsSmall)) return;
   const std::vector<Tensor> values = TryToEvaluate(node, in, 0);
   for (size_t index = 0; index < values.size(); ++index) out[index].value = values[index];
-  const auto* flow = AttrOf<FElementFlow>(node);
-  if (values.empty() && flow != nullptr && std::all_of(out.begin(), out.end(), IsSmallAndWhole)) {
-    FollowElements(node, *flow, in, out);
+  if (values.empty() && std::all_of(out.begin(), out.end(), IsSmallAndWhole)) {
+    FollowElements(node, in, out);
   }
 }
 

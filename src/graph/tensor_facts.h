@@ -23,18 +23,6 @@ struct TensorFacts {
   bool has_closed_shape() const { return shape && !HasOpen(*shape); }
 };
 
-/// How an operator's elements follow from those of its inputs. Models compute their shapes with
-/// such operators, so inference follows the elements that it knows among others that it does not.
-struct FElementFlow {
-  enum Type {
-    kExtents,      ///< They are the input's extents.
-    kMoved,        ///< They are copies of the first input's.
-    kJoined,       ///< They are copies of any input's.
-    kConverted,    ///< They are the input's, in another type.
-    kElementwise,  ///< Each follows from those that broadcast to its place.
-  };
-};
-
 /// Whether a tensor is small enough that inference computes it.
 bool IsWorthComputing(const Shape& shape);
 

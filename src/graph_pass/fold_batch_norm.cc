@@ -4,6 +4,7 @@
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
 #include "operator/nn/batch_norm.h"
+#include "operator/nn/layer.h"
 #include "operator/nn/weight_matrix.h"
 #include "requant/plugin/op.h"
 
@@ -27,7 +28,7 @@ bool NormalizesChannels(const Node& norm, const WeightInfo& layer) {
 
 Rewriter::Replacement Fold(const Graph& graph, Rewriter& rewriter, const Node& layer,
                            const Node& norm) {
-  const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
+  const WeightInfo info = WeightInfoOf(layer);
   const auto layer_values = FloatParameters(graph, layer);
   const auto norm_values = FloatParameters(graph, norm);
   if (!layer_values || !norm_values || !NormalizesChannels(norm, info)) return std::nullopt;
@@ -65,8 +66,7 @@ Graph FoldBatchNorm(const Graph& graph) {
     const Node& norm = graph.nodes[id];
     if (!norm.Is("BatchNorm") || readers.Sole(norm.inputs[0]) != id) return std::nullopt;
     const Node& layer = graph.producer(norm.inputs[0]);
-    const bool is_plain_float_layer = AttrOf<FFusedOp>(layer) != nullptr && !IsQuantized(layer);
-    return is_plain_float_layer ? Fold(graph, rewriter, layer, norm) : std::nullopt;
+    return IsPlainFloatLayer(layer) ? Fold(graph, rewriter, layer, norm) : std::nullopt;
   });
 }
 

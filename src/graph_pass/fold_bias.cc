@@ -21,7 +21,7 @@ std::optional<std::vector<float>> ShiftsOf(const FloatLayers& layers, const Node
     return std::nullopt;
   const std::optional<FloatLayerView> view = layers.ViewOf(layer);
   if (!view) return std::nullopt;
-  const std::optional<int> rank = (*AttrOf<FWeights>(layer))(layer).result_rank;
+  const std::optional<int> rank = WeightInfoOf(layer).result_rank;
   const Shape& shape = constant.shape();
   const int64_t channels = view->matrix().rows();
   if (!rank || shape.rank() > *rank) return std::nullopt;
@@ -40,7 +40,7 @@ Graph FoldBiasAdds(const Graph& graph, const std::function<bool(int id)>& stays_
   const std::vector<bool> may_be_mask = FindMaskedLogits(graph);
   return FoldBatchNorm(Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& add = graph.nodes[id];
-    for (int side = 0; HasFlag<FIsAdd>(add) && !may_be_mask[id] && side < 2; ++side) {
+    for (int side = 0; IsAdd(add) && !may_be_mask[id] && side < 2; ++side) {
       const Edge sums = add.inputs[side];
       const auto shifts =
           ShiftsOf(layers, graph.producer(sums), graph.producer(add.inputs[1 - side]).value);

@@ -90,7 +90,7 @@ class Chain {
   }
 
   bool TakeAdd(const Node& add, bool quantized) {
-    if (!HasFlag<FIsAdd>(add) || IsQuantized(add) != quantized) return false;
+    if (!IsAdd(add) || IsQuantized(add) != quantized) return false;
     const int side = add.inputs[0] == Edge{last_, 0} ? 0 : 1;
     if (TermOf(add, side) != Results() || (quantized && !TakeRounding(add, DType::kInt8))) {
       return false;
@@ -113,9 +113,8 @@ class Chain {
   }
 
   void TakeClamp(const Node& node, bool quantized) {
-    const auto* clamp = AttrOf<FClamp>(node);
-    if (clamp == nullptr || IsQuantized(node) != quantized || node.inputs != Results()) return;
-    if (const std::optional<Bounds> bounds = AtNode(node, [&] { return (*clamp)(node); })) {
+    if (IsQuantized(node) != quantized || node.inputs != Results()) return;
+    if (const std::optional<Bounds> bounds = ClampOf(node)) {
       attrs_["clamp_min"] = FieldText(bounds->lower);
       attrs_["clamp_max"] = FieldText(bounds->upper);
       Advance();
@@ -138,8 +137,9 @@ Graph Fuse(const Graph& graph, bool float_layers_too) {
   std::map<int, Chain> chains;
   // Of two layers that meet in an add, the later takes it.
   for (int id = graph.size() - 1; id >= 0; --id) {
-    if (AttrOf<FFusedOp>(graph.nodes[id]) == nullptr) continue;
-    if (!float_layers_too && !IsQuantized(graph.nodes[id])) continue;
+    const Node& node = graph.nodes[id];
+    if (AttrOf<FWeights>(node) == nullptr || AttrOf<FFusedOp>(node) == nullptr) continue;
+    if (!float_layers_too && !IsQuantized(node)) continue;
     Chain chain(graph, readers, id);
     if (chain.Grow(taken)) chains.emplace(chain.last(), chain);
   }

@@ -1,7 +1,7 @@
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
-#include "operator/quantization/with_relu.h"
 #include "requant/plugin/op.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 
@@ -16,8 +16,8 @@ Graph FuseRelu(const Graph& graph) {
       if (relu.inputs[index] != result || readers.Sole(result) != id) return std::nullopt;
     }
     const Node& add = graph.nodes[source];
-    const std::string* fused = AttrOf<FWithRelu>(add);
-    if (fused == nullptr) return std::nullopt;
+    const std::string* fused = AttrOf<FFusedOp>(add);
+    if (fused == nullptr || AttrOf<FWeights>(add) != nullptr) return std::nullopt;
     return rewriter.AddAll(Node::Call(*fused, add.name, add.attrs, rewriter.Map(add.inputs)));
   });
 }

@@ -8,19 +8,17 @@ namespace requant {
 
 FloatLayers::FloatLayers(const Graph& graph) : graph_(graph) {
   for (const Node& node : graph.nodes) {
-    if (AttrOf<FLayer>(node) != nullptr) ++sharers_[{node.op, node.inputs[1]}];
+    if (AttrOf<FWeights>(node) != nullptr) ++sharers_[{node.op, node.inputs[1]}];
   }
 }
 
 std::optional<FloatLayerView> FloatLayers::ViewOf(const Node& node) const {
-  if (AttrOf<FLayer>(node) == nullptr || AttrOf<FFusedOp>(node) == nullptr || IsQuantized(node)) {
-    return std::nullopt;
-  }
+  if (!IsPlainFloatLayer(node)) return std::nullopt;
   for (size_t input = 1; input < node.inputs.size(); ++input) {
     if (!graph_.producer(node.inputs[input]).is_constant()) return std::nullopt;
   }
   if (sharers_.at({node.op, node.inputs[1]}) > 1) return std::nullopt;
-  const WeightInfo info = LayerOf(node).info(node);
+  const WeightInfo info = WeightInfoOf(node);
   return FloatLayerView(node, graph_.producer(node.inputs[1]),
                         info.has_bias ? &graph_.producer(node.inputs[2]) : nullptr, info);
 }

@@ -74,7 +74,7 @@ LinearGraph::LinearGraph(const Graph& graph)
   for (int id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph.nodes[id];
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      if (Holds<FReadsOnlyShape>(node, input)) continue;
+      if (ReadsOnlyShape(node, input)) continue;
       const std::optional<Grid> wanted = WantedBy(id, input);
       std::optional<Grid>& destination = destinations_[node.inputs[input]];
       const bool is_first = seen.insert(node.inputs[input]).second;
@@ -88,8 +88,7 @@ std::optional<Grid> LinearGraph::WantedBy(int reader, int input) const {
   if (node.Is(kQuantizeLinear)) return input == 0 ? GridOf(node) : std::nullopt;
   if (node.num_outputs != 1 || !Destination({reader, 0})) return std::nullopt;
   const std::optional<Node> twin = QuantizedTwin(node);
-  const bool commutes =
-      twin && Holds<FSharesRangeWithInputs>(*twin) && !Holds<FAvoidQuantizeInput>(*twin, input);
+  const bool commutes = twin && SharesRangeWithInputs(*twin) && !StaysFloat(*twin, input);
   return commutes ? Destination({reader, 0}) : std::nullopt;
 }
 
@@ -127,7 +126,7 @@ std::optional<SignedWeight> LinearGraph::WeightOf(const Node& layer) const {
   const Shape& shape = in[0].shape();
   const std::vector<float> scales = in[1].ToVector<float>();
   const auto& param = source.param<LinearParam>();
-  const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
+  const WeightInfo info = WeightInfoOf(layer);
   const int axis = info.transposed ? 1 : 0;
   const auto has_range = [](float scale) { return IsRangeScale(scale) || IsScaleOfNothing(scale); };
   if (shape.rank() < 2 || shape.size() == 0 ||

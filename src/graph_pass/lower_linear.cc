@@ -177,7 +177,7 @@ class Lowering {
     }
     // Beside a range that is taken at run time, a file adds its bias in float.
     const Tensor bias = facts_.Constant(node.inputs[2]);
-    Shape shape = Shape::Filled((*AttrOf<FWeights>(node))(node).result_rank.value_or(2) - 1, 1);
+    Shape shape = Shape::Filled(WeightInfoOf(node).result_rank.value_or(2) - 1, 1);
     shape[0] = bias.size();
     const Edge addend = new_->Parameter(node.name + "_bias", bias.Reshaped(shape));
     return Edges{new_->Call("broadcast_add", node.name + "_add", {total, addend})};
@@ -187,13 +187,13 @@ class Lowering {
   std::optional<Grid> SharedGrid(int id, const Node& twin, const Edges& operands) {
     const auto has_codes = [&](Edge edge) { return HasBytes(edge) || !notes_[edge].sums.empty(); };
     if (std::none_of(operands.begin(), operands.end(), has_codes)) return std::nullopt;
-    const bool commutes = Holds<FSharesRangeWithInputs>(twin);
+    const bool commutes = SharesRangeWithInputs(twin);
     if (commutes && facts_.Destination({id, 0})) return facts_.Destination({id, 0});
     const std::optional<Grid> grid = notes_[operands[0]].grid;
     bool fits = std::all_of(operands.begin(), operands.end(),
                             [&](Edge edge) { return HasBytes(edge) && notes_[edge].grid == grid; });
     // Unless it only moves codes, its result may fall between them.
-    if (!commutes || AttrOf<FClamp>(twin) != nullptr) {
+    if (!commutes || ClampOf(twin).has_value()) {
       for (int index = 0; index < graph_.nodes[id].num_outputs; ++index) {
         fits &= facts_.Destination({id, index}) == grid;
       }
@@ -203,16 +203,14 @@ class Lowering {
 
   Replacement Other(int id, const Node& twin) {
     const Node& node = graph_.nodes[id];
-    const auto stays = [&](size_t input) {
-      return Holds<FAvoidQuantizeInput>(twin, static_cast<int>(input));
-    };
+    const auto stays = [&](size_t input) { return StaysFloat(twin, static_cast<int>(input)); };
     Edges quantized;
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (!stays(input)) quantized.push_back(node.inputs[input]);
     }
     if (quantized.empty() || facts_.dtype({id, 0}) != DType::kFloat32) return std::nullopt;
     const bool can_round =
-        twin.find_param<OutputParam>() != nullptr && !Holds<FSharesRangeWithInputs>(twin);
+        twin.find_param<OutputParam>() != nullptr && !SharesRangeWithInputs(twin);
     const bool gives_sums = !can_round && HasFlag<FNeedRequantize>(twin);
     const bool shares = !can_round && !gives_sums;
     const std::optional<Grid> grid =
@@ -225,7 +223,7 @@ class Lowering {
         operands.emplace_back(new_->Map(input));
       } else if (shares || HasBytes(input)) {
         operands.emplace_back(shares ? Rounded(input, *grid) : Bytes(input));
-      } else if (builder_->Accumulators(input) && HasFlag<FReadsAccumulators>(twin)) {
+      } else if (builder_->Accumulators(input) && ReadsAccumulators(twin)) {
         operands.emplace_back(*builder_->Accumulators(input));
       } else {
         return std::nullopt;

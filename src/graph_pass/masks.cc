@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "graph/rewrite.h"
-#include "operator/elementwise/elementwise.h"
-#include "operator/matrix/products.h"
-#include "operator/tensor/moves.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
@@ -15,9 +13,10 @@ namespace {
 std::vector<bool> WithSources(const Graph& graph, std::vector<bool> marked) {
   for (int id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph.nodes[id];
-    if (AttrOf<FWeights>(node) != nullptr || AttrOf<FProducts>(node) != nullptr) marked[id] = false;
+    if (AttrOf<FWeights>(node) != nullptr || KindOf(node) == OpKind::kMatrixProduct)
+      marked[id] = false;
     for (int input = 0; marked[id] && input < static_cast<int>(node.inputs.size()); ++input) {
-      if (!Holds<FReadsOnlyShape>(node, input)) marked[node.inputs[input].node] = true;
+      if (!ReadsOnlyShape(node, input)) marked[node.inputs[input].node] = true;
     }
   }
   return marked;
@@ -25,17 +24,18 @@ std::vector<bool> WithSources(const Graph& graph, std::vector<bool> marked) {
 
 /// An add, or what has no 8-bit form and chooses: a `where`, or a softmax with lengths.
 bool MayApplyMask(const Node& node) {
-  if (const std::string* binary = AttrOf<FBinary>(node))
+  if (const std::optional<std::string> binary = BinaryOf(node))
     return *binary == "add" || *binary == "sub";
   return node.inputs.size() > 1 &&
-         (AttrOf<FQuantizedOp>(node) == nullptr || HasFlag<FReadsLogits>(node));
+         (AttrOf<FQuantizedOp>(node) == nullptr || KindOf(node) == OpKind::kSoftmax);
 }
 
 /// Marks the nodes on the way to a softmax that `starts` holds for, and those after them.
 template <class Starts>
 std::vector<bool> OnTheWayToSoftmax(const Graph& graph, const Starts& starts) {
   std::vector<bool> logits(graph.size());
-  for (int id = 0; id < graph.size(); ++id) logits[id] = HasFlag<FReadsLogits>(graph.nodes[id]);
+  for (int id = 0; id < graph.size(); ++id)
+    logits[id] = KindOf(graph.nodes[id]) == OpKind::kSoftmax;
   logits = WithSources(graph, logits);
   std::vector<bool> marked(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
@@ -52,9 +52,8 @@ std::vector<bool> OnTheWayToSoftmax(const Graph& graph, const Starts& starts) {
 std::vector<bool> FindIndexSources(const Graph& graph) {
   std::vector<bool> indices(graph.size());
   for (const Node& node : graph.nodes) {
-    if (Holds<FReadsWholeNumbers>(node)) indices[node.inputs[0].node] = true;
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      if (Holds<FReadsIndices>(node, input)) indices[node.inputs[input].node] = true;
+      if (ReadsIndices(node, input)) indices[node.inputs[input].node] = true;
     }
   }
   return WithSources(graph, indices);
@@ -68,7 +67,7 @@ std::vector<bool> FindMaskedAttention(const Graph& graph) {
   std::vector<bool> masked = OnTheWayToSoftmax(graph, MayApplyMask);
   const std::vector<bool> scores = OnTheWayToSoftmax(graph, [&](const Node& node) {
     return std::any_of(node.inputs.begin(), node.inputs.end(), [&](Edge input) {
-      return AttrOf<FProducts>(graph.producer(input)) != nullptr;
+      return KindOf(graph.producer(input)) == OpKind::kMatrixProduct;
     });
   });
   for (int id = 0; id < graph.size(); ++id) {

@@ -2,7 +2,6 @@
 #include <map>
 
 #include "graph/edge_map.h"
-#include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
 #include "operator/elementwise/elementwise.h"
@@ -37,9 +36,7 @@ class GroupFinder {
       members.insert(members.begin(), latest.node);
       sources.insert(graph_.producer(latest).inputs.begin(), graph_.producer(latest).inputs.end());
       // A clamp at the start is better left to the layer before, where it narrows the range.
-      const Node& first = graph_.producer(latest);
-      const auto* clamp = AttrOf<FClamp>(first);
-      if (sources.size() == 1 && (clamp == nullptr || !(*clamp)(first))) {
+      if (sources.size() == 1 && !ClampOf(graph_.producer(latest))) {
         best = {*sources.begin(), members};
       }
     }
@@ -48,9 +45,7 @@ class GroupFinder {
 
  private:
   bool IsPiece(const Node& node) const {
-    const bool elementwise =
-        AttrOf<FBinary>(node) != nullptr || AtNode(node, [&] { return UnaryOf(node); });
-    return elementwise && AttrOf<FQuantizedOp>(node) != nullptr &&
+    return ElementFunctionOf(node) && AttrOf<FQuantizedOp>(node) != nullptr &&
            !(stays_apart_ && stays_apart_(node));
   }
 
@@ -76,7 +71,7 @@ std::string FunctionText(const Graph& graph, const Group& group) {
     const std::optional<kernel::Unary> unary = UnaryOf(node);
     values[{id, 0}] =
         unary ? function.Append(*unary, first)
-              : function.Append(*AttrOf<FBinary>(node), first, values.at(node.inputs[1]));
+              : function.Append(BinaryOf(node).value(), first, values.at(node.inputs[1]));
   }
   return function.ToString();
 }

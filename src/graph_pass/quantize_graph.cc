@@ -3,7 +3,6 @@
 #include "graph/node_error.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/quantized_builder.h"
-#include "operator/quantization/by_rows.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
@@ -19,7 +18,7 @@ class Quantizer {
   std::vector<Edge> Replace(QuantizedBuilder& builder, int id) const {
     const Node& node = graph_.nodes[id];
     const Node twin = TwinOf<FQuantizedOp>(node);
-    const bool takes_range = Holds<FTakesCalibratedRange>(twin);
+    const bool takes_range = TakesCalibratedRange(twin);
     std::vector<Operand> results = builder.Replace(id, twin, OperandsFor(builder, node, twin),
                                                    takes_range ? RoundingAttrs({id, 0}) : Attrs());
     for (int index = 0; index < node.num_outputs; ++index) {
@@ -66,12 +65,10 @@ class Quantizer {
   Operand OperandFor(QuantizedBuilder& builder, const Node& node, const Node& twin,
                      int input) const {
     const Edge tensor = node.inputs[input];
-    if (Holds<FAvoidQuantizeInput>(twin, input)) return builder.rewriter().Map(tensor);
-    const auto* row_quantizer =
-        recipe_.row_nodes.count(node.name) > 0 ? AttrOf<FRowQuantizer>(twin) : nullptr;
-    if (const std::optional<Attrs> attrs =
-            row_quantizer ? (*row_quantizer)(twin, input) : std::nullopt) {
-      return builder.RoundedBy("_requant_quantize_rows", tensor, *attrs);
+    const QuantizedInput form = QuantizedInputOf(twin, input);
+    if (form.stays_float) return builder.rewriter().Map(tensor);
+    if (form.by_rows && recipe_.row_nodes.count(node.name) > 0) {
+      return builder.RoundedBy("_requant_quantize_rows", tensor, *form.by_rows);
     }
     const std::optional<QuantizedEdge>& sums = builder.Accumulators(tensor);
     if (sums && recipe_.Of(graph_.TensorName(tensor)).dtype == DType::kInt32) return *sums;

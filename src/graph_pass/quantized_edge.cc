@@ -16,7 +16,7 @@ std::vector<Edge> InputsFor(const std::vector<Operand>& operands) {
 
 std::vector<Operand> OperandsOf(const Node& node) {
   const std::vector<Edge>& in = node.inputs;
-  const auto has_range = [&](int index) { return !Holds<FAvoidQuantizeInput>(node, index); };
+  const auto has_range = [&](int index) { return !StaysFloat(node, index); };
   // A residual comes after everything else, with its range.
   const int end = static_cast<int>(in.size()) - (HasResidual(node) ? 3 : 0);
   int count = 0;

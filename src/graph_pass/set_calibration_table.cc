@@ -15,8 +15,7 @@ Graph SetCalibrationTable(const Graph& graph, const Recipe& recipe) {
     std::vector<Edge> inputs = rewriter.Map(node.inputs);
     if (const std::optional<Range> range = recipe.Of(tag.mapped()).range) {
       // An add that has the range rounds to it by itself, and once.
-      if (node.Is("_contrib_requantize") &&
-          Holds<FTakesCalibratedRange>(graph.producer(node.inputs[0]))) {
+      if (node.Is("_contrib_requantize") && TakesCalibratedRange(graph.producer(node.inputs[0]))) {
         return inputs;
       }
       attrs["min_calib_range"] = Format("{}", range->min);

@@ -3,17 +3,17 @@
 #include "graph/forward.h"
 #include "graph/inference.h"
 #include "graph/rewrite.h"
-#include "graph/spelled_out.h"
 #include "graph_pass/passes.h"
 #include "requant/error.h"
 #include "requant/plugin/op.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 
 Graph DropIdentities(const Graph& graph) {
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    if (!Holds<FIsIdentity>(node)) return std::nullopt;
+    if (KindOf(node) != OpKind::kIdentity) return std::nullopt;
     return rewriter.Map(std::vector(node.inputs.begin(), node.inputs.begin() + node.num_outputs));
   });
 }
@@ -21,9 +21,9 @@ Graph DropIdentities(const Graph& graph) {
 Graph SpellOut(const Graph& graph) {
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    const auto* spell = AttrOf<FSpelledOut>(node);
-    if (spell == nullptr) return std::nullopt;
-    return std::vector{(*spell)(rewriter, node, rewriter.Map(node.inputs))};
+    const auto* spell = AttrOf<FPortableForm>(node);
+    if (spell == nullptr || AttrOf<FCompute>(node) != nullptr) return std::nullopt;
+    return (*spell)(rewriter, node, rewriter.Map(node.inputs));
   });
 }
 

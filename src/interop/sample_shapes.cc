@@ -54,7 +54,7 @@ std::optional<Shape> ImpliedShape(const Graph& graph, int input) {
   const Node* layer = FirstLayer(graph, input);
   if (layer == nullptr) return std::nullopt;
   const std::optional<Shape>& weight = graph.producer(layer->inputs[1]).shape;
-  const WeightInfo info = (*AttrOf<FWeights>(*layer))(*layer);
+  const WeightInfo info = WeightInfoOf(*layer);
   if (!weight || weight->rank() < 2 || !info.result_rank) return std::nullopt;
   Shape shape = Shape::Filled(weight->rank(), Shape::kOpen);
   shape[1] = info.transposed ? (*weight)[0] : (*weight)[1] * info.groups;

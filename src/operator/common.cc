@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/registry.h"
+
 namespace requant {
 
 void RequireType(const Node& node, const DTypes& in, int input, const DTypes& allowed) {
@@ -59,14 +61,59 @@ std::vector<int> DataInput(const Node& /*node*/) { return {0}; }
 
 bool Always(const Node& /*node*/) { return true; }
 
+FInputUse::Type OnInput(int input, InputUse use) {
+  return [=](const Node& /*node*/, int asked) { return asked == input ? use : InputUse::kValues; };
+}
+
+FInputUse::Type OnEveryInput(InputUse use) {
+  return [=](const Node& /*node*/, int /*input*/) { return use; };
+}
+
+std::function<void(Op&)> OfKind(OpKind kind) {
+  return [=](Op& op) { op.set_attr<FOpKind>(Constantly(kind)); };
+}
+
+std::function<void(Op&)> ShorthandFor(const SpellingRule& spell) {
+  return [=](Op& op) {
+    op.set_attr<FPortableForm>(
+        [=](GraphBuilder& graph, const Node& node, const std::vector<Edge>& inputs) {
+          return std::vector{spell(graph, node, inputs)};
+        });
+  };
+}
+
 Node TwinOf(const Node& node, const std::string& op) {
   return Node::Call(op, node.name, node.attrs);
 }
 
-std::function<void(Op&)> QuantizedAs(const std::string& op, QuantizeType type) {
+FFloatOp::Type FloatOp(const std::string& op) {
+  return [=](const Node& node) {
+    return std::vector{Node::Call(op, node.name, WithoutRounding(node.attrs))};
+  };
+}
+
+FFloatOp::Type FloatOpWithRelu(const std::string& op) {
+  return [first = FloatOp(op)](const Node& node) {
+    std::vector<Node> form = first(node);
+    form.push_back(Node::Call("relu", node.name + "_relu", {}));
+    return form;
+  };
+}
+
+std::function<void(Op&)> QuantizedAs(const std::string& op, QuantizeType type,
+                                     bool (*fits)(const Node&)) {
   return [=](Op& float_op) {
-    float_op.set_attr<FQuantizable>(type).set_attr<FQuantizedOp>(
-        [=](const Node& node) { return TwinOf(node, op); });
+    float_op.set_attr<FQuantizable>(type).set_attr<FQuantizedOp>([=](const Node& node) {
+      return fits == nullptr || fits(node) ? std::optional(TwinOf(node, op)) : std::nullopt;
+    });
+    Op::Extend(op).set_attr<FFloatOp>(FloatOp(float_op.name));
+  };
+}
+
+std::function<void(Op&)> QuantizedByRowsAs(const std::string& op) {
+  return [=](Op& float_op) {
+    float_op.set_attr<FByRowsOp>([=](const Node& node) { return TwinOf(node, op); });
+    Op::Extend(op).set_attr<FFloatOp>(FloatOp(float_op.name));
   };
 }
 

@@ -40,14 +40,37 @@ Names NumberedNames(const std::string& stem, int64_t count);
 std::optional<int> FirstInput(const Node& node);
 /// For FChannelsLast.
 std::vector<int> DataInput(const Node& node);
-/// For the attributes that are questions about a node.
+/// For FInputUse.
+FInputUse::Type OnInput(int input, InputUse use);
+FInputUse::Type OnEveryInput(InputUse use);
+/// For the attributes that are questions about a node: yes, or one other answer for all.
 bool Always(const Node& node);
+template <class Answer>
+auto Constantly(const Answer& answer) {
+  return [answer](const Node& /*node*/) { return answer; };
+}
+/// For Op::family.
+std::function<void(Op&)> OfKind(OpKind kind);
+
+/// Adds the nodes that an operator is shorthand for, reading `inputs`, and returns their result.
+using SpellingRule =
+    std::function<Edge(GraphBuilder&, const Node&, const std::vector<Edge>& inputs)>;
+/// For Op::family: an operator with one output and no forward of its own.
+std::function<void(Op&)> ShorthandFor(const SpellingRule& spell);
 
 /// For FQuantizedOp: a node of `op` with the same attributes.
 Node TwinOf(const Node& node, const std::string& op);
-/// For Op::family: makes the operator quantizable, with that twin.
+/// For FFloatOp: a node of `op` with the same attributes, but for those of rounding.
+FFloatOp::Type FloatOp(const std::string& op);
+/// Likewise, followed by a ReLU.
+FFloatOp::Type FloatOpWithRelu(const std::string& op);
+/// For Op::family: makes the operator quantizable as `op`, and the float form of that. With `fits`,
+/// only the nodes that it holds for have a quantized form.
 std::function<void(Op&)> QuantizedAs(const std::string& op,
-                                     QuantizeType type = QuantizeType::kSupport);
+                                     QuantizeType type = QuantizeType::kSupport,
+                                     bool (*fits)(const Node&) = nullptr);
+/// Likewise, for the form with ranges by row.
+std::function<void(Op&)> QuantizedByRowsAs(const std::string& op);
 
 /// Hands out pieces of a step's scratch memory.
 class ScratchPieces {

@@ -6,13 +6,14 @@
 #include "graph_pass/masks.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
+#include "operator/elementwise/elementwise.h"
 #include "operator/matrix/products.h"
-#include "operator/quantization/by_rows.h"
 #include "quantize/ranges/choose_range.h"
 #include "quantize/recipe/choose_recipe.h"
 #include "quantize/recipe/slow_parts.h"
 #include "quantize/weights/round_weights.h"
 #include "requant/plugin/format.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
@@ -51,7 +52,7 @@ Builder::Builder(const Graph& graph, const Statistics& statistics, const Quantiz
       ranges_(graph, statistics, options),
       has_attention_(
           std::any_of(graph.nodes.begin(), graph.nodes.end(),
-                      [](const Node& node) { return AttrOf<FProducts>(node) != nullptr; })),
+                      [](const Node& node) { return KindOf(node) == OpKind::kMatrixProduct; })),
       zero_reach_(TraceZeros()),
       candidates_(
           FindCandidates(graph, target_, [&](const Node& node) { return Objection(node); })) {
@@ -108,14 +109,14 @@ std::optional<std::string> Builder::Objection(const Node& node) const {
   const bool takes_rows =
       target_.has_row_ranges && AttrOf<FByRowsOp>(node) != nullptr &&
       (AttrOf<FWeights>(node) != nullptr ||
-       (AttrOf<FProducts>(node) != nullptr && options_.mode == QuantizeMode::kSmart));
+       (KindOf(node) == OpKind::kMatrixProduct && options_.mode == QuantizeMode::kSmart));
   if (reach != zero_reach_.end() && reach->second == ZeroReach::kDirect && !takes_rows) {
     return "its data was always zero in calibration, or comes from such data, and so has no range";
   }
   // Statistics of version 1 may have seen a leaky ReLU of slope 0 only inside a longer function.
   for (const Edge input : node.inputs) {
     const Node& writer = graph_.producer(input);
-    if (ranges_.calibrates() && AttrOf<FClamp>(writer) != nullptr &&
+    if (ranges_.calibrates() && UnaryOf(writer) &&
         statistics_.tensors.count(graph_.TensorName(input)) == 0) {
       return "the statistics lack its input. Gather them again";
     }

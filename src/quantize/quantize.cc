@@ -177,7 +177,7 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   const auto stays_apart = [&](int id) {
     const Node& node = graph.nodes[id];
     return is_excluded(node) ||
-           (HasFlag<FIsAdd>(node) && options.ranges.count(graph.TensorName({id, 0})) > 0);
+           (IsAdd(node) && options.ranges.count(graph.TensorName({id, 0})) > 0);
   };
   // The other targets round a layer's result, so a file of ranges may have one for it.
   if (TraitsOf(options.target).has_row_ranges) {

@@ -84,7 +84,7 @@ class StepBuilder {
     for (int index = first; index < node.num_outputs; ++index) {
       out[index] = Tensor(out[index].dtype(), out[index].shape());
     }
-    if (!(*AttrOf<FInferRange>(node))({node, in, out})) return;
+    if (!TryInferRange({node, in, out})) return;
     for (int index = first; index < node.num_outputs; ++index) slots_[{id, index}] = {out[index]};
   }
 
@@ -94,7 +94,7 @@ class StepBuilder {
     constexpr size_t kMostBytes = size_t{1} << 20;
     const Node& node = program_.graph.nodes[id];
     for (int input = 0; input < static_cast<int>(in.size()); ++input) {
-      if (!in[input].has_data() && !Holds<FReadsOnlyShape>(node, input)) return false;
+      if (!in[input].has_data() && !ReadsOnlyShape(node, input)) return false;
     }
     if (out[0].bytes() > kMostBytes) return false;
     const std::vector<Tensor> values = Evaluate(node, in);
@@ -128,8 +128,8 @@ class StepBuilder {
     const std::vector<Layout> layouts = InputLayouts(node, TensorsOf(planned.in));
     for (int input = 0; input < static_cast<int>(layouts.size()); ++input) {
       Slot& slot = planned.in[input];
-      slot = Holds<FReadsOnlyShape>(node, input) ? Slot{WithoutData(slot.tensor, layouts[input])}
-                                                 : InLayout(node.inputs[input], layouts[input], id);
+      slot = ReadsOnlyShape(node, input) ? Slot{WithoutData(slot.tensor, layouts[input])}
+                                         : InLayout(node.inputs[input], layouts[input], id);
     }
     const std::vector<Tensor> in = TensorsOf(planned.in);
     const std::vector<Tensor> out = DescribeOutputs(node, in);

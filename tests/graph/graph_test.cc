@@ -1,6 +1,5 @@
 #include "graph/branches.h"
 #include "graph/recurrent_layers.h"
-#include "graph/spelled_out.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
 #include "requant/plugin/parameter.h"
@@ -16,7 +15,7 @@ TEST(Registry, EveryOperatorHasInferenceAndAForward) {
     if (op.attr<FChoosesBranch>() != nullptr) continue;  // Binding does its work.
     EXPECT_NE(op.attr<FInferShape>(), nullptr) << info.name;
     EXPECT_NE(op.attr<FInferType>(), nullptr) << info.name;
-    EXPECT_NE(op.attr<FCompute>() == nullptr, op.attr<FSpelledOut>() == nullptr) << info.name;
+    EXPECT_NE(op.attr<FCompute>() == nullptr, op.attr<FPortableForm>() == nullptr) << info.name;
     EXPECT_NE(info.description, "") << info.name;
     const DType* recurrent = op.attr<FRecurrentWeights>();
     const bool has_twin = op.attr<FQuantizedOp>() != nullptr ||

@@ -8,20 +8,13 @@
 #include <vector>
 
 #include "requant/ops.h"
-#include "requant/plugin/graph.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 
 /// Codes with the scale and zero point that their range stands for, as the functions of
 /// requant/ops.h take them. The three are a quantized operator's inputs, or its outputs.
 QTensor WithRange(const Tensor& codes, const Tensor& min, const Tensor& max);
-
-/// Spells a float operator in requant's own, so that it and its twin can be written as ONNX. Adds
-/// those nodes, reading `inputs`, and returns the node's outputs.
-struct FPortableForm {
-  using Type =
-      std::function<std::vector<Edge>(GraphBuilder&, const Node&, const std::vector<Edge>& inputs)>;
-};
 
 /// Edits a graph, and keeps its inputs and outputs. What is then unused is dropped. It also gets
 /// graphs that are quantized, that it has edited before, or whose parameters have no values.

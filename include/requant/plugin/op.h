@@ -5,11 +5,13 @@
 #include <any>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <typeindex>
 #include <utility>
 #include <vector>
 
+#include "requant/error.h"
 #include "requant/inspect.h"
 #include "requant/plugin/graph.h"
 
@@ -31,8 +33,11 @@ ParamParser ParserOf();
 /// A name plus typed attributes. The attributes are in plugin/op_attrs.h.
 class Op {
  public:
-  /// Finds the operator, or adds it: so it does not matter which file's registration runs first.
+  /// Adds an operator, or goes on describing it.
   static Op& Register(const std::string& name);
+  /// An operator that is registered elsewhere, earlier or later. If it never is, that is an error
+  /// when the registry is first used, or when the plugin is loaded.
+  static Op& Extend(const std::string& name);
   /// By name or alias. Null if there is none.
   static const Op* Find(const std::string& name);
   static std::vector<const Op*> All();
@@ -77,11 +82,18 @@ class Op {
   Names OutputNames(const Node& node) const { return outputs_of_ ? outputs_of_(node) : outputs_; }
   const Names& training_input_names() const { return training_inputs_; }
   std::vector<std::any> Parse(const Attrs& attrs) const;
+  /// Whether Parse would succeed.
+  bool Accepts(const Attrs& attrs) const;
   OperatorInfo Info() const;
+  bool is_registered() const { return is_registered_; }
 
   std::string name;
 
  private:
+  /// Fills `params`, or tells what is wrong.
+  std::optional<Error> ParseInto(const Attrs& attrs, std::vector<std::any>& params) const;
+
+  bool is_registered_ = false;
   std::string description_;
   Names aliases_;
   Names inputs_{"data"};
@@ -107,13 +119,6 @@ bool HasFlag(const Node& node) {
   return flag != nullptr && *flag;
 }
 
-/// The answer of a node's operator to an attribute that is a question. Without it, no.
-template <class Attr, class... Args>
-bool Holds(const Node& node, const Args&... args) {
-  const auto* question = AttrOf<Attr>(node);
-  return question != nullptr && (*question)(node, args...);
-}
-
 }  // namespace requant
 
 #define REQUANT_CONCAT_EXPANDED(a, b) a##b
@@ -125,4 +130,6 @@ bool Holds(const Node& node, const Args&... args) {
       ::requant::Op::Register(#name)
 
 /// Adds attributes to an operator that another file registers.
-#define REQUANT_EXTEND_OP(name) REQUANT_REGISTER_OP(name)
+#define REQUANT_EXTEND_OP(name)                                                            \
+  [[maybe_unused]] static const ::requant::Op& REQUANT_CONCAT(extended_op_, __COUNTER__) = \
+      ::requant::Op::Extend(#name)

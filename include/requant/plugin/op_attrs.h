@@ -3,6 +3,7 @@
 // What an operator can say about itself. Like all of plugin/, this header is tied to one version of
 // requant. Functions throw Error for a bad node; their caller adds its name and input shapes.
 
+#include <any>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -70,10 +71,18 @@ struct FInferType {
   using Type = std::function<DTypes(const Node&, const DTypes&)>;
 };
 
-/// Whether only the shape and type of an input matter. The forward gets it without data, and a node
-/// whose other inputs are constants is computed when shapes are bound.
-struct FReadsOnlyShape {
-  using Type = std::function<bool(const Node&, int input)>;
+enum class InputUse {
+  kValues,
+  /// Only its shape and type. The forward gets it without data, and a node whose other inputs are
+  /// constants is computed when shapes are bound.
+  kShape,
+  /// It stands for indices, lengths or other whole numbers, which no node on the way may round.
+  kIndices,
+};
+
+/// What a node reads of an input. Default: kValues.
+struct FInputUse {
+  using Type = std::function<InputUse(const Node&, int input)>;
 };
 
 // ---- Running ----
@@ -119,15 +128,6 @@ struct FPrepare {
   using Type = std::function<std::unique_ptr<PreparedOp>(const Node&, const std::vector<Tensor>&)>;
 };
 
-/// Marks a quantized operator. Unless it has a single output, its last two are the minimum and
-/// maximum of the others. Writes those two and returns true if the tensors with data decide them,
-/// so that they are known before a run.
-struct FInferRange {
-  using Type = std::function<bool(const OpCall&)>;
-};
-
-inline bool IsQuantized(const Node& node) { return AttrOf<FInferRange>(node) != nullptr; }
-
 /// The inputs that must be channels-last; the first output then is too. Default: all are row-major.
 struct FChannelsLast {
   using Type = std::function<std::vector<int>(const Node&)>;
@@ -155,27 +155,45 @@ struct FDependsOnCpu {
   using Type = std::function<bool(const Node&)>;
 };
 
-// ---- Simplifying and fusing ----
-
-/// Whether the node hands its first input on unchanged at inference.
-struct FIsIdentity {
-  using Type = std::function<bool(const Node&)>;
+/// For operators that share their forward and differ in a rule, such as a convolution's geometry:
+/// that rule, in a type of the family's own.
+struct FFamily {
+  using Type = std::any;
 };
 
-/// Real values, either of which may be infinite.
-struct Bounds {
-  float lower;
-  float upper;
+// ---- What a node computes ----
+
+/// How the elements of a result come about.
+enum class OpKind {
+  kOther,
+  kIdentity,       ///< At inference, each output is the input at its place.
+  kMove,           ///< They are copies of the first input's.
+  kJoin,           ///< They are copies of any input's.
+  kCast,           ///< They are the input's, in another type.
+  kShape,          ///< They are the input's extents.
+  kElementwise,    ///< Each follows from those that broadcast to its place.
+  kChannelwise,    ///< Each channel follows from that of the input, and scales as that one does.
+  kSoftmax,        ///< From logits, to which a mask of huge negative values may have been added.
+  kMatrixProduct,  ///< From a product of two activations. A layer has FWeights instead.
+  kSelection,      ///< They are picked or ordered by value, so the least error may change them all.
 };
 
-/// The bounds, if all that the node does is clamp its first input.
-struct FClamp {
-  using Type = std::function<std::optional<Bounds>(const Node&)>;
+/// Default: kOther.
+struct FOpKind {
+  using Type = std::function<OpKind(const Node&)>;
 };
 
-/// The operator adds its first two inputs.
-struct FIsAdd {
-  using Type = bool;
+/// One of requant's own functions, such as "relu", "clip" from alpha to beta, or "add".
+struct ElementFunction {
+  std::string name;
+  int inputs = 1;  ///< Or 2. A function of two values with one input takes `alpha` as the other.
+  float alpha = 0;
+  float beta = 0;
+};
+
+/// The function that a node applies to each element, if that is all it does apart from rounding.
+struct FElementFunction {
+  using Type = std::function<std::optional<ElementFunction>(const Node&)>;
 };
 
 /// A layer's data is input 0, its weight input 1 and its bias, if it has one, input 2.
@@ -188,12 +206,27 @@ struct WeightInfo {
   std::optional<int> result_rank;
 };
 
-/// Marks a convolution or matrix product, float or quantized.
+/// Marks a convolution or fully connected layer, float or quantized.
 struct FWeights {
   using Type = std::function<WeightInfo(const Node&)>;
 };
 
-/// The operator that does the same and can also add a residual, clamp and requantize.
+/// Marks a recurrent layer, and gives the type of its weights. Its data and its results are float
+/// either way, so to the passes it is no quantized operator.
+struct FRecurrentWeights {
+  using Type = DType;
+};
+
+/// The same function in other operators. Adds those nodes, reading `inputs`, and returns the node's
+/// outputs. An operator without FCompute always runs this way. One with it is written as ONNX this
+/// way, and so is its quantized form.
+struct FPortableForm {
+  using Type =
+      std::function<std::vector<Edge>(GraphBuilder&, const Node&, const std::vector<Edge>& inputs)>;
+};
+
+/// The operator that also does what usually follows. A layer's takes a residual, a clamp and the
+/// rounding as further inputs and attributes. Any other's takes the same, and applies a ReLU.
 struct FFusedOp {
   using Type = std::string;
 };
@@ -211,29 +244,75 @@ struct FQuantizable {
   using Type = QuantizeType;
 };
 
-/// The quantized twin of a node, without inputs, or nothing if these attributes have none. The twin
-/// takes the node's inputs and then a minimum and maximum for each that is quantized. It gives the
-/// node's outputs and then their minimum and maximum.
+/// The quantized form of a node, without inputs, or nothing if these attributes have none. It takes
+/// the node's inputs and then a minimum and maximum for each that is quantized. It gives the node's
+/// outputs and then their minimum and maximum.
 struct FQuantizedOp {
   using Type = std::function<std::optional<Node>(const Node&)>;
 };
 
-/// Whether the node's first input stands for whole numbers, such as indices, which no node on the
-/// way there may round.
-struct FReadsWholeNumbers {
-  using Type = std::function<bool(const Node&)>;
-};
-
-/// The operator reads logits, to which a mask of huge negative values may have been added.
-struct FReadsLogits {
-  using Type = bool;
+/// Likewise, the form with a range for each row, taken at run time. That needs no calibration, and
+/// a row's result depends on neither its batch nor padding. It may give floats, without a range.
+struct FByRowsOp {
+  using Type = std::function<std::optional<Node>(const Node&)>;
 };
 
 // ---- Quantizing: attributes of the quantized operator ----
 
-/// Whether an input stays float, and has no range. Default: all are quantized.
-struct FAvoidQuantizeInput {
-  using Type = std::function<bool(const Node&, int input)>;
+enum class QuantizedFrom {
+  kCodes,   ///< It reads codes with their ranges.
+  kFloats,  ///< It rounds floats by itself.
+};
+
+/// Marks a quantized operator. With FInferRange it may be left out, and is then kCodes.
+struct FQuantized {
+  using Type = QuantizedFrom;
+};
+
+/// The reverse of FQuantizedOp: the float nodes, without inputs, that compute the result before it
+/// is rounded. The first takes the node's operands, and any other the result of the one before.
+/// Default: the operator with FPortableForm whose FQuantizedOp gives this node.
+struct FFloatOp {
+  using Type = std::function<std::vector<Node>(const Node&)>;
+};
+
+/// How a quantized node takes an input of its float form. By default: as 8-bit codes.
+struct QuantizedInput {
+  /// It is not quantized, and has no range.
+  bool stays_float = false;
+  /// With a calibrated range the node also takes int32, which then need not be rounded.
+  bool takes_accumulators = false;
+  /// Where the node is a form of FByRowsOp: the attributes of the input's `_requant_quantize_rows`.
+  std::optional<Attrs> by_rows = {};
+};
+
+struct FQuantizedInput {
+  using Type = std::function<QuantizedInput(const Node&, int input)>;
+};
+
+/// Where the range of a result comes from.
+enum class RangeSource {
+  kInputs,  ///< It follows from the inputs' ranges.
+  /// It is theirs, and values that it cuts off may as well be cut off in the inputs.
+  kShared,
+  /// The node rounds to `out_type` in the range `min_calib_range` to `max_calib_range`. Until it
+  /// has those, the range follows from the inputs'.
+  kCalibration,
+  /// The node could take those too, but lacks them, and measures the whole batch at run time.
+  kBatch,
+  kRows,  ///< It measures each row at run time.
+};
+
+/// Default: kInputs.
+struct FRangeSource {
+  using Type = std::function<RangeSource(const Node&)>;
+};
+
+/// Unless a quantized operator has a single output, its last two are the minimum and maximum of the
+/// others. Writes those two and returns true if the tensors with data decide them, so that they are
+/// known before a run. Default: only a run tells.
+struct FInferRange {
+  using Type = std::function<bool(const OpCall&)>;
 };
 
 /// The result is int32, unless the node has a calibrated range.
@@ -241,29 +320,50 @@ struct FNeedRequantize {
   using Type = bool;
 };
 
-/// Whether the node rounds to `out_type` in the range `min_calib_range` to `max_calib_range`.
-struct FTakesCalibratedRange {
-  using Type = std::function<bool(const Node&)>;
+// ---- Asking a node, with the defaults filled in ----
+
+bool ReadsOnlyShape(const Node& node, int input);
+bool ReadsIndices(const Node& node, int input);
+OpKind KindOf(const Node& node);
+/// The node must have FWeights.
+WeightInfo WeightInfoOf(const Node& node);
+
+/// Null unless the node's operator is of the family that has this type of rule.
+template <class Rule>
+const Rule* FamilyOf(const Node& node) {
+  return std::any_cast<Rule>(AttrOf<FFamily>(node));
+}
+
+std::optional<ElementFunction> ElementFunctionOf(const Node& node);
+/// The name of the function that a float node applies to its two inputs, if that is all it does.
+std::optional<std::string> BinaryOf(const Node& node);
+/// Whether a node, float or quantized, only adds two tensors.
+bool IsAdd(const Node& node);
+
+/// Real values, either of which may be infinite.
+struct Bounds {
+  float lower;
+  float upper;
 };
 
-/// Whether values that the output's range cuts off may as well be cut off in the inputs.
-struct FSharesRangeWithInputs {
-  using Type = std::function<bool(const Node&)>;
-};
+/// The bounds, if a node, float or quantized, only clamps its first input.
+std::optional<Bounds> ClampOf(const Node& node);
 
-/// With a calibrated range, the operator takes int32 inputs, which then need not be rounded.
-struct FReadsAccumulators {
-  using Type = bool;
-};
+bool IsQuantized(const Node& node);
+bool IsQuantizer(const Node& node);
+/// See FFloatOp. Empty if the node has none, as a conversion does.
+std::vector<Node> FloatFormOf(const Node& node);
 
-/// The operator turns floats into codes.
-struct FIsQuantizer {
-  using Type = bool;
-};
+QuantizedInput QuantizedInputOf(const Node& node, int input);
+bool StaysFloat(const Node& node, int input);
+bool ReadsAccumulators(const Node& node);
 
-/// Whether the node takes a range from its data at run time, across the whole batch.
-struct FMeasuresRange {
-  using Type = std::function<bool(const Node&)>;
-};
+RangeSource RangeSourceOf(const Node& node);
+bool SharesRangeWithInputs(const Node& node);
+bool TakesCalibratedRange(const Node& node);
+/// Whether it does so across the whole batch.
+bool MeasuresRange(const Node& node);
+/// See FInferRange.
+bool TryInferRange(const OpCall& call);
 
 }  // namespace requant

@@ -23,7 +23,7 @@ bool IsRegressionLoss(const Node& node) {
 
 /// Whether the node hands on the elements of its first input, in their order.
 bool KeepsOrder(const Node& node) {
-  return (Holds<FIsIdentity>(node) && !IsRegressionLoss(node)) ||
+  return (KindOf(node) == OpKind::kIdentity && !IsRegressionLoss(node)) ||
          IsAnyOf(node,
                  {"Reshape", "Flatten", "expand_dims", "squeeze", "_np_squeeze", "_npx_reshape",
                   "reshape_like", "_requant_flatten_at", "_requant_dynamic_reshape",
@@ -68,8 +68,8 @@ std::vector<bool> FindFixed(const Graph& graph) {
 const Node& MakerOfLogits(const Graph& graph, const std::vector<bool>& fixed, Edge edge) {
   const Node* node = &MakerOf(graph, edge);
   while (true) {
-    const bool is_binary = AttrOf<FBinary>(*node) != nullptr;
-    if (HasFlag<FReadsLogits>(*node) || AttrOf<FWithScalar>(*node) != nullptr ||
+    const bool is_binary = BinaryOf(*node).has_value();
+    if (KindOf(*node) == OpKind::kSoftmax || FamilyOf<WithScalar>(*node) != nullptr ||
         (is_binary && fixed[node->inputs[1].node])) {
       node = &MakerOf(graph, node->inputs[0]);
     } else if (is_binary && fixed[node->inputs[0].node]) {
@@ -84,8 +84,7 @@ const Node& MakerOfLogits(const Graph& graph, const std::vector<bool>& fixed, Ed
 bool NormalizesVectors(const Graph& graph, const Node& node) {
   constexpr int kMostSteps = 5;
   if (IsAnyOf(node, {"L2Normalization", "LayerNorm"})) return true;
-  const std::string* binary = AttrOf<FBinary>(node);
-  if (binary == nullptr || *binary != "div") return false;
+  if (BinaryOf(node) != "div") return false;
   const Node* divisor = &graph.producer(node.inputs[1]);
   for (int step = 0; step < kMostSteps && !divisor->inputs.empty(); ++step) {
     if (IsAnyOf(*divisor, {"norm", "_npi_norm", "sqrt"})) return true;
@@ -99,12 +98,13 @@ std::vector<bool> FindNormalized(const Graph& graph) {
   std::vector<bool> normalized(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (HasWeights(node) || HasFlag<FReadsLogits>(node) || IsSigmoid(node) || JoinsTensors(node))
+    if (HasWeights(node) || KindOf(node) == OpKind::kSoftmax || IsSigmoid(node) ||
+        JoinsTensors(node))
       continue;
     // A product of two such tensors is a table of similarities.
     size_t count = 0;
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      if (normalized[node.inputs[input].node] && !Holds<FReadsOnlyShape>(node, input)) ++count;
+      if (normalized[node.inputs[input].node] && !ReadsOnlyShape(node, input)) ++count;
     }
     normalized[id] = count == 1 || NormalizesVectors(graph, node);
   }
@@ -133,13 +133,13 @@ class RoleFinder {
         fixed_(FindFixed(graph)),
         normalized_(FindNormalized(graph)),
         has_softmax_(std::any_of(graph.outputs.begin(), graph.outputs.end(), [&](const Output& o) {
-          return HasFlag<FReadsLogits>(MakerOf(graph, o.edge));
+          return KindOf(MakerOf(graph, o.edge)) == OpKind::kSoftmax;
         })) {}
 
   OutputRole Find(const Output& output, const Tensor& value) const {
     const Node& maker = MakerOf(graph_, output.edge);
     OutputRole role;
-    role.is_softmax = HasFlag<FReadsLogits>(maker) && !maker.Is("log_softmax");
+    role.is_softmax = KindOf(maker) == OpKind::kSoftmax && !maker.Is("log_softmax");
     role.is_sigmoid = IsSigmoid(maker);
     const Shape& shape = value.shape();
     const bool is_flat = HasScoresBySample(shape);
@@ -150,7 +150,7 @@ class RoleFinder {
     const bool is_dense =
         AttrOf<FWeights>(source) != nullptr && AttrOf<FChannelsLast>(source) == nullptr;
     const bool is_by_sample = is_flat && shape[0] == samples_;
-    const bool are_scores = HasFlag<FReadsLogits>(maker) || NameMentions(output.name, "logit");
+    const bool are_scores = KindOf(maker) == OpKind::kSoftmax || NameMentions(output.name, "logit");
     if (are_scores && is_by_sample) {
       role.kind = OutputKind::kClasses;
     } else if (is_dense && !is_by_sample && (are_scores || HasVocabularyOf(graph_, length))) {

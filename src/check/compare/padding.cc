@@ -23,7 +23,7 @@ std::vector<bool> SourcesOf(const Graph& graph, int last) {
 std::vector<bool> FindForeignNodes(const Graph& graph, int softmax) {
   const std::vector<bool> read = SourcesOf(graph, softmax);
   int product = softmax;
-  while (!read[product] || AttrOf<FProducts>(graph.nodes[product]) == nullptr) --product;
+  while (!read[product] || KindOf(graph.nodes[product]) != OpKind::kMatrixProduct) --product;
   const std::vector<bool> queries = SourcesOf(graph, graph.nodes[product].inputs[0].node);
   const std::vector<bool> keys = SourcesOf(graph, graph.nodes[product].inputs[1].node);
   std::vector<bool> foreign(graph.size());

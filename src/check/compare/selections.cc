@@ -8,8 +8,8 @@
 #include "graph/inference.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
-#include "operator/selects.h"
 #include "requant/plugin/format.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
@@ -25,12 +25,12 @@ std::vector<Effect> EffectsOfRounding(const Graph& graph) {
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
       const Effect before = effects[node.inputs[input].node];
       // A selection may decide a shape too.
-      if (before == Effect::kAbrupt || !Holds<FReadsOnlyShape>(node, input)) {
+      if (before == Effect::kAbrupt || !ReadsOnlyShape(node, input)) {
         effect = std::max(effect, before);
       }
     }
-    effects.push_back(effect != Effect::kNone && HasFlag<FSelects>(node) ? Effect::kAbrupt
-                                                                         : effect);
+    effects.push_back(
+        effect != Effect::kNone && KindOf(node) == OpKind::kSelection ? Effect::kAbrupt : effect);
   }
   return effects;
 }
@@ -39,7 +39,7 @@ bool HasRange(const Node& node) { return DataOutputCount(node) < node.num_output
 
 bool Converts(const Node& node) {
   return node.Is("_contrib_dequantize") || node.Is("_contrib_requantize") ||
-         (HasFlag<FIsQuantizer>(node) && node.inputs.size() == 1);
+         (IsQuantizer(node) && node.inputs.size() == 1);
 }
 
 Edge BeforeConversions(const Graph& graph, Edge edge) {
@@ -94,7 +94,7 @@ class Cut {
   void TakeInputs(const Node& reader) {
     for (int input = 0; input < static_cast<int>(reader.inputs.size()); ++input) {
       const Edge edge = reader.inputs[input];
-      if (!Matters(edge) || !IsMeasurable(edge) || Holds<FReadsOnlyShape>(reader, input) ||
+      if (!Matters(edge) || !IsMeasurable(edge) || ReadsOnlyShape(reader, input) ||
           !taken_.insert(BeforeConversions(graph_, edge)).second) {
         continue;
       }

@@ -7,9 +7,9 @@
 
 namespace requant {
 
-/// Replaces the outputs that follow a selection (see FSelects) by the float tensors ahead of it:
-/// those that the selection, or a node after it, reads from the layers. Other outputs stay, and
-/// come first. A graph that has nothing to replace is returned as it is.
+/// Replaces the outputs that follow a selection (see OpKind::kSelection) by the float tensors ahead
+/// of it: those that the selection, or a node after it, reads from the layers. Other outputs stay,
+/// and come first. A graph that has nothing to replace is returned as it is.
 ///
 /// A new output is named for its first reader, as in "ahead of nms: data". So a float graph and its
 /// quantized form get the same names, in the same order.

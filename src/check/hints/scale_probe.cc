@@ -37,8 +37,7 @@ bool IsTrainedBatchNorm(const Graph& graph, const Node& node) {
 }
 
 bool IsRelu6(const Node& node) {
-  const auto* clamp = AttrOf<FClamp>(node);
-  const std::optional<Bounds> bounds = clamp != nullptr ? (*clamp)(node) : std::nullopt;
+  const std::optional<Bounds> bounds = ClampOf(node);
   return bounds && bounds->lower == 0 && bounds->upper == kRelu6Bound;
 }
 
@@ -61,12 +60,12 @@ struct Origin {
 
 std::optional<Origin> OriginOf(const Node& node, const std::vector<std::optional<Origin>>& known) {
   if (node.is_constant()) return Origin{};
-  if (AttrOf<FCompute>(node) == nullptr || Holds<FReadsWholeNumbers>(node)) return std::nullopt;
+  if (AttrOf<FCompute>(node) == nullptr || ReadsIndices(node, 0)) return std::nullopt;
   Origin origin;
   for (size_t index = 0; index < node.inputs.size(); ++index) {
     const std::optional<Origin>& from = known[node.inputs[index].node];
     if (!from) return std::nullopt;
-    if (Holds<FReadsOnlyShape>(node, static_cast<int>(index))) continue;
+    if (ReadsOnlyShape(node, static_cast<int>(index))) continue;
     origin.reads_input |= from->reads_input;
     origin.layers = std::max(origin.layers, from->layers);
   }
@@ -82,7 +81,7 @@ std::optional<int> FindWitness(const Graph& graph, int input) {
     if (!origin || HasCodesForWeights(graph, node)) continue;
     origins[id] = origin;
     if (!origin->reads_input) continue;
-    if (IsTrainedBatchNorm(graph, node) || HasFlag<FIsQuantizer>(node) ||
+    if (IsTrainedBatchNorm(graph, node) || IsQuantizer(node) ||
         (origin->layers > 0 && IsRelu6(node))) {
       return id;
     }

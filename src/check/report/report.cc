@@ -80,7 +80,7 @@ std::vector<FloatNode> FloatNodes(const Graph& graph, std::vector<FloatNode> nod
     const Node& node = graph.nodes[id];
     reads_data[id] = node.is_input();
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      if (reads_data[node.inputs[input].node] && !Holds<FReadsOnlyShape>(node, input)) {
+      if (reads_data[node.inputs[input].node] && !ReadsOnlyShape(node, input)) {
         reads_data[id] = true;
       }
     }

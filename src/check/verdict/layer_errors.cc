@@ -35,7 +35,7 @@ class LayerWatch final : Executor::Observer {
  private:
   void OnStart(const std::vector<Tensor>& /*inputs*/) override {}
   void OnStep(const PlannedStep& step, const OpCall& call) override {
-    if (!step.changes_layout && AttrOf<FLayer>(call.node) != nullptr) visit_(call);
+    if (!step.changes_layout && AttrOf<FWeights>(call.node) != nullptr) visit_(call);
   }
 
   Executor executor_;
@@ -179,16 +179,16 @@ class LayerPair {
   /// Follows the range back through the nodes that hand it on.
   bool TakesRangeAtRunTime() const {
     const Node* node = &model_.producer(rounded_.inputs[0]);
-    while (IsQuantized(*node) && !HasFlag<FIsQuantizer>(*node) && !Holds<FMeasuresRange>(*node) &&
+    while (IsQuantized(*node) && !IsQuantizer(*node) && !MeasuresRange(*node) &&
            node->attrs.count("max_calib_range") == 0) {
       node = &model_.producer(node->inputs[0]);
     }
-    return node->Is("_requant_quantize_rows") || Holds<FMeasuresRange>(*node);
+    return RangeSourceOf(*node) == RangeSource::kRows || MeasuresRange(*node);
   }
 
   Node Quantizer() const {
     const Node& source = model_.producer(rounded_.inputs[0]);
-    if (HasFlag<FIsQuantizer>(source) && source.inputs.size() == 1) return source;
+    if (IsQuantizer(source) && source.inputs.size() == 1) return source;
     Attrs attrs{{"out_type", ToString(data_type_)}};
     if (error_.range) {
       attrs["min_calib_range"] = Format("{}", error_.range->min);
@@ -216,7 +216,7 @@ class LayerPair {
 std::vector<const Node*> LayersOf(const Graph& graph) {
   std::vector<const Node*> layers;
   for (const Node& node : graph.nodes) {
-    if (AttrOf<FLayer>(node) != nullptr) layers.push_back(&node);
+    if (AttrOf<FWeights>(node) != nullptr) layers.push_back(&node);
   }
   return layers;
 }
@@ -237,7 +237,7 @@ Graph WithBiasesAsIn(const Graph& model, const Graph& reference) {
   std::set<std::string> names;
   for (const Node& node : model.nodes) names.insert(node.name);
   const auto is_kept_add = [&](int id) {
-    return HasFlag<FIsAdd>(reference.nodes[id]) && names.count(reference.nodes[id].name) > 0;
+    return IsAdd(reference.nodes[id]) && names.count(reference.nodes[id].name) > 0;
   };
   return FoldBiasAdds(reference, is_kept_add);
 }

@@ -9,8 +9,8 @@
 #include "graph_pass/passes.h"
 #include "graph_pass/quantized_builder.h"
 #include "operator/nn/weight_matrix.h"
-#include "operator/quantization/by_rows.h"
 #include "operator/quantization/output_param.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant::mxnet {
 namespace {
@@ -48,7 +48,7 @@ void RefineRow(const float* values, int64_t count, int64_t row, const Rounded& r
 
 /// Without the pair bound, which would be coarser than MXNet's own rounding.
 Rounded RoundWeight(const Node& layer, const Tensor& weight) {
-  const WeightMatrix matrix(weight.shape(), (*AttrOf<FWeights>(layer))(layer));
+  const WeightMatrix matrix(weight.shape(), WeightInfoOf(layer));
   const Tensor rows = weight.Reshaped({matrix.rows(), matrix.cols()});
   const Rounded rounded = RoundToNearest(rows, {}, 0, {});
   ParallelFor(matrix.rows(), GrainFor(matrix.cols()), [&](int64_t begin, int64_t end, int) {
@@ -106,13 +106,13 @@ Rewriter::Replacement RoundSums(Rewriter& rewriter, const Node& quantizer) {
   Edge real = rewriter.Map(quantizer.inputs[0]);
   const Node last = rewriter.producer(real);
   std::optional<Node> clamp;
-  if (is_calibrated && AttrOf<FClamp>(last) != nullptr && AttrOf<FQuantizedOp>(last) != nullptr) {
+  if (is_calibrated && ClampOf(last).has_value() && AttrOf<FQuantizedOp>(last) != nullptr) {
     clamp = (*AttrOf<FQuantizedOp>(last))(last);
-    if (!clamp || AttrOf<FClamp>(*clamp) == nullptr) return std::nullopt;
+    if (!clamp || !ClampOf(*clamp)) return std::nullopt;
     real = last.inputs[0];
   }
   const Node source = rewriter.producer(real);
-  const bool adds = is_calibrated && HasFlag<FIsAdd>(source);
+  const bool adds = is_calibrated && IsAdd(source);
   std::vector<Operand> terms;
   for (const Edge term : adds ? source.inputs : std::vector{real}) {
     const std::optional<QuantizedEdge> codes = CodesOf(rewriter, term);

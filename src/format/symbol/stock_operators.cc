@@ -168,10 +168,8 @@ Graph WithRequiredAttributes(Graph graph) {
 void RequireStockHasOperators(const Graph& graph) {
   const Graph complete = WithRequiredAttributes(graph);
   for (const Node& node : complete.nodes) {
-    const auto* clamp = AttrOf<FClamp>(node);
-    const bool may_be_replaced = IsQuantized(node) || AttrOf<FWeights>(node) != nullptr ||
-                                 (clamp != nullptr && (*clamp)(node).has_value()) ||
-                                 HasFlag<FIsAdd>(node);
+    const bool may_be_replaced =
+        IsQuantized(node) || AttrOf<FWeights>(node) != nullptr || ClampOf(node) || IsAdd(node);
     if (may_be_replaced) continue;
     if (const auto lack = WhatStockLacks(node)) RefuseForStock(node, *lack);
   }

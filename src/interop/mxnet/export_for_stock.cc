@@ -115,8 +115,8 @@ class Exporter {
           file_.Call(node.op->name, node.name, file_.Codes(data).edges(), node.attrs);
       return {node.name, {}, QuantizedEdge::ResultAt(codes), data.type, data.range};
     }
-    if (const auto* clamp = AttrOf<FClamp>(node); clamp != nullptr && IsQuantized(node)) {
-      return file_.Clamped(ValueOf(node, 0), (*clamp)(node).value());
+    if (const std::optional<Bounds> bounds = ClampOf(node); bounds && IsQuantized(node)) {
+      return file_.Clamped(ValueOf(node, 0), *bounds);
     }
     Fail("stock MXNet has no such operator. {}", kRemedy);
   }
@@ -144,7 +144,7 @@ class Exporter {
 
   Value Layer(int id) {
     const Node& node = graph_.nodes[id];
-    const bool has_bias = LayerOf(node).info(node).has_bias;
+    const bool has_bias = WeightInfoOf(node).has_bias;
     LayerCall call{node, ValueOf(node, 0), Constant(node, 1), {}, nullptr, RoundingOf(node)};
     if (has_bias) call.bias = RealValues(Constant(node, 2));
     if (HasResidual(node)) call.residual = &ValueOf(node, has_bias ? 3 : 2);

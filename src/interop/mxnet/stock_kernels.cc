@@ -16,7 +16,7 @@ T AttributeOr(const Node& node, const char* key, T fallback) {
 bool IsPlainMaxPooling(const Node& node) {
   return !AttributeOr(node, "global_pool", false) &&
          AttributeOr(node, "kernel", Shape()).rank() == 2 &&
-         Holds<FSharesRangeWithInputs>(TwinOf(node, "_contrib_quantized_pooling"));
+         SharesRangeWithInputs(TwinOf(node, "_contrib_quantized_pooling"));
 }
 
 }  // namespace
@@ -32,9 +32,8 @@ bool HasInt8Kernel(const Node& node) {
   if (node.Is("Concat")) return AttributeOr(node, "dim", 1) == 1;
   if (const auto unary = UnaryOf(node); unary && unary->name() == "leaky")
     return unary->alpha() > 0;
-  if (const auto* clamp = AttrOf<FClamp>(node)) {
-    const std::optional<Bounds> bounds = (*clamp)(node);
-    return bounds && bounds->lower == 0 && bounds->upper > 0;
+  if (const std::optional<Bounds> bounds = ClampOf(node)) {
+    return bounds->lower == 0 && bounds->upper > 0;
   }
   return node.Is("FullyConnected") || node.Is("elemwise_add") || node.Is("Flatten");
 }

@@ -79,9 +79,8 @@ Op& RegisterBinary(const BinaryRow& row, const Names& names, const char* remark)
                .set_attr<FCompute>([forward = ForwardOf(row)](const OpCall& call) {
                  forward(call.in[0], call.in[1], call.out[0]);
                })
-               .set_attr<FBinary>(function)
-               .set_attr<FElementFlow>(FElementFlow::kElementwise)
-               .set_attr<FIsAdd>(function == "add")
+               .set_attr<FElementFunction>(Constantly(ElementFunction{function, 2}))
+               .family(OfKind(OpKind::kElementwise))
                .set_attr<FFollowsLayout>(true)
                .set_attr<FMixesLayouts>(true)
                .set_attr<FInPlace>(FirstInput);
@@ -106,9 +105,9 @@ void RegisterWithScalar(const BinaryRow& row, const Names& names, bool reversed,
   for (const char* tame : {"add", "sub", "rsub", "mul", "div", "maximum", "minimum"}) {
     if (function == tame) op.family(QuantizedByTable);
   }
-  op.set_attr<FWithScalar>({row.function, reversed})
+  op.set_attr<FFamily>(WithScalar{row.function, reversed})
       .set_attr<FInferShape>(FirstShape)
-      .set_attr<FElementFlow>(FElementFlow::kElementwise)
+      .family(OfKind(OpKind::kElementwise))
       .set_attr<FInferType>([=](const Node& node, const DTypes& in) {
         return ResultType(gives, node, in, TypeWithScalar(node, in[0]));
       })
@@ -143,7 +142,7 @@ void Register(const BinaryRow& row) {
     const std::string name = Format("_npi_{}{}_scalar", reversed ? "r" : "", row.numpy_name);
     const Names& older = reversed ? scalar_first : scalar_second;
     if (row.gives == Gives::kCommonType && !older.empty()) {
-      Op::Register(older[0]).alias({name});
+      Op::Extend(older[0]).alias({name});
     } else {
       RegisterWithScalar(row, {name}, reversed, row.gives);
     }

@@ -8,27 +8,20 @@
 namespace requant {
 
 /// The function that a node applies to each element of its one input, if that is all it does.
-struct FUnary {
-  using Type = std::function<std::optional<kernel::Unary>(const Node&)>;
+using UnaryRule = std::function<std::optional<kernel::Unary>(const Node&)>;
+
+/// The rule of an operator with ScalarParam: the kernel::Binary that it applies to its input and
+/// the scalar.
+struct WithScalar {
+  std::string function;
+  bool scalar_comes_first;
 };
 
-/// The name of the kernel::Binary that an operator applies to its two inputs.
-struct FBinary {
-  using Type = std::string;
-};
-
-/// For an operator with ScalarParam: the kernel::Binary that it applies to its input and the
-/// scalar.
-struct FWithScalar {
-  struct Type {
-    std::string function;
-    bool scalar_comes_first;
-  };
-};
-
+/// Nothing for a quantized node.
 inline std::optional<kernel::Unary> UnaryOf(const Node& node) {
-  const auto* unary = AttrOf<FUnary>(node);
-  return unary != nullptr ? (*unary)(node) : std::nullopt;
+  const std::optional<ElementFunction> function = ElementFunctionOf(node);
+  if (!function || function->inputs != 1 || IsQuantized(node)) return std::nullopt;
+  return kernel::Unary(function->name, function->alpha, function->beta);
 }
 
 /// The type in which NumPy mode combines two others. A float wins over any integer.
@@ -42,7 +35,7 @@ inline Op& RegisterAs(const Names& names) {
 }
 
 /// For Op::family: a float operator that applies `unary` to each element.
-std::function<void(Op&)> UnaryOp(const FUnary::Type& unary);
+std::function<void(Op&)> UnaryOp(const UnaryRule& unary);
 /// For Op::family: and has a quantized form, by a clamp or a table.
 void QuantizedByTable(Op& op);
 /// That form.

@@ -61,11 +61,10 @@ void Convert(const OpCall& call) { kernel::Cast(call.in[0], call.out[0]); }
 
 void HandsOn(Op& op) {
   op.set_attr<FInferShape>(FirstShape)
-      .set_attr<FElementFlow>(FElementFlow::kMoved)
       .set_attr<FInferType>(SameTypes)
       .set_attr<FCompute>(Convert)
       .set_attr<FFollowsLayout>(true)
-      .set_attr<FIsIdentity>(Always);
+      .family(OfKind(OpKind::kIdentity));
 }
 
 }  // namespace
@@ -109,9 +108,9 @@ REQUANT_REGISTER_OP(Cast)
     .params<CastParam>()
     .set_attr<FInferShape>(FirstShape)
     .set_attr<FInferType>(CastType)
-    .set_attr<FElementFlow>(FElementFlow::kConverted)
-    .set_attr<FReadsWholeNumbers>([](const Node& node) {
-      return !IsFloating(CastType(node, {})[0]);
+    .family(OfKind(OpKind::kCast))
+    .set_attr<FInputUse>([](const Node& node, int /*input*/) {
+      return IsFloating(CastType(node, {})[0]) ? InputUse::kValues : InputUse::kIndices;
     })
     .set_attr<FCompute>(Convert)
     .set_attr<FFollowsLayout>(true);
@@ -146,6 +145,6 @@ REQUANT_REGISTER_OP(amp_multicast)
     .set_attr<FCompute>([](const OpCall& call) {
       for (size_t index = 0; index < call.in.size(); ++index) Copy(call.in[index], call.out[index]);
     })
-    .set_attr<FIsIdentity>(Always);
+    .family(OfKind(OpKind::kIdentity));
 
 }  // namespace requant

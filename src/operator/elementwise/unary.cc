@@ -39,12 +39,6 @@ struct HardSigmoidParam : dmlc::Parameter<HardSigmoidParam> {
 };
 REQUANT_REGISTER_PARAMETER(HardSigmoidParam);
 
-std::optional<Bounds> BoundsOf(const Unary& unary) {
-  if (unary.name() == "relu") return Bounds{0, INFINITY};
-  if (unary.name() == "clip") return Bounds{unary.alpha(), unary.beta()};
-  return std::nullopt;
-}
-
 Unary ClipFunction(const Node& node) {
   const Bounds bounds = node.param<ClipParam>().bounds();
   return Unary("clip", bounds.lower, bounds.upper);
@@ -56,7 +50,7 @@ DTypes AnyFloatType(const Node& node, const DTypes& in) {
 
 void MapsFloats(Op& op) {
   op.set_attr<FInferShape>(FirstShape)
-      .set_attr<FElementFlow>(FElementFlow::kElementwise)
+      .family(OfKind(OpKind::kElementwise))
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput);
@@ -182,15 +176,15 @@ class PreparedFunction final : public PreparedOp {
 
 }  // namespace
 
-std::function<void(Op&)> UnaryOp(const FUnary::Type& unary) {
+std::function<void(Op&)> UnaryOp(const UnaryRule& unary) {
   return [=](Op& op) {
     op.family(MapsFloats)
-        .set_attr<FUnary>(unary)
         .set_attr<FCompute>(
             [=](const OpCall& call) { unary(call.node).value().Apply(call.in[0], call.out[0]); })
-        .set_attr<FClamp>([=](const Node& node) {
+        .set_attr<FElementFunction>([=](const Node& node) -> std::optional<ElementFunction> {
           const std::optional<Unary> function = unary(node);
-          return function ? BoundsOf(*function) : std::nullopt;
+          if (!function) return std::nullopt;
+          return ElementFunction{function->name(), 1, function->alpha(), function->beta()};
         });
   };
 }

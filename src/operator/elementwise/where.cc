@@ -79,7 +79,7 @@ std::function<void(Op&)> Selects(std::array<Tensor, 3> (*gather)(const OpCall&, 
           const auto [condition, x, y] = gather(call, operands);
           kernel::Select(condition, x, y, call.out[0]);
         })
-        .set_attr<FReadsWholeNumbers>(Always)
+        .set_attr<FInputUse>(OnInput(0, InputUse::kIndices))
         .set_attr<FFollowsLayout>(true)
         .set_attr<FMixesLayouts>(true);
   };
@@ -117,7 +117,7 @@ REQUANT_REGISTER_OP(_npi_where)
     .family(Selects([](const OpCall&, WhereOperands& operands) {
       return std::array{operands.Input(0), operands.Input(1), operands.Input(2)};
     }))
-    .set_attr<FElementFlow>(FElementFlow::kElementwise);
+    .family(OfKind(OpKind::kElementwise));
 
 REQUANT_REGISTER_OP(_npi_where_lscalar)
     .describe("scalar where the condition is not 0, else the data.")

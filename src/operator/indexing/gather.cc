@@ -173,7 +173,7 @@ REQUANT_REGISTER_OP(take)
       const int axis = GatherAxis(node, in.symbolic(0));
       return Shapes{Spliced(in.symbolic(0), axis, axis + 1, in.symbolic(1))};
     })
-    .set_attr<FElementFlow>(FElementFlow::kMoved)
+    .family(OfKind(OpKind::kMove))
     .set_attr<FCompute>(Take)
     .family(AlsoMovesCodes);
 
@@ -241,7 +241,7 @@ REQUANT_REGISTER_OP(_requant_resolve_indices)
     .params<ExtentParam>()
     .set_attr<FInferShape>(FirstShape)
     .set_attr<FInferType>([](const Node&, const DTypes&) { return DTypes{DType::kInt64}; })
-    .set_attr<FReadsIndices>(EveryInput)
+    .set_attr<FInputUse>(OnEveryInput(InputUse::kIndices))
     .set_attr<FCompute>([](const OpCall& call) {
       const int64_t count = call.in[0].size();
       auto* indices = call.out[0].data<int64_t>();

@@ -1,7 +1,6 @@
 // Operators that find the elements that are not zero, and whose sizes so depend on data.
 
 #include "operator/indexing/rows.h"
-#include "operator/selects.h"
 
 namespace requant {
 namespace {
@@ -67,8 +66,8 @@ void BooleanMask(const OpCall& call) {
 }
 
 void GivesIndices(Op& op) {
-  op.set_attr<FSelects>(true)
-      .set_attr<FReadsIndices>(EveryInput)
+  op.family(OfKind(OpKind::kSelection))
+      .set_attr<FInputUse>(OnEveryInput(InputUse::kIndices))
       .set_attr<FInferType>(
           [](const Node& node, const DTypes&) { return DTypes(node.num_outputs, DType::kInt64); });
 }
@@ -82,7 +81,7 @@ REQUANT_REGISTER_OP(_contrib_boolean_mask)
     .params<MaskParam>()
     .family(Indexes)
     .set_attr<FInferShape>(MaskedShape)
-    .set_attr<FSelects>(true)
+    .family(OfKind(OpKind::kSelection))
     .set_attr<FCompute>(BooleanMask);
 
 REQUANT_REGISTER_OP(_npx_nonzero)

@@ -182,7 +182,7 @@ void ScatterRows(const Tensor& updates, const Rows& rows, int reduction, const T
 
 void Indexes(Op& op) {
   op.set_attr<FInferType>(FirstType)
-      .set_attr<FReadsIndices>(SecondInput)
+      .set_attr<FInputUse>(OnInput(1, InputUse::kIndices))
       .set_attr<FResourceRequest>(ScratchForIndices);
 }
 

@@ -168,9 +168,9 @@ Shapes DynamicOneHotShape(const Node& node, InputShapes& in) {
 }
 
 void MarksIndices(Op& op) {
-  op.set_attr<FReadsIndices>(EveryInput).set_attr<FResourceRequest>([](const OpCall& call) {
-    return ScratchPieces::BytesFor<int64_t>(call.in[0].size());
-  });
+  op.set_attr<FInputUse>(OnEveryInput(InputUse::kIndices))
+      .set_attr<FResourceRequest>(
+          [](const OpCall& call) { return ScratchPieces::BytesFor<int64_t>(call.in[0].size()); });
 }
 
 }  // namespace

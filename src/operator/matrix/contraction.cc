@@ -15,7 +15,7 @@ struct Sized : Contraction {
   Sized(const Node& node, const Shapes& shapes) {
     std::vector<int> ranks(shapes.size());
     std::transform(shapes.begin(), shapes.end(), ranks.begin(), std::mem_fn(&Shape::rank));
-    Contraction::operator=((*AttrOf<FContracts>(node))(node, ranks));
+    Contraction::operator=((*FamilyOf<ContractionRule>(node))(node, ranks));
     for (size_t input = 0; input < shapes.size(); ++input) {
       for (int axis = 0; axis < ranks[input]; ++axis) {
         const int64_t own = shapes[input][axis];
@@ -134,9 +134,9 @@ void Contract(const OpCall& call) {
 
 }  // namespace
 
-std::function<void(Op&)> Contracts(FContracts::Type describe) {
+std::function<void(Op&)> Contracts(ContractionRule describe) {
   return [=](Op& op) {
-    op.set_attr<FContracts>(describe)
+    op.set_attr<FFamily>(describe)
         .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
           Shapes shapes(in.size());
           for (int input = 0; input < in.size(); ++input) shapes[input] = in.symbolic(input);

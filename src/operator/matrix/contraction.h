@@ -24,12 +24,10 @@ struct Contraction {
   static Contraction Parse(const std::string& subscripts, const std::vector<int>& ranks);
 };
 
-struct FContracts {
-  using Type = Contraction (*)(const Node& node, const std::vector<int>& ranks);
-};
+using ContractionRule = Contraction (*)(const Node& node, const std::vector<int>& ranks);
 
 /// For Op::family.
-std::function<void(Op&)> Contracts(FContracts::Type describe);
+std::function<void(Op&)> Contracts(ContractionRule describe);
 
 inline bool HasLetter(const std::string& letters, char letter) {
   return letters.find(letter) != std::string::npos;

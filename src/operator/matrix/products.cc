@@ -68,6 +68,7 @@ void Multiply(const OpCall& call) {
 
 void TakesFloats(Op& op) {
   op.inputs({"lhs", "rhs"})
+      .family(OfKind(OpKind::kMatrixProduct))
       .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
         return Shapes{Products::Of(node, in.symbolic(0), in.symbolic(1)).result};
       })
@@ -81,7 +82,7 @@ void FloatProduct(Op& op) {
 }  // namespace
 
 Products Products::Of(const Node& node, const Shape& a, const Shape& b) {
-  return (*AttrOf<FProducts>(node))(node, a, b);
+  return (*FamilyOf<ProductRule>(node))(node, a, b);
 }
 
 int64_t Products::MatrixOf(int64_t index, const Shape& side) const {
@@ -97,7 +98,7 @@ int64_t Products::MatrixOf(int64_t index, const Shape& side) const {
 
 std::function<void(Op&)> MultipliesLike(const Op& float_op) {
   return [&float_op](Op& op) {
-    op.params_of(float_op).family(TakesFloats).set_attr<FProducts>(*float_op.attr<FProducts>());
+    op.params_of(float_op).family(TakesFloats).set_attr<FFamily>(*float_op.attr<FFamily>());
   };
 }
 
@@ -105,14 +106,14 @@ REQUANT_REGISTER_OP(batch_dot)
     .describe("Multiplies the matrices in the last two axes of lhs and rhs, one by one.")
     .params<DotParam>()
     .ignore_attrs({"forward_stype"})
-    .set_attr<FProducts>(PairOneByOne)
+    .set_attr<FFamily>(ProductRule{PairOneByOne})
     .family(FloatProduct)
     .family(WithQuantizedProducts("batch_dot"));
 
 REQUANT_REGISTER_OP(_requant_matmul)
     .describe("NumPy's matmul: the axes ahead of the matrices broadcast.")
     .alias({"_npi_matmul"})
-    .set_attr<FProducts>(PairByBroadcasting)
+    .set_attr<FFamily>(ProductRule{PairByBroadcasting})
     .family(FloatProduct)
     .family(WithQuantizedProducts("matmul"));
 

@@ -20,7 +20,7 @@ struct Products {
   Shape batch_b;
   Shape result;
 
-  /// Of a node whose operator has FProducts.
+  /// Of a node whose operator has a ProductRule.
   static Products Of(const Node& node, const Shape& a, const Shape& b);
   static Products Of(const OpCall& call) {
     return Of(call.node, call.in[0].shape(), call.in[1].shape());
@@ -35,9 +35,7 @@ struct Products {
   int64_t MatrixOf(int64_t index, const Shape& side) const;
 };
 
-struct FProducts {
-  using Type = Products (*)(const Node& node, const Shape& a, const Shape& b);
-};
+using ProductRule = Products (*)(const Node& node, const Shape& a, const Shape& b);
 
 /// For Op::family: what every form of a product shares.
 std::function<void(Op&)> MultipliesLike(const Op& float_op);

@@ -153,6 +153,9 @@ REQUANT_REGISTER_OP(_requant_quantized_prelu)
     .set_attr<FResourceRequest>([](const OpCall& call) {
       return ByChannelBytes(call, Slopes(call).shape());
     })
-    .set_attr<FCompute>(QuantizedPrelu);
+    .set_attr<FCompute>(QuantizedPrelu)
+    .set_attr<FFloatOp>([](const Node& node) {
+      return std::vector{Node::Call("LeakyReLU", node.name, {{"act_type", "prelu"}})};
+    });
 
 }  // namespace requant

@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "graph/spelled_out.h"
 #include "kernel/elementwise/elementwise.h"
 #include "operator/common.h"
 
@@ -69,7 +68,7 @@ std::function<void(Op&)> Scores(Part queries, Part keys) {
     op.describe("Each head's queries times its keys, over the root of their width.")
         .family(Interleaved)
         .set_attr<FInferShape>(infer_shape)
-        .set_attr<FSpelledOut>(spell);
+        .family(ShorthandFor(spell));
   };
 }
 
@@ -91,7 +90,7 @@ std::function<void(Op&)> WeightedValues(Part values) {
     op.describe("Each head's attention times its values, as (time, batch, heads * width).")
         .family(Interleaved)
         .set_attr<FInferShape>(infer_shape)
-        .set_attr<FSpelledOut>(spell);
+        .family(ShorthandFor(spell));
   };
 }
 

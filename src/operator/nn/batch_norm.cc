@@ -2,7 +2,6 @@
 
 #include "operator/nn/batch_norm.h"
 
-#include "graph/spelled_out.h"
 #include "operator/quantization/by_channel.h"
 
 namespace requant {
@@ -151,7 +150,7 @@ REQUANT_REGISTER_OP(BatchNorm)
 REQUANT_REGISTER_OP(_contrib_quantized_batch_norm)
     .describe("BatchNorm of 8-bit or int32 codes with float parameters, rounded to 8 bits.")
     .inputs({"data", "gamma", "beta", "moving_mean", "moving_var", "min_data", "max_data"})
-    .params_of(Op::Register("BatchNorm"))
+    .params_of(Op::Extend("BatchNorm"))
     .family(ScalesByChannel)
     .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       ExpectRanges(in, kRange, in.symbolic(kData));
@@ -169,13 +168,13 @@ REQUANT_EXTEND_OP(BatchNorm).ignore_attrs({"min_calib_range", "max_calib_range"}
 REQUANT_REGISTER_OP(_contrib_BatchNormWithReLU)
     .describe("BatchNorm, and then a ReLU.")
     .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
-    .params_of(Op::Register("BatchNorm"))
+    .params_of(Op::Extend("BatchNorm"))
     .set_attr<FInferShape>(BatchNormShapes)
     .set_attr<FInferType>(FloatTypes)
-    .set_attr<FSpelledOut>([](GraphBuilder& graph, const Node& node,
-                              const std::vector<Edge>& inputs) {
+    .family(ShorthandFor([](GraphBuilder& graph, const Node& node,
+                            const std::vector<Edge>& inputs) {
       const Edge normalized = graph.Call("BatchNorm", node.name + "_norm", inputs, node.attrs);
       return graph.Call("Activation", node.name, {normalized}, {{"act_type", "relu"}});
-    });
+    }));
 
 }  // namespace requant

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "operator/quantization/by_rows.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant {
@@ -84,11 +83,9 @@ REQUANT_REGISTER_OP(Embedding)
     })
     .set_attr<FInferType>([](const Node&, const DTypes& in) { return DTypes{in[1]}; })
     .set_attr<FCompute>([](const OpCall& call) { Embed(call, 1); })
-    .set_attr<FReadsWholeNumbers>(Always)
+    .set_attr<FInputUse>(OnInput(0, InputUse::kIndices))
     .family(QuantizedAs("_contrib_quantized_embedding"))
-    .set_attr<FByRowsOp>([](const Node& node) {
-      return TwinOf(node, "_contrib_quantized_embedding");
-    });
+    .family(QuantizedByRowsAs("_contrib_quantized_embedding"));
 
 REQUANT_REGISTER_OP(_contrib_quantized_embedding)
     .describe("Embedding with an 8-bit weight. Its range, or that of each row, is handed on.")
@@ -100,11 +97,13 @@ REQUANT_REGISTER_OP(_contrib_quantized_embedding)
       RequireQuantized(node, in, 1, 2, kByteTypes);
       return WithRange(in[1]);
     })
+    .set_attr<FQuantized>(QuantizedFrom::kCodes)
     .set_attr<FInferRange>(PassOneRange)
     .set_attr<FCompute>([](const OpCall& call) { Embed(call, PassOneRange(call) ? 1 : 3); })
-    .set_attr<FRowQuantizer>([](const Node&, int) {
-      return Attrs{{"out_type", "int8"}};
-    })
-    .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input == 0; });
+    .set_attr<FQuantizedInput>([](const Node&, int input) {
+      QuantizedInput form{/*stays_float=*/input == 0};
+      if (input == 1) form.by_rows = Attrs{{"out_type", "int8"}};
+      return form;
+    });
 
 }  // namespace requant

@@ -8,7 +8,7 @@
 namespace requant {
 namespace {
 
-bool HasBias(const Node& node) { return LayerOf(node).info(node).has_bias; }
+bool HasBias(const Node& node) { return WeightInfoOf(node).has_bias; }
 
 int ResidualInput(const Node& node) { return HasBias(node) ? 3 : 2; }
 
@@ -68,7 +68,7 @@ class PreparedFloatLayer final : public PreparedOp {
 };
 
 std::unique_ptr<PreparedOp> PrepareFloatLayer(const Node& node, const std::vector<Tensor>& in) {
-  const WeightInfo info = LayerOf(node).info(node);
+  const WeightInfo info = WeightInfoOf(node);
   const Tensor bias = info.has_bias ? in[2] : Tensor();
   if (!in[1].has_data() || bias.has_data() != info.has_bias) return nullptr;
   WeightMatrix(in[1].shape(), info).rows();  // Throws for a weight that no data could fit.

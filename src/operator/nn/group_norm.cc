@@ -1,7 +1,6 @@
 // GroupNorm, as an InstanceNorm whose channels are the groups.
 
 #include "graph/node_error.h"
-#include "graph/spelled_out.h"
 #include "operator/common.h"
 
 namespace requant {
@@ -68,6 +67,6 @@ REQUANT_REGISTER_OP(GroupNorm)
     .ignore_attrs({"output_mean_var"})
     .set_attr<FInferShape>(GroupNormShapes)
     .set_attr<FInferType>(FloatTypes)
-    .set_attr<FSpelledOut>(SpellOut);
+    .family(ShorthandFor(SpellOut));
 
 }  // namespace requant

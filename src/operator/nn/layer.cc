@@ -17,7 +17,7 @@ REQUANT_REGISTER_PARAMETER(FusedParam);
 
 Shape LayerShape(const Node& node, InputShapes& in) {
   const Shape result = LayerOf(node).infer_shape(node, in);
-  if (LayerOf(node).info(node).has_bias) in.Expect(2, {result[ChannelAxis(node, result)]});
+  if (WeightInfoOf(node).has_bias) in.Expect(2, {result[ChannelAxis(node, result)]});
   return result;
 }
 
@@ -28,16 +28,16 @@ Shape LayerShape(const OpCall& call) {
 }
 
 int ChannelAxis(const Node& node, const Shape& result) {
-  return LayerOf(node).info(node).result_rank ? 1 : result.rank() - 1;
+  return WeightInfoOf(node).result_rank ? 1 : result.rank() - 1;
 }
 
 int64_t MultiplyAdds(const OpCall& call, const kernel::Window& window) {
-  const bool transposed = LayerOf(call.node).info(call.node).transposed;
+  const bool transposed = WeightInfoOf(call.node).transposed;
   return call.in[1].size() * (transposed ? window.in_pixels() : window.out_pixels());
 }
 
 void DescribeLayer(Op& op, const Layer& layer, int (*residual)(const Node&)) {
-  op.set_attr<FLayer>(layer)
+  op.set_attr<FFamily>(layer)
       .set_attr<FWeights>(layer.info)
       .set_attr<FCompute>(PackAndRun)
       .set_attr<FInPlace>([=](const Node& node) {

@@ -18,11 +18,7 @@ struct Layer {
   bool channels_last;
 };
 
-struct FLayer {
-  using Type = Layer;
-};
-
-inline const Layer& LayerOf(const Node& node) { return *AttrOf<FLayer>(node); }
+inline const Layer& LayerOf(const Node& node) { return *FamilyOf<Layer>(node); }
 
 /// What a fused layer does besides. Only compiled graphs have such nodes.
 struct FusedParam : dmlc::Parameter<FusedParam> {
@@ -38,6 +34,12 @@ struct FusedParam : dmlc::Parameter<FusedParam> {
     DMLC_DECLARE_FIELD(clamp_max).set_default({}).describe("And lowers it to this.");
   }
 };
+
+/// Whether the node is a float layer that is not fused, and so can take other weights.
+inline bool IsPlainFloatLayer(const Node& node) {
+  return FamilyOf<Layer>(node) != nullptr && !IsQuantized(node) &&
+         node.find_param<FusedParam>() == nullptr;
+}
 
 inline bool HasResidual(const Node& node) {
   const auto* fused = node.find_param<FusedParam>();

@@ -1,6 +1,5 @@
 // MXNet 2's softmaxes over the elements that a mask lets through.
 
-#include "graph/spelled_out.h"
 #include "operator/common.h"
 
 namespace requant {
@@ -43,7 +42,7 @@ std::function<void(Op&)> Masked(const char* softmax, const char* hidden) {
           RequireType(node, in, 0, {DType::kFloat32});
           return DTypes{DType::kFloat32};
         })
-        .set_attr<FSpelledOut>(spell);
+        .family(ShorthandFor(spell));
   };
 }
 

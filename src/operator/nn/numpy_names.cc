@@ -23,7 +23,7 @@ namespace {
            {"log_softmax", "_npx_log_softmax"},
            {"softmax", "_npx_softmax"},
        }) {
-    Op::Register(name).alias({numpy_name});
+    Op::Extend(name).alias({numpy_name});
   }
   return true;
 }();

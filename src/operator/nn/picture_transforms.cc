@@ -1,6 +1,5 @@
 // Gluon's ToTensor and Normalize, which some exports have ahead of their first layer.
 
-#include "graph/spelled_out.h"
 #include "operator/common.h"
 
 namespace requant {
@@ -53,7 +52,7 @@ REQUANT_REGISTER_OP(_image_to_tensor)
       return Shapes{shape};
     })
     .set_attr<FInferType>([](const Node&, const DTypes&) { return DTypes{DType::kFloat32}; })
-    .set_attr<FSpelledOut>(ToTensor);
+    .family(ShorthandFor(ToTensor));
 
 REQUANT_REGISTER_OP(_image_normalize)
     .describe("(x - mean) / std, for pictures whose channels come before their rows.")
@@ -61,6 +60,6 @@ REQUANT_REGISTER_OP(_image_normalize)
     .params<NormalizeParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) { return Shapes{PictureShape(in)}; })
     .set_attr<FInferType>(FloatTypes)
-    .set_attr<FSpelledOut>(Normalize);
+    .family(ShorthandFor(Normalize));
 
 }  // namespace requant

@@ -2,8 +2,6 @@
 
 #include "kernel/pooling/pooling.h"
 
-#include "graph/spelled_out.h"
-#include "operator/keeps_channels.h"
 #include "operator/nn/window_attrs.h"
 #include "operator/quantization/output_param.h"
 
@@ -125,13 +123,13 @@ Shape PooledShape(const Node& node, const InputShapes& in) {
   return OutputShape(window, data[1], data.rank() - 2);
 }
 
-PoolKind KindOf(const Node& node) {
+PoolKind PoolKindOf(const Node& node) {
   const auto* param = node.find_param<PoolingParam>();
   return param != nullptr ? static_cast<PoolKind>(param->pool_type) : PoolKind::kAverage;
 }
 
-bool IsMax(const Node& node) { return KindOf(node) == PoolKind::kMax; }
-bool IsAverage(const Node& node) { return KindOf(node) == PoolKind::kAverage; }
+bool IsMax(const Node& node) { return PoolKindOf(node) == PoolKind::kMax; }
+bool IsAverage(const Node& node) { return PoolKindOf(node) == PoolKind::kAverage; }
 
 /// Averages lie closer together than their inputs, so a range of their own is finer.
 bool HasOwnRange(const Node& node) { return IsAverage(node) && CalibratedRange(node); }
@@ -185,11 +183,9 @@ std::function<void(Op&)> Pools(const std::string& twin) {
           kernel::PoolFloats(PoolingOf(call.node, call.in[0].shape()), call.in[0], call.out[0]);
         })
         .set_attr<FChannelsLast>(DataInput)
-        .set_attr<FKeepsChannels>(Always)
-        .set_attr<FQuantizable>(QuantizeType::kSupport)
-        .set_attr<FQuantizedOp>([=](const Node& node) {
-          return IsMax(node) || IsAverage(node) ? std::optional(TwinOf(node, twin)) : std::nullopt;
-        });
+        .family(OfKind(OpKind::kChannelwise))
+        .family(QuantizedAs(twin, QuantizeType::kSupport,
+                            [](const Node& node) { return IsMax(node) || IsAverage(node); }));
     Op::Register(twin)
         .describe(
             op.name +
@@ -203,11 +199,14 @@ std::function<void(Op&)> Pools(const std::string& twin) {
           return WithRange(PooledShape(node, in));
         })
         .set_attr<FInferType>(QuantizedPoolingTypes)
+        .set_attr<FQuantized>(QuantizedFrom::kCodes)
         .set_attr<FInferRange>(QuantizedRange)
         .set_attr<FCompute>(QuantizedPool)
         .set_attr<FChannelsLast>(DataInput)
-        .set_attr<FTakesCalibratedRange>(IsAverage)
-        .set_attr<FSharesRangeWithInputs>(IsMax);
+        .set_attr<FRangeSource>([](const Node& node) {
+          if (IsAverage(node)) return RangeSource::kCalibration;
+          return IsMax(node) ? RangeSource::kShared : RangeSource::kInputs;
+        });
   };
 }
 
@@ -221,10 +220,10 @@ REQUANT_REGISTER_OP(Pooling)
 
 REQUANT_REGISTER_OP(Pooling_v1)
     .describe("Pooling that pads with zeros, and divides each average by the whole window's size.")
-    .params_of(Op::Register("Pooling"))
-    .set_attr<FInferShape>(*Op::Register("Pooling").attr<FInferShape>())
+    .params_of(Op::Extend("Pooling"))
+    .set_attr<FInferShape>(*Op::Extend("Pooling").attr<FInferShape>())
     .set_attr<FInferType>(FloatTypes)
-    .set_attr<FSpelledOut>(SpellOldPooling);
+    .family(ShorthandFor(SpellOldPooling));
 
 REQUANT_REGISTER_OP(_contrib_AdaptiveAvgPooling2D)
     .describe("Averages an image down to a given size.")

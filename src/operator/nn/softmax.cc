@@ -214,7 +214,7 @@ void SumsToOne(Op& op) {
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput)
-      .set_attr<FReadsLogits>(true);
+      .family(OfKind(OpKind::kSoftmax));
 }
 
 }  // namespace
@@ -241,11 +241,8 @@ REQUANT_REGISTER_OP(softmax)
     .set_attr<FCompute>([](const OpCall& call) {
       UsesLength(call.node) ? SoftmaxWithLength(call) : SoftmaxOf(call, call.in[0]);
     })
-    .set_attr<FQuantizable>(QuantizeType::kSupport)
-    .set_attr<FQuantizedOp>([](const Node& node) {
-      return UsesLength(node) ? std::nullopt
-                              : std::optional(TwinOf(node, "_requant_quantized_softmax"));
-    });
+    .family(QuantizedAs("_requant_quantized_softmax", QuantizeType::kSupport,
+                        [](const Node& node) { return !UsesLength(node); }));
 
 // Quantizing leaves the range at [0, 1]: a class that calibration never saw can still be certain.
 REQUANT_REGISTER_OP(_requant_quantized_softmax)
@@ -259,6 +256,7 @@ REQUANT_REGISTER_OP(_requant_quantized_softmax)
       return WithRange(CheckedShape(node, in.symbolic(0)));
     })
     .set_attr<FInferType>(QuantizedSoftmaxTypes)
+    .set_attr<FQuantized>(QuantizedFrom::kCodes)
     .set_attr<FInferRange>(WriteShareRange)
     .set_attr<FCompute>(QuantizedSoftmax)
     .set_attr<FFollowsLayout>(true)

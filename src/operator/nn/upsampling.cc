@@ -2,7 +2,6 @@
 
 #include "graph/forward.h"
 #include "kernel/elementwise/elementwise.h"
-#include "operator/keeps_channels.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant {
@@ -121,7 +120,9 @@ bool OnlyRepeats(const Node& node) {
 REQUANT_REGISTER_OP(UpSampling)
     .describe("Enlarges images by a whole factor.")
     .params<UpSamplingParam>()
-    .set_attr<FKeepsChannels>(OnlyRepeats)
+    .set_attr<FOpKind>([](const Node& node) {
+      return OnlyRepeats(node) ? OpKind::kChannelwise : OpKind::kOther;
+    })
     .ignore_attrs({"num_filter", "workspace"})
     .inputs({"arg0"},
             [](const Node& node) {
@@ -148,9 +149,7 @@ REQUANT_REGISTER_OP(_requant_quantized_upsampling)
       return WithRange(UpSamplingShapes(node, in)[0]);
     });
 
-REQUANT_EXTEND_OP(UpSampling).set_attr<FQuantizedOp>([](const Node& node) {
-  return OnlyRepeats(node) ? std::optional(TwinOf(node, "_requant_quantized_upsampling"))
-                           : std::nullopt;
-});
+REQUANT_EXTEND_OP(UpSampling)
+    .family(QuantizedAs("_requant_quantized_upsampling", QuantizeType::kSupport, OnlyRepeats));
 
 }  // namespace requant

@@ -18,14 +18,15 @@ inline void ScalesByChannel(Op& op) {
         }
         return WithRange(OutputAttrsOf(node).TypeOr(DType::kInt8));
       })
+      .set_attr<FQuantized>(QuantizedFrom::kCodes)
       .set_attr<FInferRange>(WriteCalibratedRange)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FMixesLayouts>(true)
       .set_attr<FInPlace>(FirstInput)
-      .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input > 0; })
-      .set_attr<FTakesCalibratedRange>(Always)
-      .set_attr<FReadsAccumulators>(true)
-      .set_attr<FMeasuresRange>(IsUncalibrated);
+      .set_attr<FQuantizedInput>([](const Node&, int input) {
+        return QuantizedInput{/*stays_float=*/input > 0, /*takes_accumulators=*/input == 0};
+      })
+      .set_attr<FRangeSource>(CalibratedOrMeasured);
 }
 
 /// The products of factors and a parameter, with broadcasting.

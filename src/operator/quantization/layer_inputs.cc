@@ -20,10 +20,10 @@ Names InputNames(const Node& node) {
 
 }  // namespace
 
-LayerPorts::LayerPorts(const Node& node) : has_bias(LayerOf(node).info(node).has_bias) {}
+LayerPorts::LayerPorts(const Node& node) : has_bias(WeightInfoOf(node).has_bias) {}
 
 void DescribeIntegerLayer(Op& op, const Op& float_op) {
-  DescribeLayer(op, *float_op.attr<FLayer>(), ResidualInput);
+  DescribeLayer(op, std::any_cast<Layer>(*float_op.attr<FFamily>()), ResidualInput);
   op.params_of(float_op).inputs({"data", "weight", "bias", "min_data", "max_data", "min_weight",
                                  "max_weight", "min_bias", "max_bias"},
                                 InputNames);
@@ -31,7 +31,7 @@ void DescribeIntegerLayer(Op& op, const Op& float_op) {
 
 void ExpectParameterRanges(const Node& node, InputShapes& in) {
   const LayerPorts ports(node);
-  const WeightMatrix matrix(in[1], LayerOf(node).info(node));
+  const WeightMatrix matrix(in[1], WeightInfoOf(node));
   const int weight_range = ports.weight_range();
   if (in.known(weight_range) && in[weight_range].size() != 1) {
     if (in[weight_range] != Shape{matrix.rows()}) in.Expect(weight_range, matrix.RangeShape());
@@ -52,7 +52,7 @@ void RequireLayerTypes(const Node& node, const DTypes& in) {
 }
 
 kernel::Filter FilterOf(const Node& node, const Tensor& weight) {
-  const WeightInfo info = LayerOf(node).info(node);
+  const WeightInfo info = WeightInfoOf(node);
   const WeightMatrix matrix(weight.shape(), info);
   kernel::Filter filter{info.groups, matrix.rows(), matrix.taps(), matrix.group_inputs(),
                         std::vector<int8_t>(weight.size())};

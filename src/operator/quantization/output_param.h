@@ -73,8 +73,10 @@ void FloatOrQuantizedOutput(Op& op);
 size_t MeasuringBytes(const OpCall& call);
 /// Sets the output's range to the extremes of `values`.
 void MeasureRange(const OpCall& call, const Tensor& values);
-/// For FMeasuresRange.
-inline bool IsUncalibrated(const Node& node) { return !CalibratedRange(node); }
+/// For FRangeSource.
+inline RangeSource CalibratedOrMeasured(const Node& node) {
+  return CalibratedRange(node) ? RangeSource::kCalibration : RangeSource::kBatch;
+}
 
 /// For an operator whose result has no natural range. `write(out, encoding)` computes it into a
 /// tensor of any type. Without a calibrated range it is first computed in float, and measured.

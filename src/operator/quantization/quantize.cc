@@ -99,13 +99,13 @@ REQUANT_REGISTER_OP(_contrib_quantize)
       FloatTypes(node, in);
       return WithRange(static_cast<DType>(node.param<QuantizeParam>().out_type));
     })
+    .set_attr<FQuantized>(QuantizedFrom::kFloats)
     .set_attr<FInferRange>(QuantizeRange)
     .set_attr<FResourceRequest>(FactorBytes)
     .set_attr<FCompute>([](const OpCall& call) {
       QuantizeRange(call);
       QuantizeIntoRanges(call);
-    })
-    .set_attr<FIsQuantizer>(true);
+    });
 
 REQUANT_REGISTER_OP(_contrib_quantize_v2)
     .describe(
@@ -118,12 +118,12 @@ REQUANT_REGISTER_OP(_contrib_quantize_v2)
       RequireType(node, in, 0, {DType::kFloat32, DType::kUint8, DType::kInt8});
       return WithRange(Is8Bit(in[0]) ? in[0] : OutputAttrsOf(node).Type());
     })
+    .set_attr<FQuantized>(QuantizedFrom::kFloats)
     .set_attr<FInferRange>(QuantizeV2Range)
     .set_attr<FResourceRequest>([](const OpCall&) { return sizeof(float); })
     .set_attr<FCompute>(QuantizeV2)
     .set_attr<FFollowsLayout>(true)
-    .set_attr<FIsQuantizer>(true)
-    .set_attr<FMeasuresRange>(IsUncalibrated);
+    .set_attr<FRangeSource>(CalibratedOrMeasured);
 
 REQUANT_REGISTER_OP(_contrib_dequantize)
     .describe("Turns int8, uint8 or int32 codes into the float values that they stand for.")
@@ -157,12 +157,13 @@ REQUANT_REGISTER_OP(_contrib_requantize)
       RequireQuantized(node, in, 0, 1, kCodeTypes);
       return WithRange(OutputAttrsOf(node).Type());
     })
+    .set_attr<FQuantized>(QuantizedFrom::kCodes)
     .set_attr<FInferRange>(WriteCalibratedRange)
     .set_attr<FResourceRequest>([](const OpCall& call) {
       return MeasuringBytes(call) + FactorBytes(call);
     })
     .set_attr<FCompute>(Requantize)
     .set_attr<FFollowsLayout>(true)
-    .set_attr<FMeasuresRange>(IsUncalibrated);
+    .set_attr<FRangeSource>(CalibratedOrMeasured);
 
 }  // namespace requant

@@ -51,8 +51,8 @@ REQUANT_REGISTER_OP(_requant_quantize_rows)
       FloatTypes(node, in);
       return WithRange(static_cast<DType>(node.param<QuantizeRowsParam>().out_type));
     })
-    .set_attr<FInferRange>([](const OpCall&) { return false; })
-    .set_attr<FCompute>(QuantizeRows)
-    .set_attr<FIsQuantizer>(true);
+    .set_attr<FQuantized>(QuantizedFrom::kFloats)
+    .set_attr<FRangeSource>(Constantly(RangeSource::kRows))
+    .set_attr<FCompute>(QuantizeRows);
 
 }  // namespace requant

@@ -29,12 +29,19 @@ void MapsCodes(Op& op) {
 
 void Clamp(const OpCall& call) {
   PassRange(call);
-  const Bounds bounds = (*AttrOf<FClamp>(call.node))(call.node).value();
+  const Bounds bounds = ClampOf(call.node).value();
   const Encoding encoding = Quantized::In(call, 0, 1).encoding();
   // Without a lower bound, the code -128 stays what it is.
   const int32_t lowest = bounds.lower == -INFINITY ? EncodingOf(1, 0, call.in[0].dtype()).lowest
                                                    : QuantizeValue(bounds.lower, encoding);
   kernel::Clamp(call.in[0], lowest, QuantizeValue(bounds.upper, encoding), call.out[0]);
+}
+
+std::vector<Node> FloatClamp(const Node& node) {
+  const Bounds bounds = ClampOf(node).value();
+  if (bounds.lower == 0 && bounds.upper == INFINITY) return {Node::Call("relu", node.name, {})};
+  return {Node::Call("clip", node.name,
+                     {{"a_min", FieldText(bounds.lower)}, {"a_max", FieldText(bounds.upper)}})};
 }
 
 void ClampsCodes(Op& op) {
@@ -43,9 +50,11 @@ void ClampsCodes(Op& op) {
         RequireQuantized(node, in, 0, 1, kCodeTypes);
         return WithRange(in[0]);
       })
+      .set_attr<FQuantized>(QuantizedFrom::kCodes)
       .set_attr<FInferRange>(PassRange)
       .set_attr<FCompute>(Clamp)
-      .set_attr<FSharesRangeWithInputs>(Always);
+      .set_attr<FFloatOp>(FloatClamp)
+      .set_attr<FRangeSource>(Constantly(RangeSource::kShared));
 }
 
 /// The function's value for each byte.
@@ -117,15 +126,16 @@ REQUANT_REGISTER_OP(_contrib_quantized_act)
     .describe("Raises codes to the zero point. The type and the range are handed on.")
     .params<QuantizedActParam>()
     .family(ClampsCodes)
-    .set_attr<FClamp>([](const Node&) {
-      return Bounds{0, INFINITY};
-    });
+    .set_attr<FElementFunction>(Constantly(ElementFunction{"relu"}));
 
 REQUANT_REGISTER_OP(_requant_quantized_clip)
     .describe("Clamps codes to those of a_min and a_max. The type and the range are handed on.")
     .params<ClipParam>()
     .family(ClampsCodes)
-    .set_attr<FClamp>([](const Node& node) { return node.param<ClipParam>().bounds(); });
+    .set_attr<FElementFunction>([](const Node& node) {
+      const Bounds bounds = node.param<ClipParam>().bounds();
+      return ElementFunction{"clip", 1, bounds.lower, bounds.upper};
+    });
 
 REQUANT_REGISTER_OP(_requant_quantized_table)
     .describe("Any function of one 8-bit value, by a table of 256 codes.")
@@ -135,11 +145,12 @@ REQUANT_REGISTER_OP(_requant_quantized_table)
       RequireQuantized(node, in, 0, 1, kByteTypes);
       return WithRange(OutputAttrsOf(node).Type());
     })
+    .set_attr<FQuantized>(QuantizedFrom::kCodes)
     .set_attr<FInferRange>(TableRange)
     .set_attr<FCompute>([](const OpCall& call) { Table(FunctionOf(call.node), call).Apply(call); })
     .set_attr<FPrepare>([](const Node& node, const std::vector<Tensor>&) {
       return std::make_unique<PreparedTable>(node);
     })
-    .set_attr<FTakesCalibratedRange>(Always);
+    .set_attr<FRangeSource>(Constantly(RangeSource::kCalibration));
 
 }  // namespace requant

@@ -4,7 +4,6 @@
 
 #include "kernel/elementwise/add_scalar.h"
 #include "operator/quantization/ranges.h"
-#include "operator/quantization/with_relu.h"
 
 namespace requant {
 namespace {
@@ -86,6 +85,7 @@ void AddsScalar(Op& op) {
         RequireQuantized(node, in, 0, 1, kByteTypes);
         return WithRange(in[0]);
       })
+      .set_attr<FQuantized>(QuantizedFrom::kCodes)
       .set_attr<FInferRange>(WriteRange)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput);
@@ -99,11 +99,13 @@ REQUANT_REGISTER_OP(_requant_quantized_add_scalar)
         "it must. For int8 it takes the smallest symmetric range that holds the sum.")
     .family(AddsScalar)
     .set_attr<FCompute>(AddScalar<false>)
-    .set_attr<FWithRelu>("_requant_quantized_add_scalar_relu");
+    .set_attr<FFloatOp>(FloatOp("_plus_scalar"))
+    .set_attr<FFusedOp>("_requant_quantized_add_scalar_relu");
 
 REQUANT_REGISTER_OP(_requant_quantized_add_scalar_relu)
     .describe("_requant_quantized_add_scalar, with no code below the zero point.")
     .family(AddsScalar)
-    .set_attr<FCompute>(AddScalar<true>);
+    .set_attr<FCompute>(AddScalar<true>)
+    .set_attr<FFloatOp>(FloatOpWithRelu("_plus_scalar"));
 
 }  // namespace requant

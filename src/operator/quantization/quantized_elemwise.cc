@@ -1,7 +1,6 @@
 // The sum and the product of two quantized tensors.
 
 #include "operator/quantization/output_param.h"
-#include "operator/quantization/with_relu.h"
 
 namespace requant {
 namespace {
@@ -82,7 +81,7 @@ void TwoQuantizedInputs(Op& op) {
       .set_attr<FMixesLayouts>(true)
       .set_attr<FInPlace>(FirstInput)
       .set_attr<FNeedRequantize>(true)
-      .set_attr<FTakesCalibratedRange>(Always);
+      .set_attr<FRangeSource>(Constantly(RangeSource::kCalibration));
 }
 
 void Adds(Op& op) {
@@ -91,10 +90,13 @@ void Adds(Op& op) {
       .set_attr<FInferShape>(AddShape)
       .set_attr<FInferType>(
           [](const Node& node, const DTypes& in) { return ElemwiseTypes(node, in, kCodeTypes); })
+      .set_attr<FQuantized>(QuantizedFrom::kCodes)
       .set_attr<FInferRange>(AddRange)
       .set_attr<FResourceRequest>(
           [](const OpCall& call) { return Left(call).factor_bytes() + Right(call).factor_bytes(); })
-      .set_attr<FReadsAccumulators>(true);
+      .set_attr<FQuantizedInput>([](const Node&, int) {
+        return QuantizedInput{/*stays_float=*/false, /*takes_accumulators=*/true};
+      });
 }
 
 }  // namespace
@@ -106,13 +108,15 @@ REQUANT_REGISTER_OP(_contrib_quantized_elemwise_add)
     .alias({"_contrib_quantized_npi_add"})
     .family(Adds)
     .set_attr<FCompute>(Add<false>)
-    .set_attr<FIsAdd>(true)
-    .set_attr<FWithRelu>("_requant_quantized_add_relu");
+    .set_attr<FElementFunction>(Constantly(ElementFunction{"add", 2}))
+    .set_attr<FFloatOp>(FloatOp("broadcast_add"))
+    .set_attr<FFusedOp>("_requant_quantized_add_relu");
 
 REQUANT_REGISTER_OP(_requant_quantized_add_relu)
     .describe("_contrib_quantized_elemwise_add, with no code below the zero point.")
     .family(Adds)
-    .set_attr<FCompute>(Add<true>);
+    .set_attr<FCompute>(Add<true>)
+    .set_attr<FFloatOp>(FloatOpWithRelu("broadcast_add"));
 
 REQUANT_REGISTER_OP(_contrib_quantized_elemwise_mul)
     .describe(
@@ -125,7 +129,9 @@ REQUANT_REGISTER_OP(_contrib_quantized_elemwise_mul)
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
       return ElemwiseTypes(node, in, kByteTypes);
     })
+    .set_attr<FQuantized>(QuantizedFrom::kCodes)
     .set_attr<FInferRange>(MultiplyRange)
-    .set_attr<FCompute>(Multiply);
+    .set_attr<FCompute>(Multiply)
+    .set_attr<FFloatOp>(FloatOp("broadcast_mul"));
 
 }  // namespace requant

@@ -136,7 +136,7 @@ class BoundLayer {
  private:
   bool EpilogueTakesResidual(const OpCall& call) const {
     const Quantized residual = Residual(call);
-    return residual.data.shape() == own_ && !LayerOf(call.node).info(call.node).transposed &&
+    return residual.data.shape() == own_ && !WeightInfoOf(call.node).transposed &&
            (residual.min.size() == 1 || residual.min.shape() == range_shape_);
   }
 
@@ -179,7 +179,7 @@ class BoundLayer {
 class PreparedLayer final : public PreparedOp {
  public:
   PreparedLayer(const Node& node, const Tensor& weight) {
-    const WeightInfo info = LayerOf(node).info(node);
+    const WeightInfo info = WeightInfoOf(node);
     kernel::Filter filter = FilterOf(node, weight);
     const kernel::Window sliding = LayerOf(node).window(node, std::nullopt);
     conv_ = info.transposed ? kernel::PackTransposedConv(filter, sliding, kernel::ActiveIsa())
@@ -209,6 +209,7 @@ void DescribeQuantizedLayer(Op& op, const Op& float_op) {
   op.family(FloatOrQuantizedOutput)
       .set_attr<FInferShape>(QuantizedLayerShapes)
       .set_attr<FInferType>(QuantizedLayerTypes)
+      .set_attr<FQuantized>(QuantizedFrom::kCodes)
       .set_attr<FInferRange>(InferRange)
       .set_attr<FPrepare>(PrepareQuantizedLayer);
 }
@@ -218,7 +219,7 @@ void DescribeQuantizedLayer(Op& op, const Op& float_op) {
 std::function<void(Op&)> QuantizedLayer(const std::string& float_op,
                                         const std::string& fused_name) {
   return [=](Op& op) {
-    const Op& base = Op::Register(float_op).family(QuantizedAs(op.name, QuantizeType::kMust));
+    const Op& base = Op::Extend(float_op).family(QuantizedAs(op.name, QuantizeType::kMust));
     DescribeQuantizedLayer(op.set_attr<FNeedRequantize>(true).set_attr<FFusedOp>(fused_name), base);
     Op& fused =
         Op::Register(fused_name)

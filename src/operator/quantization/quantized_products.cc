@@ -6,7 +6,6 @@
 #include "kernel/conv/integer_conv.h"
 #include "kernel/matmul/row_product.h"
 #include "operator/matrix/products.h"
-#include "operator/quantization/by_rows.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant {
@@ -118,6 +117,7 @@ std::function<void(Op&)> WithQuantizedProducts(const std::string& stem) {
                              .family(OneQuantizedOutput)
                              .set_attr<FInferShape>(QuantizedShape)
                              .set_attr<FInferType>(QuantizedTypes)
+                             .set_attr<FQuantized>(QuantizedFrom::kCodes)
                              .set_attr<FInferRange>(ProductRange)
                              .set_attr<FCompute>(MultiplyAllCodes)
                              .set_attr<FNeedRequantize>(true);
@@ -126,14 +126,12 @@ std::function<void(Op&)> WithQuantizedProducts(const std::string& stem) {
             .describe(stem +
                       " in integers: each row of lhs and column of rhs is rounded to 12 bits.")
             .family(MultipliesLike(base))
-            .set_attr<FInferRange>([](const OpCall&) { return false; })
+            .set_attr<FQuantized>(QuantizedFrom::kFloats)
             .set_attr<FResourceRequest>(RowScratchBytes)
             .set_attr<FCompute>(MultiplyByRows)
-            .set_attr<FAvoidQuantizeInput>([](const Node&, int) { return true; })
-            .set_attr<FIsQuantizer>(true);
-    base.family(QuantizedAs(of_codes.name)).set_attr<FByRowsOp>([&by_rows](const Node& node) {
-      return TwinOf(node, by_rows.name);
-    });
+            .set_attr<FQuantizedInput>(
+                [](const Node&, int) { return QuantizedInput{/*stays_float=*/true}; });
+    base.family(QuantizedAs(of_codes.name)).family(QuantizedByRowsAs(by_rows.name));
   };
 }
 

@@ -86,7 +86,7 @@ bool PassRange(const OpCall& call) {
 
 std::function<void(Op&)> MovesCodesLike(const std::string& float_op) {
   return [=](Op& op) {
-    Op& base = Op::Register(float_op).family(QuantizedAs(op.name));
+    Op& base = Op::Extend(float_op).family(QuantizedAs(op.name));
     const auto with_range = [](Names names) {
       names.insert(names.end(), {"min_data", "max_data"});
       return names;
@@ -117,10 +117,13 @@ std::function<void(Op&)> MovesCodesLike(const std::string& float_op) {
           PassRange(call);
           compute(call);
         })
+        .set_attr<FQuantized>(QuantizedFrom::kCodes)
         .set_attr<FInferRange>(PassRange)
-        .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input > 0; })
-        .set_attr<FSharesRangeWithInputs>([](const Node& node) { return node.num_outputs == 3; });
-    Inherit<FFollowsLayout, FMixesLayouts, FInPlace, FReadsOnlyShape, FResourceRequest>(base, op);
+        .set_attr<FQuantizedInput>(OnlyFirstIsQuantized)
+        .set_attr<FRangeSource>([](const Node& node) {
+          return node.num_outputs == 3 ? RangeSource::kShared : RangeSource::kInputs;
+        });
+    Inherit<FFollowsLayout, FMixesLayouts, FInPlace, FInputUse, FResourceRequest>(base, op);
   };
 }
 

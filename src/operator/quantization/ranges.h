@@ -68,6 +68,11 @@ void OneQuantizedInput(Op& op);
 /// For Op::family: the outputs output, min_output and max_output.
 void OneQuantizedOutput(Op& op);
 
+/// For FQuantizedInput.
+inline QuantizedInput OnlyFirstIsQuantized(const Node& /*node*/, int input) {
+  return {/*stays_float=*/input > 0};
+}
+
 /// For FInferRange: hands on the range in the last two inputs.
 bool PassRange(const OpCall& call);
 

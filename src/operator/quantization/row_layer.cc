@@ -2,7 +2,6 @@
 
 #include "kernel/matmul/weight_product.h"
 #include "operator/nn/layer.h"
-#include "operator/quantization/by_rows.h"
 #include "operator/quantization/layer_inputs.h"
 #include "operator/quantization/quantized_layer.h"
 
@@ -81,19 +80,20 @@ std::unique_ptr<PreparedOp> PrepareRowLayer(const Node& node, const std::vector<
 
 std::function<void(Op&)> RowLayer(const std::string& float_op) {
   return [=](Op& op) {
-    Op& base = Op::Register(float_op).set_attr<FByRowsOp>(
-        [&op](const Node& node) { return TwinOf(node, op.name); });
+    const Op& base = Op::Extend(float_op).family(QuantizedByRowsAs(op.name));
     DescribeIntegerLayer(op, base);
     op.set_attr<FInferShape>(RowLayerShapes)
         .set_attr<FInferType>([](const Node& node, const DTypes& in) {
           RequireLayerTypes(node, in);
           return DTypes{DType::kFloat32};
         })
-        .set_attr<FInferRange>([](const OpCall&) { return false; })
+        .set_attr<FQuantized>(QuantizedFrom::kCodes)
         .set_attr<FPrepare>(PrepareRowLayer)
-        .set_attr<FRowQuantizer>([](const Node& node, int input) -> std::optional<Attrs> {
-          if (input != 0) return std::nullopt;
-          return Attrs{{"axis", LayerOf(node).info(node).result_rank ? "1" : "-1"}};
+        .set_attr<FQuantizedInput>([](const Node& node, int input) {
+          QuantizedInput form;
+          if (input == 0)
+            form.by_rows = Attrs{{"axis", WeightInfoOf(node).result_rank ? "1" : "-1"}};
+          return form;
         });
   };
 }

@@ -1,7 +1,6 @@
 // argmax and argmin.
 
 #include "operator/reduction/reduce.h"
-#include "operator/selects.h"
 
 namespace requant {
 namespace {
@@ -28,7 +27,7 @@ void RegisterPlaceOf(const std::string& extreme, Reduction first, Reduction last
     Op& op = Op::Register((numpy ? "_npi_arg" : "arg") + extreme);
     op.describe(Format("The place of the {}imum, {}.", extreme,
                        numpy ? "as int64" : "in the data's type"))
-        .set_attr<FSelects>(true)
+        .family(OfKind(OpKind::kSelection))
         .params<ArgParam>()
         .family(Reduces([=](const Node& node) {
           const auto& param = node.param<ArgParam>();
@@ -51,7 +50,7 @@ void RegisterPlaceOf(const std::string& extreme, Reduction first, Reduction last
 
 REQUANT_REGISTER_OP(argmax_channel)
     .describe("The place of the maximum along axis 1, in the data's type.")
-    .set_attr<FSelects>(true)
+    .family(OfKind(OpKind::kSelection))
     .family(Reduces([](const Node&) {
       return Reducing{Reduction::kFirstMaxAt, Shape{1}};
     }));

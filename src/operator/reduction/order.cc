@@ -7,7 +7,6 @@
 #include "kernel/elementwise/cast.h"
 #include "kernel/recurrent/sequences.h"
 #include "operator/reduction/reduce.h"
-#include "operator/selects.h"
 
 namespace requant {
 namespace {
@@ -61,7 +60,8 @@ Ordering Top(const Node& node) {
 /// An ordering, for data of one shape.
 struct Choice : Ordering {
   Choice(const Node& node, const Shape& data, const Tensor* given_count)
-      : Ordering((*AttrOf<FOrders>(node))(node)), shape(axis ? data : Shape{CountElements(data)}) {
+      : Ordering((*FamilyOf<OrderingRule>(node))(node)),
+        shape(axis ? data : Shape{CountElements(data)}) {
     const int along = ResolveAxis(axis.value_or(0), shape);
     const int64_t length = shape[along];
     if (!HasOpen(shape)) lines = kernel::Lines::Across(shape, along, along + 1);
@@ -109,10 +109,10 @@ void Order(const OpCall& call) {
   }
 }
 
-std::function<void(Op&)> Orders(FOrders::Type describe) {
+std::function<void(Op&)> Orders(OrderingRule describe) {
   return [=](Op& op) {
     op.params<SortParam>()
-        .set_attr<FOrders>(describe)
+        .set_attr<FFamily>(describe)
         .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
           const Tensor count = in.size() > 1 ? in.symbolic_value(1) : Tensor();
           const Shape& data = in.symbolic(0);
@@ -128,7 +128,7 @@ std::function<void(Op&)> Orders(FOrders::Type describe) {
         .set_attr<FResourceRequest>([](const OpCall& call) {
           return ScratchPieces::BytesFor<int64_t>(Choice(call).shape.size());
         })
-        .set_attr<FSelects>(true)
+        .family(OfKind(OpKind::kSelection))
         .set_attr<FCompute>(Order);
   };
 }

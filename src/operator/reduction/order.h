@@ -17,8 +17,6 @@ struct Ordering {
   DType index_type = DType::kInt64;
 };
 
-struct FOrders {
-  using Type = Ordering (*)(const Node&);
-};
+using OrderingRule = Ordering (*)(const Node&);
 
 }  // namespace requant

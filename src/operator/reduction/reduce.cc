@@ -56,7 +56,7 @@ Reducing Older(Reduction reduction, const Node& node) {
 
 /// `listed` is the node's second input, if it has one.
 Reducing ReducingOf(const Node& node, const Tensor* listed) {
-  Reducing reducing = (*AttrOf<FReduces>(node))(node);
+  Reducing reducing = (*FamilyOf<ReducingRule>(node))(node);
   if (listed != nullptr) reducing.TakeAxesFrom(*listed);
   return reducing;
 }
@@ -133,9 +133,9 @@ kernel::AxisSet Reducing::AxesOf(const Shape& data) const {
   return !axes || exclude ? ~named : named;
 }
 
-std::function<void(Op&)> Reduces(const FReduces::Type& describe) {
+std::function<void(Op&)> Reduces(const ReducingRule& describe) {
   return [=](Op& op) {
-    op.set_attr<FReduces>(describe)
+    op.set_attr<FFamily>(describe)
         .set_attr<FInferShape>(InferShape)
         .set_attr<FInferType>(SameTypes)
         .set_attr<FResourceRequest>(

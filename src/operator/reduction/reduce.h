@@ -22,11 +22,9 @@ struct Reducing {
   kernel::AxisSet AxesOf(const Shape& data) const;
 };
 
-struct FReduces {
-  using Type = std::function<Reducing(const Node&)>;
-};
+using ReducingRule = std::function<Reducing(const Node&)>;
 
 /// For Op::family. The result has the data's type, unless FInferType is set afterwards.
-std::function<void(Op&)> Reduces(const FReduces::Type& describe);
+std::function<void(Op&)> Reduces(const ReducingRule& describe);
 
 }  // namespace requant

@@ -119,8 +119,8 @@ REQUANT_REGISTER_OP(_npi_norm)
     .describe("The norm of order 1 or 2 over axes.")
     .params<AxesParam, OrderParam>()
     .family(Reduces(Norm))
-    .set_attr<FInferShape>([infer = *Op::Register("_np_sum").attr<FInferShape>()](const Node& node,
-                                                                                  InputShapes& in) {
+    .set_attr<FInferShape>([infer = *Op::Extend("_np_sum").attr<FInferShape>()](const Node& node,
+                                                                                InputShapes& in) {
       const Shape axes = node.param<AxesParam>().axis.value_or(in.symbolic(0));
       if (node.param<OrderParam>().flag == -1 && axes.rank() > 1) {
         Fail("of the norms of matrices, only Frobenius's is supported");

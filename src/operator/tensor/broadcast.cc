@@ -105,7 +105,7 @@ std::function<void(Op&)> Broadcasts(Shape (*rule)(const Node&, const Operands&))
         return Shapes{shape};
       })
         .set_attr<FInferType>(FirstType)
-        .set_attr<FElementFlow>(FElementFlow::kMoved)
+        .family(OfKind(OpKind::kMove))
         .set_attr<FCompute>([](const OpCall& call) { Copy(call.in[0], call.out[0]); })
         .set_attr<FFollowsLayout>(true)
         .set_attr<FMixesLayouts>(true)
@@ -165,7 +165,7 @@ REQUANT_REGISTER_OP(broadcast_like)
     .alias({"_npx_broadcast_like"})
     .inputs({"lhs", "rhs"})
     .params<BroadcastLikeParam>()
-    .set_attr<FReadsOnlyShape>(SecondInput)
+    .set_attr<FInputUse>(OnInput(1, InputUse::kShape))
     .family(Broadcasts(LikeShape));
 
 REQUANT_REGISTER_OP(_requant_expand)

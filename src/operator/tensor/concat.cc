@@ -39,9 +39,7 @@ struct Piece {
   int axis;
 };
 
-struct FPiece {
-  using Type = Piece (*)(const Node&, const Shape& part);
-};
+using PieceRule = Piece (*)(const Node&, const Shape& part);
 
 Piece Concatenated(const Node& node, const Shape& part) {
   const auto* param = node.find_param<ConcatParam>();
@@ -76,7 +74,9 @@ int PartCount(const Node& node) { return node.param<PartsParam>().num_args; }
 
 Names PartNames(const Node& node) { return NumberedNames("arg", PartCount(node)); }
 
-Piece PieceOf(const Node& node, const Shape& part) { return (*AttrOf<FPiece>(node))(node, part); }
+Piece PieceOf(const Node& node, const Shape& part) {
+  return (*FamilyOf<PieceRule>(node))(node, part);
+}
 
 Shapes ConcatShape(const Node& node, InputShapes& in) {
   auto [joined, axis] = PieceOf(node, in.symbolic(0));
@@ -174,7 +174,7 @@ void TakesParts(Op& op) {
   op.params<PartsParam>()
       .inputs({"arg0", "arg1"}, PartNames)
       .set_attr<FInferShape>(ConcatShape)
-      .set_attr<FElementFlow>(FElementFlow::kJoined)
+      .family(OfKind(OpKind::kJoin))
       .set_attr<FInferType>(SameTypes)
       .set_attr<FCompute>([](const OpCall& call) {
         ForEachPart(call,
@@ -187,12 +187,12 @@ void TakesParts(Op& op) {
 /// For Op::family: the twin of a joining operator, which must be registered already.
 std::function<void(Op&)> JoinsCodesLike(const std::string& float_op) {
   return [=](Op& op) {
-    const Op& base = Op::Register(float_op).family(QuantizedAs(op.name));
+    const Op& base = Op::Extend(float_op).family(QuantizedAs(op.name));
     op.describe(float_op +
                 " of 8-bit tensors, in a range that holds all of theirs. The result is int8 if any "
                 "of them is.")
         .params_of(base)
-        .set_attr<FPiece>(*base.attr<FPiece>())
+        .set_attr<FFamily>(*base.attr<FFamily>())
         .inputs({"arg0", "arg1", "arg0_min", "arg0_max", "arg1_min", "arg1_max"}, QuantizedNames)
         .family(OneQuantizedOutput)
         .set_attr<FInferShape>([](const Node& node, InputShapes& in) {
@@ -202,11 +202,12 @@ std::function<void(Op&)> JoinsCodesLike(const std::string& float_op) {
           return WithRange(ConcatShape(node, in)[0]);
         })
         .set_attr<FInferType>(QuantizedTypes)
+        .set_attr<FQuantized>(QuantizedFrom::kCodes)
         .set_attr<FInferRange>(JoinRanges)
         .set_attr<FCompute>(QuantizedConcat)
         .set_attr<FFollowsLayout>(true)
         .set_attr<FMixesLayouts>(true)
-        .set_attr<FSharesRangeWithInputs>(Always);
+        .set_attr<FRangeSource>(Constantly(RangeSource::kShared));
   };
 }
 
@@ -217,42 +218,42 @@ REQUANT_REGISTER_OP(Concat)
     .alias({"concat"})
     .family(TakesParts)
     .params<ConcatParam>()
-    .set_attr<FPiece>(Concatenated);
+    .set_attr<FFamily>(PieceRule{Concatenated});
 
 REQUANT_REGISTER_OP(_npi_concatenate)
     .describe("Joins tensors along an axis. None flattens them.")
     .family(TakesParts)
     .params<JoinedAxisParam>()
-    .set_attr<FPiece>(Concatenated);
+    .set_attr<FFamily>(PieceRule{Concatenated});
 
 REQUANT_REGISTER_OP(stack)
     .describe("Joins tensors of one shape along a new axis.")
     .alias({"_npi_stack"})
     .family(TakesParts)
     .params<JoinedAxisParam>()
-    .set_attr<FPiece>(Stacked);
+    .set_attr<FFamily>(PieceRule{Stacked});
 
 REQUANT_REGISTER_OP(_npi_vstack)
     .describe("NumPy's vstack.")
     .family(TakesParts)
-    .set_attr<FPiece>(AsRows);
+    .set_attr<FFamily>(PieceRule{AsRows});
 
 REQUANT_REGISTER_OP(_npi_hstack)
     .describe("NumPy's hstack.")
     .family(TakesParts)
     .ignore_attrs({"dim"})
-    .set_attr<FPiece>(SideBySide);
+    .set_attr<FFamily>(PieceRule{SideBySide});
 
 REQUANT_REGISTER_OP(_npi_column_stack)
     .describe("NumPy's column_stack.")
     .family(TakesParts)
-    .set_attr<FPiece>(AsColumns);
+    .set_attr<FFamily>(PieceRule{AsColumns});
 
 REQUANT_REGISTER_OP(_npi_dstack)
     .describe("NumPy's dstack.")
     .family(TakesParts)
     .ignore_attrs({"dim"})
-    .set_attr<FPiece>(InDepth);
+    .set_attr<FFamily>(PieceRule{InDepth});
 
 REQUANT_REGISTER_OP(_contrib_quantized_concat).family(JoinsCodesLike("Concat"));
 REQUANT_REGISTER_OP(_requant_quantized_npi_concatenate).family(JoinsCodesLike("_npi_concatenate"));

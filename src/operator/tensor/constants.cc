@@ -109,7 +109,9 @@ void Generate(const Tensor& out, const std::function<double(int64_t)>& value_at)
 void WithoutInputs(Op& op) { op.family(Typed).inputs({}); }
 
 void LikeInput(Op& op) {
-  op.family(Typed).set_attr<FInferShape>(FirstShape).set_attr<FReadsOnlyShape>(EveryInput);
+  op.family(Typed)
+      .set_attr<FInferShape>(FirstShape)
+      .set_attr<FInputUse>(OnEveryInput(InputUse::kShape));
 }
 
 REQUANT_REGISTER_OP(_zeros)

@@ -108,7 +108,7 @@ std::function<void(Op&)> CopiesView(View (*rule)(const Node&, const Operands&)) 
         return Shapes{rule(node, Operands(in)).shape()};
       })
         .set_attr<FInferType>(FirstType)
-        .set_attr<FElementFlow>(FElementFlow::kMoved)
+        .family(OfKind(OpKind::kMove))
         .set_attr<FCompute>([rule](const OpCall& call) {
           rule(call.node, Operands(call)).Copy(call.in[0], call.out[0]);
         })

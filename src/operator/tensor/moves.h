@@ -6,15 +6,6 @@
 
 namespace requant {
 
-/// Whether an input holds indices or lengths, which no node on the way there may round.
-struct FReadsIndices {
-  using Type = std::function<bool(const Node&, int input)>;
-};
-
-/// For FReadsIndices and FReadsOnlyShape.
-inline bool SecondInput(const Node& /*node*/, int input) { return input == 1; }
-inline bool EveryInput(const Node& /*node*/, int /*input*/) { return true; }
-
 /// A node's inputs, for a rule that serves both its shape inference and its forward.
 class Operands {
  public:

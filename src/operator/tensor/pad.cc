@@ -257,10 +257,9 @@ std::function<void(Op&)> Pads(BordersRule rule, const std::string& twin) {
             [rule](const OpCall& call) { Pad(call, rule(call.node, Operands(call))); })
         .set_attr<FFollowsLayout>(true);
     Op::Register(twin).family(MovesCodesLike(op.name));
-    op.set_attr<FQuantizedOp>([twin](const Node& node) {
-      const bool fits = KeepsRange(node) && !HasValueInput(node);
-      return fits ? std::optional(TwinOf(node, twin)) : std::nullopt;
-    });
+    op.family(QuantizedAs(twin, QuantizeType::kSupport, [](const Node& node) {
+      return KeepsRange(node) && !HasValueInput(node);
+    }));
   };
 }
 

@@ -157,7 +157,7 @@ REQUANT_REGISTER_OP(_requant_range)
       return Shapes{{StepCount(start, stop, OnlyElement(in.value(2)))}};
     })
     .set_attr<FInferType>(SameTypes)
-    .set_attr<FReadsIndices>(EveryInput)
+    .set_attr<FInputUse>(OnEveryInput(InputUse::kIndices))
     .set_attr<FCompute>([](const OpCall& call) {
       FillWithSteps(call.out[0], OnlyElement(call.in[0]), OnlyElement(call.in[2]), 1);
     });

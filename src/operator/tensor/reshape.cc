@@ -178,7 +178,7 @@ Shapes SqueezeShape(const Node& node, InputShapes& in) {
 
 void KeepsOrder(Op& op) {
   op.set_attr<FInferType>(FirstType)
-      .set_attr<FElementFlow>(FElementFlow::kMoved)
+      .family(OfKind(OpKind::kMove))
       .set_attr<FInPlace>(FirstInput)
       .set_attr<FCompute>(
           [](const OpCall& call) { Copy(call.in[0].Reshaped(call.out[0].shape()), call.out[0]); });
@@ -237,7 +237,7 @@ REQUANT_REGISTER_OP(reshape_like)
     .params<ReshapeLikeParam>()
     .family(KeepsOrder)
     .set_attr<FInferShape>(ReshapeLikeShape)
-    .set_attr<FReadsOnlyShape>(SecondInput)
+    .set_attr<FInputUse>(OnInput(1, InputUse::kShape))
     .family(AlsoMovesCodes);
 
 REQUANT_REGISTER_OP(_requant_flatten_at)

@@ -15,9 +15,8 @@ struct IndexArrayParam : dmlc::Parameter<IndexArrayParam> {
 REQUANT_REGISTER_PARAMETER(IndexArrayParam);
 
 void DescribesInput(Op& op) {
-  op.set_attr<FReadsOnlyShape>(EveryInput).set_attr<FInferType>([](const Node&, const DTypes&) {
-    return DTypes{DType::kInt64};
-  });
+  op.set_attr<FInputUse>(OnEveryInput(InputUse::kShape))
+      .set_attr<FInferType>([](const Node&, const DTypes&) { return DTypes{DType::kInt64}; });
 }
 
 Shape ListedAxes(const Node& node, const Shape& data) {
@@ -47,7 +46,7 @@ REQUANT_REGISTER_OP(shape_array)
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
       return Shapes{Shape{in.known(0) ? in.symbolic(0).rank() : kUnknownExtent}};
     })
-    .set_attr<FElementFlow>(FElementFlow::kExtents)
+    .family(OfKind(OpKind::kShape))
     .set_attr<FCompute>([](const OpCall& call) {
       std::copy(call.in[0].shape().begin(), call.in[0].shape().end(), call.out[0].data<int64_t>());
     });

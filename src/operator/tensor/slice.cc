@@ -206,7 +206,7 @@ REQUANT_REGISTER_OP(slice_like)
     .inputs({"data", "shape_like"})
     .params<SliceLikeParam>()
     .family(CopiesView(SliceLike))
-    .set_attr<FReadsOnlyShape>(SecondInput)
+    .set_attr<FInputUse>(OnInput(1, InputUse::kShape))
     .family(AlsoMovesCodes);
 
 REQUANT_REGISTER_OP(Crop)
@@ -218,8 +218,9 @@ REQUANT_REGISTER_OP(Crop)
           return node.param<CropParam>().num_args == 2 ? Names{"data", "crop_like"} : Names{"data"};
         })
     .family(CopiesView(Crop))
-    .set_attr<FReadsOnlyShape>([](const Node& node, int input) {
-      return input == 1 && node.param<CropParam>().num_args == 2;
+    .set_attr<FInputUse>([](const Node& node, int input) {
+      return input == 1 && node.param<CropParam>().num_args == 2 ? InputUse::kShape
+                                                                 : InputUse::kValues;
     })
     .family(AlsoMovesCodes);
 

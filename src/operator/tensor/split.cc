@@ -160,7 +160,7 @@ std::function<void(Op&)> SplitsAt(Border border) {
           return parts;
         })
         .set_attr<FInferType>(FirstType)
-        .set_attr<FElementFlow>(FElementFlow::kMoved)
+        .family(OfKind(OpKind::kMove))
         .set_attr<FCompute>([border](const OpCall& call) {
           ForEachSplitPart(call.node, Operands(call), border, [&](int part, const View& view) {
             view.Copy(call.in[0], call.out[part]);

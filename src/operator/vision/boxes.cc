@@ -2,7 +2,6 @@
 
 #include "kernel/vision/boxes.h"
 
-#include "operator/selects.h"
 #include "operator/vision/box_params.h"
 
 namespace requant {
@@ -202,7 +201,7 @@ REQUANT_REGISTER_OP(_contrib_box_nms)
     .set_attr<FResourceRequest>([](const OpCall& call) {
       return DetectionBytes(RowsOf(call.in[0].shape()));
     })
-    .set_attr<FSelects>(true)
+    .family(OfKind(OpKind::kSelection))
     .set_attr<FCompute>(BoxNms);
 
 REQUANT_REGISTER_OP(_requant_select_boxes)
@@ -215,7 +214,7 @@ REQUANT_REGISTER_OP(_requant_select_boxes)
     .set_attr<FResourceRequest>([](const OpCall& call) {
       return ScratchPieces::BytesFor<Detection>(call.in[kScores].shape()[2]);
     })
-    .set_attr<FSelects>(true)
+    .family(OfKind(OpKind::kSelection))
     .set_attr<FCompute>(SelectBoxes);
 
 REQUANT_REGISTER_OP(_contrib_box_iou)

@@ -1,7 +1,6 @@
 // Deformable convolutions. Each is a gathering of patches and then a 1x1 Convolution, which takes a
 // BatchNorm and runs in int8 like any other.
 
-#include "graph/spelled_out.h"
 #include "kernel/vision/sampling.h"
 #include "operator/nn/window_attrs.h"
 
@@ -136,7 +135,7 @@ void Convolves(Op& op) {
   op.family(Deforms)
       .params<FiltersParam>()
       .set_attr<FInferShape>(ConvolutionShape)
-      .set_attr<FSpelledOut>(SpellOutConvolution);
+      .family(ShorthandFor(SpellOutConvolution));
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // Grids of coordinates from -1 to 1, and sampling at them. ONNX's have the coordinates on the last
 // axis, and MXNet's on axis 1.
 
-#include "graph/spelled_out.h"
 #include "kernel/vision/sampling.h"
 #include "operator/common.h"
 
@@ -206,7 +205,7 @@ REQUANT_REGISTER_OP(GridGenerator)
       return Shapes{warps ? CheckedField(in[0]) : TransformShape(node, in, 0)};
     })
     .set_attr<FInferType>(FloatTypes)
-    .set_attr<FSpelledOut>(SpellOutGenerator);
+    .family(ShorthandFor(SpellOutGenerator));
 
 REQUANT_REGISTER_OP(BilinearSampler)
     .describe("Interpolates images at a grid of (batch, 2, height, width). Outside they are zero.")
@@ -215,12 +214,12 @@ REQUANT_REGISTER_OP(BilinearSampler)
       return Shapes{SampledShape(in[0], CheckedField(in[1]))};
     })
     .set_attr<FInferType>(FloatTypes)
-    .set_attr<FSpelledOut>([](GraphBuilder& graph, const Node& node,
-                              const std::vector<Edge>& inputs) {
+    .family(ShorthandFor([](GraphBuilder& graph, const Node& node,
+                            const std::vector<Edge>& inputs) {
       const Edge grid =
           graph.Call("transpose", node.name + "_grid", {inputs[1]}, {{"axes", "(0, 2, 3, 1)"}});
       return AddSampler(node, inputs[0], grid, graph);
-    });
+    }));
 
 REQUANT_REGISTER_OP(SpatialTransformer)
     .describe("BilinearSampler at the grid of an affine transform.")
@@ -231,9 +230,9 @@ REQUANT_REGISTER_OP(SpatialTransformer)
       return Shapes{SampledShape(in[0], TransformShape(node, in, 1))};
     })
     .set_attr<FInferType>(FloatTypes)
-    .set_attr<FSpelledOut>([](GraphBuilder& graph, const Node& node,
-                              const std::vector<Edge>& inputs) {
+    .family(ShorthandFor([](GraphBuilder& graph, const Node& node,
+                            const std::vector<Edge>& inputs) {
       return AddSampler(node, inputs[0], AddAffineGrid(node, inputs[1], graph), graph);
-    });
+    }));
 
 }  // namespace requant

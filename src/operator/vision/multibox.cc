@@ -1,7 +1,6 @@
 // The anchors of an SSD, and its detections.
 
 #include "kernel/vision/boxes.h"
-#include "operator/selects.h"
 #include "operator/vision/box_params.h"
 
 namespace requant {
@@ -136,7 +135,7 @@ REQUANT_REGISTER_OP(_contrib_MultiBoxPrior)
     .params<MultiBoxPriorParam>()
     .set_attr<FInferShape>(PriorShape)
     .set_attr<FInferType>([](const Node&, const DTypes&) { return DTypes{DType::kFloat32}; })
-    .set_attr<FReadsOnlyShape>([](const Node&, int) { return true; })
+    .set_attr<FInputUse>(OnEveryInput(InputUse::kShape))
     .set_attr<FCompute>(MultiBoxPrior);
 
 REQUANT_REGISTER_OP(_contrib_MultiBoxDetection)
@@ -145,7 +144,7 @@ REQUANT_REGISTER_OP(_contrib_MultiBoxDetection)
     .inputs({"cls_prob", "loc_pred", "anchor"})
     .params<MultiBoxDetectionParam>()
     .ignore_attrs({"background_id"})  // As MXNet does: class 0 is the background.
-    .set_attr<FSelects>(true)
+    .family(OfKind(OpKind::kSelection))
     .set_attr<FInferShape>(DetectionShape)
     .set_attr<FInferType>(FloatTypes)
     .set_attr<FResourceRequest>([](const OpCall& call) {

@@ -1,7 +1,6 @@
 // The regions that the first stage of a Faster R-CNN proposes. Its corners are pixels of the box.
 
 #include "kernel/vision/boxes.h"
-#include "operator/selects.h"
 #include "operator/vision/box_params.h"
 
 namespace requant {
@@ -117,7 +116,7 @@ void Proposes(Op& op) {
       .set_attr<FInferType>(FloatTypes)
       .set_attr<FResourceRequest>(
           [](const OpCall& call) { return ScratchPieces::BytesFor<Detection>(RegionCount(call)); })
-      .set_attr<FSelects>(true)
+      .family(OfKind(OpKind::kSelection))
       .set_attr<FCompute>(Proposal);
 }
 

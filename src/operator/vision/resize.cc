@@ -6,12 +6,12 @@ namespace requant {
 namespace {
 
 Interpolation InterpolationOf(const Node& node) {
-  return AttrOf<FResizing>(node)->interpolation(node);
+  return FamilyOf<Resizing>(node)->interpolation(node);
 }
 
 Shape ResultShape(const Node& node, const InputShapes& in) {
   Shape shape;
-  for (const ResizedAxis& axis : AttrOf<FResizing>(node)->axes(node, in)) {
+  for (const ResizedAxis& axis : FamilyOf<Resizing>(node)->axes(node, in)) {
     if (!IsOpen(axis.out) && (axis.out < 0 || (axis.in == 0 && axis.out != 0))) {
       Fail("data is {}, which cannot be resized to an extent of {}", in.symbolic(0, 0), axis.out);
     }
@@ -50,7 +50,7 @@ Step BindResize(const OpCall& call) {
   shapes.reserve(call.in.size());
   for (const Tensor& input : call.in) shapes.emplace_back(input.shape());
   const Interpolation how = InterpolationOf(call.node);
-  const auto axes = AttrOf<FResizing>(call.node)->axes(call.node, {call.node, shapes, &call.in});
+  const auto axes = FamilyOf<Resizing>(call.node)->axes(call.node, {call.node, shapes, &call.in});
   std::vector<kernel::AxisTaps> taps(axes.size());
   for (size_t axis = 0; axis < axes.size() && call.out[0].size() > 0; ++axis) {
     taps[axis] = axes[axis].Taps(how);
@@ -72,7 +72,7 @@ class PreparedResize : public PreparedOp {
 };
 
 void DescribeForward(Op& op, const Resizing& resizing) {
-  op.set_attr<FResizing>(resizing)
+  op.set_attr<FFamily>(resizing)
       .set_attr<FResourceRequest>([](const OpCall& call) { return BindResize(call).scratch_bytes; })
       .set_attr<FCompute>([](const OpCall& call) { BindResize(call).run(call); })
       .set_attr<FPrepare>([](const Node&, const std::vector<Tensor>&) {
@@ -106,11 +106,13 @@ void DescribeTwin(Op& twin, const Op& base) {
         RequireQuantized(node, in, 0, static_cast<int>(in.size()) - 2, kByteTypes);
         return WithRange(in[0]);
       })
+      .set_attr<FQuantized>(QuantizedFrom::kCodes)
       .set_attr<FInferRange>(PassRange)
-      .set_attr<FAvoidQuantizeInput>([](const Node&, int input) { return input > 0; })
-      .set_attr<FSharesRangeWithInputs>([](const Node& node) {
+      .set_attr<FQuantizedInput>(OnlyFirstIsQuantized)
+      .set_attr<FRangeSource>([](const Node& node) {
         // Blending narrows the range, and the peaks that it blends must not be cut off first.
-        return InterpolationOf(node).mode == Interpolation::kNearest;
+        return InterpolationOf(node).mode == Interpolation::kNearest ? RangeSource::kShared
+                                                                     : RangeSource::kInputs;
       });
 }
 
@@ -123,10 +125,7 @@ std::function<void(Op&)> Resizes(const Resizing& resizing, const std::string& tw
           [](const Node& node, InputShapes& in) { return Shapes{ResultShape(node, in)}; })
         .set_attr<FInferType>(
             [](const Node& node, const DTypes& in) { return DTypes{ResultType(node, in)}; })
-        .set_attr<FQuantizable>(QuantizeType::kSupport)
-        .set_attr<FQuantizedOp>([=](const Node& node) {
-          return KeepsRange(node) ? std::optional(TwinOf(node, twin_name)) : std::nullopt;
-        });
+        .family(QuantizedAs(twin_name, QuantizeType::kSupport, KeepsRange));
     Op& twin = Op::Register(twin_name);
     DescribeForward(twin, resizing);
     DescribeTwin(twin, op);

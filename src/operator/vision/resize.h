@@ -15,10 +15,6 @@ struct Resizing {
   void (*reads_inputs)(Op& op);
 };
 
-struct FResizing {
-  using Type = Resizing;
-};
-
 /// For Op::family, after the operator's attributes and inputs. Also registers its twin.
 std::function<void(Op&)> Resizes(const Resizing& resizing, const std::string& twin_name);
 

@@ -78,8 +78,9 @@ Interpolation BilinearInterpolation(const Node& node) {
 }
 
 void ReadsImages(Op& op) {
-  op.set_attr<FChannelsLast>(DataInput).set_attr<FReadsOnlyShape>(
-      [](const Node& node, int input) { return input == 1 && TakesLike(node); });
+  op.set_attr<FChannelsLast>(DataInput).set_attr<FInputUse>([](const Node& node, int input) {
+    return input == 1 && TakesLike(node) ? InputUse::kShape : InputUse::kValues;
+  });
 }
 
 // ---- The general one ----

@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "operator/elementwise/elementwise.h"
-#include "operator/keeps_channels.h"
 #include "operator/nn/batch_norm.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
@@ -41,8 +41,7 @@ ChannelLinks::ChannelLinks(const Graph& graph, const Statistics& statistics)
     const bool can_link = !node.inputs.empty() && node.num_outputs == 1 && !groups({id, 0}).empty();
     const std::vector<int> linked = can_link ? Link(graph, id) : std::vector<int>();
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      if (std::count(linked.begin(), linked.end(), input) == 0 &&
-          !Holds<FReadsOnlyShape>(node, input)) {
+      if (std::count(linked.begin(), linked.end(), input) == 0 && !ReadsOnlyShape(node, input)) {
         Fix(channels_[node.inputs[input]]);
       }
     }
@@ -58,14 +57,14 @@ std::vector<int> ChannelLinks::Link(const Graph& graph, int id) {
   const Channels& in = channels_[node.inputs[0]];
   Channels& out = channels_[{id, 0}];
   if (AttrOf<FWeights>(node) != nullptr) return LinkLayer(node, out);
-  if (AttrOf<FBinary>(node) != nullptr) return LinkBinary(node, out);
+  if (BinaryOf(node).has_value()) return LinkBinary(node, out);
   if (node.Is("Concat")) return LinkConcat(node, out);
   if (in.groups.empty()) return {};
   if (node.Is("BatchNorm") && HasConstantParameters(graph, node) && in.Matches(out) &&
       IsAxis(BatchNormAxis(node), out.axis, out.rank)) {
     Free(out);
   } else if (in.Matches(out) &&
-             (IsHomogeneous(node) || (in.axis == 1 && Holds<FKeepsChannels>(node)))) {
+             (IsHomogeneous(node) || (in.axis == 1 && KindOf(node) == OpKind::kChannelwise))) {
     out = in;
   } else if (node.Is("Flatten") && in.axis == 1) {
     const size_t pixels = out.groups.size() / in.groups.size();
@@ -78,7 +77,7 @@ std::vector<int> ChannelLinks::Link(const Graph& graph, int id) {
 
 std::vector<int> ChannelLinks::LinkLayer(const Node& node, Channels& out) {
   if (!layers_.ViewOf(node)) return {};
-  const bool on_axis_1 = (*AttrOf<FWeights>(node))(node).result_rank.has_value();
+  const bool on_axis_1 = WeightInfoOf(node).result_rank.has_value();
   const auto has_channels = [&](const Channels& tensor) {
     return tensor.axis == (on_axis_1 ? 1 : tensor.rank - 1);
   };
@@ -102,7 +101,7 @@ std::vector<int> ChannelLinks::LinkConcat(const Node& node, Channels& out) {
 }
 
 std::vector<int> ChannelLinks::LinkBinary(const Node& node, Channels& out) {
-  const std::string& function = *AttrOf<FBinary>(node);
+  const std::string function = BinaryOf(node).value();
   const Channels& a = channels_[node.inputs[0]];
   const Channels& b = channels_[node.inputs[1]];
   if ((function == "add" || function == "sub") && a.Matches(out) && b.Matches(out)) {

@@ -63,9 +63,7 @@ class Lifts {
         KeepWithin({id, 0}, *own.range);
         for (const int group : links_.groups({id, 0})) is_rounded_[group] = true;
       }
-      if (const auto* clamp = AttrOf<FClamp>(node)) {
-        if (const auto bounds = (*clamp)(node)) KeepWithin({id, 0}, {bounds->lower, bounds->upper});
-      }
+      if (const auto bounds = ClampOf(node)) KeepWithin({id, 0}, {bounds->lower, bounds->upper});
       if (recipe.int8_nodes.count(node.name) > 0) ShareWithWeights(node);
     }
   }

@@ -5,7 +5,7 @@
 #include "graph/inference.h"
 #include "graph/node_error.h"
 #include "graph_pass/masks.h"
-#include "operator/quantization/by_rows.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
@@ -81,7 +81,7 @@ void DropUnlinked(const Graph& graph, const TargetTraits& target, NodeChoice& ch
                               [&](Edge input) { return follows[input.node]; }) ||
                   std::all_of(inputs.begin(), inputs.end(),
                               [&](Edge input) { return graph.producer(input).is_constant(); });
-    if (rounded_anyway[id] && AttrOf<FClamp>(*twins[id]) != nullptr) leads[id] = true;
+    if (rounded_anyway[id] && ClampOf(*twins[id]).has_value()) leads[id] = true;
   }
   for (int id = graph.size() - 1; id >= 0; --id) {
     if (!twins[id]) continue;
@@ -99,14 +99,14 @@ void DropUnlinked(const Graph& graph, const TargetTraits& target, NodeChoice& ch
 }  // namespace
 
 bool GivesSums(const Node& twin) {
-  return HasFlag<FNeedRequantize>(twin) && !Holds<FTakesCalibratedRange>(twin);
+  return HasFlag<FNeedRequantize>(twin) && !TakesCalibratedRange(twin);
 }
 
 std::vector<Edge> QuantizedInputs(const Graph& graph, const Twins& twins, int id) {
   const std::vector<Edge>& all = graph.nodes[id].inputs;
   std::vector<Edge> inputs;
   for (size_t input = 0; twins[id] && input < all.size(); ++input) {
-    if (!Holds<FAvoidQuantizeInput>(*twins[id], static_cast<int>(input))) {
+    if (!StaysFloat(*twins[id], static_cast<int>(input))) {
       inputs.push_back(all[input]);
     }
   }

@@ -100,11 +100,10 @@ void ChooseRanges(const Graph& graph, const Twins& twins, const TargetTraits& ta
     const Node* reader = twin_of(sole);
     const std::string name = graph.TensorName(*tensor);
     TensorRecipe& choice = recipe.tensors[name];
-    if (is_sums && twin_of(adder) != nullptr && HasFlag<FReadsAccumulators>(*twin_of(adder)) &&
+    if (is_sums && twin_of(adder) != nullptr && ReadsAccumulators(*twin_of(adder)) &&
         unrounded_inputs[*adder]++ < target.most_unrounded_inputs) {
       choice.dtype = DType::kInt32;
-    } else if (reader != nullptr && Holds<FSharesRangeWithInputs>(*reader) &&
-               given.count(name) == 0) {
+    } else if (reader != nullptr && SharesRangeWithInputs(*reader) && given.count(name) == 0) {
       // No code is spent on what a ReLU drops, and a concat's parts need no second rounding.
       choice.range = recipe.Of(graph.TensorName({*sole, 0})).range;
       choice.borrows_range = choice.range.has_value();

@@ -22,8 +22,7 @@ double TimeOf(const Graph& graph, const NodeChoice& choice, int id, const Work& 
   if (AttrOf<FWeights>(node) != nullptr) {
     return work.multiply_adds * (in_int8 ? 1 : kFloatMultiplyAdd) + work.elements * kEpilogue;
   }
-  const auto* clamp = AttrOf<FClamp>(node);
-  const bool is_simple = (clamp != nullptr && (*clamp)(node)) || AttrOf<FBinary>(node) != nullptr;
+  const bool is_simple = ClampOf(node) || BinaryOf(node);
   if (in_int8) return is_simple ? 0 : work.elements * kOnCodes;
   const bool is_function = !is_simple && (UnaryOf(node) || node.Is("_requant_function"));
   return work.elements * (is_function ? kFloatFunction : kOnFloats);

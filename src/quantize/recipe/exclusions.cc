@@ -34,7 +34,7 @@ Exclusions::Exclusions(const QuantizeOptions& options, const Graph& original,
     if (node->Is("BatchNorm") && FindOperatorNode(simplified, name) == nullptr) {
       do {
         node = &original.producer(node->inputs[0]);
-      } while (Holds<FIsIdentity>(*node));
+      } while (KindOf(*node) == OpKind::kIdentity);
     }
     names_.insert(node->name);
   }

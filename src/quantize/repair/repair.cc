@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "operator/quantization/by_rows.h"
 #include "quantize/ranges/narrow_range.h"
 #include "quantize/recipe/estimate_time.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {

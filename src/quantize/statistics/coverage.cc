@@ -42,7 +42,7 @@ double SamplesBySpread(const Graph& graph, const Statistics& statistics) {
 /// How far a zero tensor still matters past a node that also reads data that was seen. Adding and
 /// joining hand its values on. Other nodes take it as a mask or as places, or blend it in.
 ZeroReach MostReachPast(const Node& node) {
-  if (HasFlag<FReadsLogits>(node)) return ZeroReach::kNone;
+  if (KindOf(node) == OpKind::kSoftmax) return ZeroReach::kNone;
   const bool hands_on = !HasWeights(node) && AttrOf<FQuantizedOp>(node) != nullptr;
   return hands_on ? ZeroReach::kDirect : ZeroReach::kBehindLayer;
 }
@@ -72,12 +72,12 @@ std::vector<ZeroReach> FindReachOfZeros(
     const Node& node = graph.nodes[id];
     Trace in{node.is_input()};
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      if (Holds<FReadsOnlyShape>(node, input)) continue;
+      if (ReadsOnlyShape(node, input)) continue;
       in.has_seen_data = in.has_seen_data || traces[node.inputs[input]].has_seen_data;
       in.reach = std::max(in.reach, traces[node.inputs[input]].reach);
     }
     // A table's rows have their range, whichever of them were looked up.
-    reaches[id] = Holds<FReadsWholeNumbers>(node) ? ZeroReach::kNone : in.reach;
+    reaches[id] = ReadsIndices(node, 0) ? ZeroReach::kNone : in.reach;
     for (int index = 0; index < node.num_outputs; ++index) {
       Trace& out = traces[{id, index}] = in;
       if (in.has_seen_data) out.reach = std::min(in.reach, MostReachPast(node));

@@ -122,7 +122,7 @@ void InputMoments::Merge(const InputMoments& other) {
 }
 
 void InputMoments::Add(const Node& layer, const Tensor& data) {
-  const WeightInfo info = LayerOf(layer).info(layer);
+  const WeightInfo info = WeightInfoOf(layer);
   if (data.size() == 0) return;
   kernel::Window window = LayerOf(layer).window(layer, data.shape());
   if (info.transposed) {

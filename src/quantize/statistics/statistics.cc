@@ -61,7 +61,7 @@ void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
       Observe(edge, call.in[input]);
     }
   }
-  if (AttrOf<FLayer>(call.node) != nullptr) ObserveData(call.node, call.in[0]);
+  if (AttrOf<FWeights>(call.node) != nullptr) ObserveData(call.node, call.in[0]);
 }
 
 Tensor StatisticsCollector::WithoutPadding(Edge edge, const Tensor& values) const {
@@ -87,7 +87,7 @@ void StatisticsCollector::ObserveData(const Node& layer, const Tensor& data) {
       executor_.program().graph.producer(layer.inputs[0]).is_input()) {
     statistics_.input_channels[layer.name].Add(data);
   }
-  const bool takes_last_axis = !LayerOf(layer).info(layer).result_rank || data.shape().rank() == 2;
+  const bool takes_last_axis = !WeightInfoOf(layer).result_rank || data.shape().rank() == 2;
   statistics_.layers[layer.name].Add(
       layer, takes_last_axis ? WithoutPadding(layer.inputs[0], data) : data);
 }

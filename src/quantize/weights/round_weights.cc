@@ -100,7 +100,7 @@ Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const Weig
 std::vector<Operand> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, const Node& layer,
                                           const LayerData& data, DType data_type,
                                           const TargetTraits& target) {
-  const WeightInfo info = (*AttrOf<FWeights>(layer))(layer);
+  const WeightInfo info = WeightInfoOf(layer);
   // Each of the two comes through a quantizer.
   const auto float_input = [&](int input, const char* what) -> const Node& {
     const Node& parameter = graph.producer(graph.producer(layer.inputs[input]).inputs[0]);
@@ -166,7 +166,7 @@ Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& l
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (AttrOf<FWeights>(node) == nullptr || !IsQuantized(node)) continue;
-    const WeightInfo info = (*AttrOf<FWeights>(node))(node);
+    const WeightInfo info = WeightInfoOf(node);
     const Edge bias = info.has_bias ? node.inputs[2] : Edge{};
     sharers_of[id] =
         &by_kind[{info.transposed, node.attrs, types[node.inputs[0]], node.inputs[1], bias}];

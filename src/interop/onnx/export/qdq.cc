@@ -3,7 +3,6 @@
 #include "graph/forward.h"
 #include "graph/inference.h"
 #include "graph/node_error.h"
-#include "interop/onnx/export/float_form.h"
 #include "interop/onnx/export/qdq_layer.h"
 #include "interop/onnx/export/translation.h"
 #include "operator/quantization/output_param.h"
@@ -30,10 +29,11 @@ class Speller {
     }
     if (node.Is("_contrib_quantized_embedding")) return GatherCodes(rewriter, id);
     if (IsQuantized(node) && TranslatorOf(node) == nullptr) {
-      if (const std::optional<FloatForm> form = FloatFormOf(node)) return Twin(rewriter, id, *form);
+      if (const std::vector<Node> form = FloatFormOf(node); !form.empty())
+        return Twin(rewriter, id, form);
     }
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      const bool goes_by_values = IsQuantized(node) || Holds<FReadsOnlyShape>(node, input);
+      const bool goes_by_values = IsQuantized(node) || ReadsOnlyShape(node, input);
       if (!goes_by_values) RequireCodes(node.inputs[input]);
     }
     return std::nullopt;
@@ -78,7 +78,7 @@ class Speller {
     }
     std::vector<Tensor> out(node.num_outputs - 2, Tensor::View(nullptr, types_[{id, 0}], data));
     out.insert(out.end(), {Tensor(DType::kFloat32, range), Tensor(DType::kFloat32, range)});
-    if (!(*AttrOf<FInferRange>(node))({node, in, out})) return std::nullopt;
+    if (!TryInferRange({node, in, out})) return std::nullopt;
     return RangeEdges{rewriter.Parameter(node.name + "_min", out[out.size() - 2]),
                       rewriter.Parameter(node.name + "_max", out.back())};
   }
@@ -89,7 +89,7 @@ class Speller {
     const DType dtype = types_[{id, 0}];
     const auto range = KnownRange(rewriter, id);
     // Where a range that is taken at run time is only handed on, a new one would round again.
-    lacks_codes_[id] = !range && !Holds<FMeasuresRange>(node);
+    lacks_codes_[id] = !range && !MeasuresRange(node);
     std::vector<Edge> codes;
     QuantizedEdge last{floats[0], floats[0], floats[0]};
     for (const Edge real : floats) {
@@ -134,19 +134,18 @@ class Speller {
 
   /// A clamp changes no code if the range ends within its bounds, as after a calibrated ReLU.
   bool ClampsNothing(const Rewriter& rewriter, const Node& node) const {
-    const auto* clamp = AttrOf<FClamp>(node);
-    if (clamp == nullptr || reals_[node.inputs[0]]) return false;
+    const std::optional<Bounds> bounds = ClampOf(node);
+    if (!bounds || reals_[node.inputs[0]]) return false;
     const auto encoding = KnownEncoding(rewriter, Mapped(rewriter, QuantizedOperand(node, 0)),
                                         types_[node.inputs[0]]);
-    const Bounds bounds = (*clamp)(node).value();
-    return encoding && QuantizeValue(bounds.lower, *encoding) == encoding->lowest &&
-           QuantizeValue(bounds.upper, *encoding) == encoding->highest;
+    return encoding && QuantizeValue(bounds->lower, *encoding) == encoding->lowest &&
+           QuantizeValue(bounds->upper, *encoding) == encoding->highest;
   }
 
-  std::vector<Edge> Twin(Rewriter& rewriter, int id, const FloatForm& form) {
+  std::vector<Edge> Twin(Rewriter& rewriter, int id, const std::vector<Node>& form) {
     const Node& twin = graph_.nodes[id];
     if (ClampsNothing(rewriter, twin)) return rewriter.Map(twin.inputs);
-    Node node = form.node;
+    Node node = form[0];
     const bool is_layer = AttrOf<FWeights>(twin) != nullptr;
     for (const Operand& operand : OperandsOf(twin)) {
       node.inputs.push_back(Real(rewriter, twin, operand));
@@ -156,7 +155,11 @@ class Speller {
     std::vector<Edge> floats =
         is_layer ? std::vector{AddLayer(rewriter, twin, node, types_[data], shapes_[data])}
                  : rewriter.AddAll(node);
-    if (form.then_relu) floats = {rewriter.Call("relu", twin.name + "_relu", floats)};
+    for (size_t step = 1; step < form.size(); ++step) {
+      Node next = form[step];
+      next.inputs = floats;
+      floats = rewriter.AddAll(next);
+    }
     return twin.num_outputs == node.num_outputs ? floats : Round(rewriter, id, floats);
   }
 

@@ -27,7 +27,7 @@ Edge DequantizeConstants(Rewriter& rewriter, const std::string& name, const Cons
 
 Edge AddWeight(Rewriter& rewriter, const Node& twin, Constants weight, bool transposes) {
   const std::string name = twin.name + "_weight";
-  const WeightInfo info = (*AttrOf<FWeights>(twin))(twin);
+  const WeightInfo info = WeightInfoOf(twin);
   const Shape shape = weight[0].shape();
   const bool by_channel = weight[1].size() > 1;
   // In a transposed weight with groups, the output channels are spread over two axes.
@@ -129,7 +129,7 @@ Edge AddLayer(Rewriter& rewriter, const Node& twin, Node layer, DType dtype,
   const QuantizedEdge weight_edges = operand(1);
   const std::optional<Constants> weight = ConstantsOf(rewriter, weight_edges);
   const std::optional<Encoding> encoding = KnownEncoding(rewriter, data, dtype);
-  const WeightInfo info = (*AttrOf<FWeights>(twin))(twin);
+  const WeightInfo info = WeightInfoOf(twin);
   const bool is_matrix = shape && shape->rank() == 2;
   // Gemm takes only matrices, and MatMul no transposed weight.
   const bool is_matmul = weight && !info.result_rank && !is_matrix;

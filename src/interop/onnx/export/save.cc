@@ -14,7 +14,6 @@
 #include "interop/onnx/export/qdq.h"
 #include "interop/onnx/file/writer.h"
 #include "interop/sample_shapes.h"
-#include "requant/plugin/extend.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant::onnx {

@@ -205,12 +205,12 @@ DType OperandType(const Translation& t, DType common) {
 
 Values ApplyBinary(Translation& t) {
   const DType dtype = OperandType(t, CommonType(t.type(0), t.type(1)));
-  return {EmitBinary(t, *AttrOf<FBinary>(t.node), t.InputAs(0, dtype), t.InputAs(1, dtype), dtype,
+  return {EmitBinary(t, BinaryOf(t.node).value(), t.InputAs(0, dtype), t.InputAs(1, dtype), dtype,
                      t.output_type())};
 }
 
 Values ApplyWithScalar(Translation& t) {
-  const auto& [function, scalar_comes_first] = *AttrOf<FWithScalar>(t.node);
+  const auto& [function, scalar_comes_first] = *FamilyOf<WithScalar>(t.node);
   // The scalar need not fit the data's type.
   const DType common = OperandType(t, TypeWithScalar(t.node, t.type(0)));
   const DType dtype = SizeOf(common) < 4 ? DType::kInt64 : common;
@@ -258,9 +258,9 @@ const Translator* FunctionTranslatorOf(const Node& node) {
   static const Translator kApplyWithScalar = ApplyWithScalar;
   static const Translator kApplyUnary = ApplyUnary;
   static const Translator kApplyBinary = ApplyBinary;
-  if (AttrOf<FWithScalar>(node) != nullptr) return &kApplyWithScalar;
+  if (FamilyOf<WithScalar>(node) != nullptr) return &kApplyWithScalar;
   if (UnaryOf(node)) return &kApplyUnary;
-  return AttrOf<FBinary>(node) != nullptr ? &kApplyBinary : nullptr;
+  return BinaryOf(node).has_value() ? &kApplyBinary : nullptr;
 }
 
 REQUANT_EXPORT({"_requant_function", ApplyFunction}, {"LeakyReLU", LeakyRelu}, {"add_n", AddAll},

@@ -1,6 +1,6 @@
 #pragma once
 
-// An operator with FUnary, FBinary or FWithScalar needs no translator: its kernel function is
+// An operator with FElementFunction or a scalar needs no translator: its kernel function is
 // written, by name.
 
 #include "interop/onnx/export/translation.h"

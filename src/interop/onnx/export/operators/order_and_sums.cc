@@ -8,7 +8,7 @@ namespace requant::onnx {
 namespace {
 
 Values Order(Translation& t) {
-  const Ordering ordering = (*AttrOf<FOrders>(t.node))(t.node);
+  const Ordering ordering = (*FamilyOf<OrderingRule>(t.node))(t.node);
   const DType dtype = t.type(0);
   const bool is_unsigned = dtype == DType::kUint64;
   const DType work = is_unsigned ? DType::kInt64 : WorkingType(dtype);
@@ -80,7 +80,7 @@ Value Einsum(Translation& t, const std::string& equation) {
 
 /// For the products of two tensors.
 Values Contract(Translation& t) {
-  const Contraction c = (*AttrOf<FContracts>(t.node))(t.node, {t.rank(0), t.rank(1)});
+  const Contraction c = (*FamilyOf<ContractionRule>(t.node))(t.node, {t.rank(0), t.rank(1)});
   Value result = Einsum(t, Format("{},{}->{}", c.operands[0], c.operands[1], c.result));
   if (c.factor != 1) result = t.Emit("Mul", {result, t.Scalar(c.factor)});
   return {c.at_least_one_axis && c.result.empty() ? t.Reshape(result, {1}) : result};

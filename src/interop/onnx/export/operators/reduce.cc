@@ -1,4 +1,4 @@
-// Every operator with FReduces.
+// Every operator with a ReducingRule.
 
 #include "operator/reduction/reduce.h"
 
@@ -118,7 +118,7 @@ Value OverListedAxes(Translation& t, const Reducing& reducing) {
 }
 
 Values Reduce(Translation& t) {
-  Reducing reducing = (*AttrOf<FReduces>(t.node))(t.node);
+  Reducing reducing = (*FamilyOf<ReducingRule>(t.node))(t.node);
   if (t.node.inputs.size() > 1) {
     const Tensor listed = t.constant(1);
     if (!listed.has_data()) return {OverListedAxes(t, reducing)};
