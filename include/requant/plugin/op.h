@@ -68,7 +68,7 @@ class Op {
   }
   template <class Attr>
   Op& set_attr(typename Attr::Type value) {
-    attrs_[typeid(Attr)] = std::move(value);
+    attrs_[typeid(Attr)].template emplace<typename Attr::Type>(std::move(value));
     return *this;
   }
 
