@@ -30,3 +30,8 @@ def test_a_model_of_version_1(name, tmp_path):
 def test_a_pickled_model_of_version_1():
     model = pickle.loads((STORED / "convolutions_1.pickle").read_bytes())
     assert_gives_its_stored_output(model, "convolutions_1")
+
+
+@pytest.mark.parametrize("name", ["plugin_1", "plugin_2"])
+def test_a_checkpoint_that_the_plugin_for_mxnet_saved(name):
+    assert_gives_its_stored_output(requant.load(STORED / f"{name}-symbol.json"), name)

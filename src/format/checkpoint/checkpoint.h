@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "format/symbol/symbol_graph.h"
@@ -11,6 +12,9 @@
 #include "requant/plugin/graph.h"
 
 namespace requant::mxnet {
+
+/// By the names of their variables.
+using ArraysByName = std::unordered_map<std::string, Tensor>;
 
 Model ReadCheckpoint(const std::string& symbol_path, const LoadOptions& options);
 

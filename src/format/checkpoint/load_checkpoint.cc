@@ -1,11 +1,12 @@
 #include <algorithm>
 #include <array>
-#include <unordered_map>
 #include <utility>
 
 #include "core/dtype.h"
 #include "format/checkpoint/checkpoint.h"
 #include "format/checkpoint/files.h"
+#include "format/checkpoint/gates.h"
+#include "format/checkpoint/plugin_nodes.h"
 #include "format/declared_shapes.h"
 #include "format/file/input_file.h"
 #include "format/file/json_limits.h"
@@ -17,12 +18,11 @@
 #include "format/symbol/stock_files.h"
 #include "format/symbol/symbol_graph.h"
 #include "graph/node_error.h"
+#include "graph_pass/channels_first.h"
 #include "requant/plugin/op.h"
 
 namespace requant::mxnet {
 namespace {
-
-using Arrays = std::unordered_map<std::string, Tensor>;
 
 /// How the operators of a graph read a variable.
 struct Uses {
@@ -51,9 +51,8 @@ std::vector<std::string> ParamsCandidates(const std::string& symbol_path, bool i
   return FindParamsFiles(symbol_path);
 }
 
-/// By the names of their variables.
-Arrays ByVariable(std::vector<NamedTensor>&& stored, const std::string& path) {
-  Arrays arrays;
+ArraysByName ByVariable(std::vector<NamedTensor>&& stored, const std::string& path) {
+  ArraysByName arrays;
   for (auto& [name, tensor] : stored) {
     if (name.empty()) {
       Fail("{}: its arrays have no names, so they fit no variable. Save them as a dict", path);
@@ -68,7 +67,8 @@ Arrays ByVariable(std::vector<NamedTensor>&& stored, const std::string& path) {
 
 /// A checkpoint that was saved from an executor also has arrays for its data. Those go, for what is
 /// named as MXNet names data, or else for the first variable if no input would be left.
-void DropStoredData(const std::vector<Node>& nodes, const std::vector<Uses>& uses, Arrays& arrays) {
+void DropStoredData(const std::vector<Node>& nodes, const std::vector<Uses>& uses,
+                    ArraysByName& arrays) {
   const auto is_marked = [](const Node& node) { return node.attrs.count(kInputMark) != 0; };
   if (std::any_of(nodes.begin(), nodes.end(), is_marked)) return;
   const Node* first = nullptr;
@@ -87,17 +87,22 @@ void DropStoredData(const std::vector<Node>& nodes, const std::vector<Uses>& use
 }
 
 /// Turns into parameters the variables that have an array or need one. Returns those that lack it.
-Names BindParameters(std::vector<Node>& nodes, Arrays arrays, bool is_stamped,
+Names BindParameters(std::vector<Node>& nodes, ArraysByName arrays, bool is_stamped,
                      const LoadOptions& options) {
   const std::vector<Uses> uses = FindUses(nodes);
   const bool is_quantized = std::any_of(nodes.begin(), nodes.end(), IsQuantizedOrOurs);
+  for (const Node& node : nodes) {
+    if (node.op != nullptr || arrays.count(node.name) > 0) continue;
+    if (const std::optional<Tensor> gates = TakeGates(node.name, arrays))
+      arrays[node.name] = *gates;
+  }
   if (!is_stamped) DropStoredData(nodes, uses, arrays);
   Names missing;
   for (size_t id = 0; id < nodes.size(); ++id) {
     Node& node = nodes[id];
     if (node.op != nullptr) continue;
     const auto loaded_type = [&](DType stored) {
-      if (is_stamped && stored == DType::kFloat64) return stored;
+      if (stored == DType::kFloat64 && node.dtype == stored) return stored;
       const bool is_codes = uses[id].as_codes || (is_quantized && node.dtype == stored);
       return IsFloating(stored) || (uses[id].as_weight && !is_codes) ? DType::kFloat32 : stored;
     };
@@ -144,34 +149,38 @@ void ReportMissing(const Names& missing, const std::string& symbol_path, const N
 /// The paths name the two parts in messages. Parts that are not given are read from there.
 Model Load(const std::string& symbol_path, const CheckpointBytes* bytes,
            const LoadOptions& options) {
-  std::optional<Stamp> stamp;
-  bool numpy_shapes = false;
-  std::string notes;
-  ImportedSymbol imported;
+  Symbol symbol;
   {
     const std::string text =
         bytes != nullptr ? std::string(bytes->symbol) : ReadJsonText(symbol_path);
     InFile(symbol_path, [&] {
       if (bytes != nullptr) CheckJsonLimits(text);
-      Symbol symbol = ParseSymbol(text);
-      stamp = symbol.stamp;
-      numpy_shapes = symbol.numpy_shapes;
-      notes = symbol.notes;
-      MarkQuantizedRnns(symbol);
-      if (!stamp) symbol = UnrollLoops(Unfuse(symbol), options);
-      imported =
-          ImportSymbol(std::move(symbol), {options.outputs, /*as_in_predictor=*/bytes != nullptr});
+      symbol = ParseSymbol(text);
     });
   }
-
+  const std::optional<Stamp> stamp = symbol.stamp;
+  const bool numpy_shapes = symbol.numpy_shapes;
   const Names candidates = ParamsCandidates(symbol_path, stamp.has_value(), options);
   const bool has_params = candidates.size() == 1;
-  Arrays arrays;
-  if (has_params) {
+  const auto read_arrays = [&]() -> ArraysByName {
+    if (!has_params) return {};
     const std::string& path = candidates[0];
-    arrays =
-        ByVariable(bytes != nullptr ? ParseParams(bytes->params, path) : ReadParams(path), path);
-  }
+    return ByVariable(bytes != nullptr ? ParseParams(bytes->params, path) : ReadParams(path), path);
+  };
+
+  // Only the plugin's nodes need the arrays before the symbol is known to be sound.
+  const bool is_of_plugin = !stamp && HasPluginNodes(symbol);
+  ArraysByName arrays = is_of_plugin ? read_arrays() : ArraysByName();
+  std::string notes;
+  ImportedSymbol imported = InFile(symbol_path, [&] {
+    MarkQuantizedRnns(symbol);
+    if (!stamp) symbol = Unfuse(symbol);
+    if (is_of_plugin) symbol = InlinePluginNodes(symbol, arrays);
+    notes = symbol.notes;
+    if (!stamp) symbol = UnrollLoops(std::move(symbol), options);
+    return ImportSymbol(std::move(symbol), {options.outputs, /*as_in_predictor=*/bytes != nullptr});
+  });
+  if (!is_of_plugin) arrays = read_arrays();
   if (has_params && stamp &&
       (bytes != nullptr ? Crc32(bytes->params) : Crc32OfFile(candidates[0])) !=
           stamp->params_crc32) {
@@ -188,7 +197,8 @@ Model Load(const std::string& symbol_path, const CheckpointBytes* bytes,
   Graph graph = InFile(symbol_path, [&] {
     GraphBuilder builder;
     for (Node& node : imported.nodes) builder.Add(std::move(node));
-    return SettleFirstStates(std::move(builder).Finish(std::move(imported.outputs)), numpy_shapes);
+    return WithChannelsFirst(
+        SettleFirstStates(std::move(builder).Finish(std::move(imported.outputs)), numpy_shapes));
   });
   Metadata metadata = InFile(symbol_path, [&] { return ApplyNotes(notes, options, graph); });
   InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path, [&] {

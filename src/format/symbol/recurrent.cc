@@ -16,11 +16,12 @@ constexpr const char* kRnnMark = "__requant_int8_rnn__";
 
 bool IsMarked(const Node& node) { return node.attrs.count(kRnnMark) != 0; }
 
-/// Sets the unknown extents of a `_zeros` to 1, and returns their axes.
+/// Sets the unknown extents of a `_zeros` or its like to 1, and returns their axes.
 Shape SettleZeros(Node& node, int64_t unknown) {
   Shape shape;
   const auto text = node.attrs.find("shape");
-  if (!node.Is("_zeros") || text == node.attrs.end() || !ParseField(text->second, shape)) return {};
+  const bool fills = node.Is("_zeros") || node.Is("_ones") || node.Is("_full");
+  if (!fills || text == node.attrs.end() || !ParseField(text->second, shape)) return {};
   Shape axes;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] != unknown) continue;
@@ -28,7 +29,7 @@ Shape SettleZeros(Node& node, int64_t unknown) {
     shape[axis] = 1;
   }
   text->second = FieldText(shape);
-  node = Node::Call("_zeros", node.name, node.attrs);
+  node = Node::Call(node.op->name, node.name, node.attrs);
   return axes;
 }
 
