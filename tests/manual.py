@@ -39,7 +39,7 @@ RULES = [
     (".*", "sh", r"(requant (.*\\\n)*.*\n)+\Z", Use.COMMANDS),
     ("python.md", "python", "import ray\n", Use.RAY),
     ("python.md", "python", "", Use.PYTHON),
-    ("README.md|mxnet.md", "python|diff", "", Use.MXNET),
+    ("README.md|mxnet.*", "python|diff", "", Use.MXNET),
     ("cpp.md", "cpp", r"(?s).*REQUANT_REGISTER_", Use.EXCERPT),
     ("cpp.md|eager.md", "cpp|cmake", "", Use.PROGRAM),
     ("files.md", "json", '{"requant_ranges"', Use.RANGES),

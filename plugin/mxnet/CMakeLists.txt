@@ -1,5 +1,5 @@
 # An extension library for stock MXNet. It reads and writes symbols, which only inner headers offer.
-add_library(requant_mxnet MODULE backend.cc entry_points.cc operators.cc partition.cc)
+add_library(requant_mxnet MODULE backend.cc entry_points.cc operators.cc partition.cc roles.cc)
 requant_compile_in_batches(requant_mxnet)
 target_include_directories(
   requant_mxnet PRIVATE $<TARGET_PROPERTY:requant_quantize,INTERFACE_INCLUDE_DIRECTORIES>)

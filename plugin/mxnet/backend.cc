@@ -7,14 +7,17 @@
 #include <utility>
 
 #include "format/checkpoint/checkpoint.h"
+#include "format/checkpoint/plugin_nodes.h"
 #include "format/file/text.h"
 #include "format/symbol/symbol_graph.h"
+#include "graph/tensor_facts.h"
 #include "operators.h"
 #include "quantize/statistics/statistics.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 #include "requant/quantize.h"
 #include "requant/shards.h"
+#include "roles.h"
 
 namespace requant::mxnet {
 namespace {
@@ -158,25 +161,67 @@ class Outline {
   std::map<Edge, int> ids_;
 };
 
+/// A stored graph keeps what shapes may depend on, which is small.
+bool IsWeight(const Node& parameter) {
+  return parameter.dtype == DType::kInt8 || !IsWorthComputing(parameter.value.shape());
+}
+
+/// What was folded may depend on a bucket's length, and the buckets are to have the same arrays.
+bool IsWeightOfAllBuckets(const Node& parameter) {
+  constexpr size_t kMostBytesInSymbol = size_t{1} << 20;
+  const bool was_folded = parameter.name.find("_output") != std::string::npos;
+  return was_folded ? parameter.value.bytes() > kMostBytesInSymbol : IsWeight(parameter);
+}
+
+/// Adds a node that holds a model, and returns its first output.
+Edge AddHolder(SymbolNode node, StoredModel stored, const OptionalInts& feeds, int threads,
+               Reply& reply) {
+  node.attrs.insert({{kGraphAttribute, std::move(stored.graph)},
+                     {kFeedsAttribute, FieldText(feeds)},
+                     {kArraysAttribute, std::to_string(stored.arrays.size())},
+                     {kThreadsAttribute, std::to_string(threads)}});
+  std::vector<SymbolNode>& nodes = reply.symbol.nodes;
+  for (auto& array : stored.arrays) {
+    const std::string& name = array.first;
+    const Shape shape{static_cast<int64_t>(array.second.size())};
+    if (reply.arrays.try_emplace(name, std::move(array.second)).second) {
+      nodes.push_back(
+          ExportVariable(Node::Parameter(name, Tensor::View(nullptr, DType::kUint8, shape))));
+    }
+    const auto variable = std::find_if(nodes.rbegin(), nodes.rend(),
+                                       [&](const SymbolNode& other) { return other.name == name; });
+    node.inputs.push_back({static_cast<int>(nodes.rend() - variable) - 1, 0});
+  }
+  return reply.symbol.Add(std::move(node));
+}
+
 /// Adds the node for a part, and returns its first output. Its inputs are still the old tensors.
 Edge AddPart(const Partition& partition, int part, const Model& model, int threads, Reply& reply) {
-  Outline outline(partition, part);
-  std::string feeds;
+  const Outline outline(partition, part);
+  OptionalInts feeds;
   for (const TensorInfo& input : model.inputs()) {
     const auto place =
         std::find(outline.inputs.begin(), outline.inputs.end(), partition.sources.at(input.name));
-    feeds += Format("{}{}", feeds.empty() ? "" : ",", place - outline.inputs.begin());
+    feeds.emplace_back(place - outline.inputs.begin());
   }
-  const std::string name =
-      "requant_" + partition.symbol.nodes[partition.results.at(part)[0].node].name;
-  std::string variable = name + "_model";
-  while (reply.models.count(variable) > 0) variable += '_';
-  const std::string& bytes = reply.models[variable] = ToBytes(model);
-  const Tensor stored = Tensor::View(nullptr, DType::kUint8, {static_cast<int64_t>(bytes.size())});
-  outline.inputs.push_back(reply.symbol.Add(ExportVariable(Node::Parameter(variable, stored))));
-  const Attrs attrs{
-      {"__ext_extra_inputs__", "1"}, {"feeds", feeds}, {"threads", std::to_string(threads)}};
-  return reply.symbol.Add({kPartOperator, name, attrs, outline.inputs, {outline.symbol}});
+  // With first states, a bucket of one step needs only some of the weights of the others.
+  const std::vector<SymbolNode>& nodes = partition.symbol.nodes;
+  const bool has_first_states = std::any_of(
+      nodes.begin(), nodes.end(), [](const SymbolNode& node) { return node.op == "_zeros"; });
+  const std::string name = "requant_" + nodes[partition.results.at(part)[0].node].name;
+  return AddHolder({kPartOperator, name, {}, outline.inputs, {outline.symbol}},
+                   StoreModel(model, IsWeightOfAllBuckets, has_first_states), feeds, threads,
+                   reply);
+}
+
+/// Takes the shape and the type of an input only as far as MXNet can hold to them.
+SymbolNode VariableFor(const TensorInfo& input) {
+  const bool is_fixed = input.shape && input.shape->rank() > 0 && !input.shape->has_open_extent();
+  SymbolNode variable = ExportVariable(
+      Node::Input(input.name, input.dtype <= DType::kBool ? input.dtype : std::nullopt,
+                  is_fixed ? input.shape : std::nullopt));
+  variable.attrs.erase(kInputMark);
+  return variable;
 }
 
 Partition PartitionOf(const Request& request, const Options& options) {
@@ -191,12 +236,18 @@ Partition PartitionOf(const Request& request, const Options& options) {
   return MakePartition(std::move(symbol), std::move(parameters));
 }
 
+void RequireStatisticsOf(const Model& model, const Calibration& statistics) try {
+  statistics.RequireOf(model);
+} catch (const Error& error) {
+  Fail("{}. For the buckets of one model, use requant.mxnet.calibrate_buckets", error.what());
+}
+
 constexpr const char* kNoLayer = "the symbol has no float32 layer that requant can run in int8";
 
 }  // namespace
 
 Reply QuantizeParts(const Request& request) {
-  const Options options = ParseOptions(request.options);
+  Options options = ParseOptions(request.options);
   const Partition partition = PartitionOf(request, options);
   Reply reply{partition.symbol, {}};
   if (partition.results.empty()) {
@@ -204,14 +255,17 @@ Reply QuantizeParts(const Request& request) {
     Warn(kNoLayer);
     return reply;
   }
-  const QuantizeResult int8 = Quantize(Model(partition.graph), nullptr, options.quantize);
+  const Model floats(partition.graph);
+  if (options.quantize.statistics) RequireStatisticsOf(floats, *options.quantize.statistics);
+  options.quantize.ranges = ByTensor(options.quantize.ranges, partition);
+  const QuantizeResult int8 = Quantize(floats, nullptr, options.quantize);
   std::for_each(int8.warnings.begin(), int8.warnings.end(), Warn);
 
   std::map<Edge, Edge> replacements;
   auto output = int8.model.graph().outputs.begin();
   for (const auto& [part, results] : partition.results) {
     const auto first = std::exchange(output, output + static_cast<ptrdiff_t>(results.size()));
-    const Model model(NeededFor(int8.model.graph(), {first, output}));
+    const Model model(NeededFor(int8.model.graph(), {first, output}), int8.model.metadata());
     Edge replacement = AddPart(partition, part, model, options.quantize.threads, reply);
     for (const Edge result : results) {
       replacements[result] = replacement;
@@ -234,15 +288,47 @@ Reply QuantizeParts(const Request& request) {
   return reply;
 }
 
+Reply WrapModel(const Request& request) {
+  if (request.args.size() != 1) Fail("this pass takes one array, which holds a model");
+  const Tensor& bytes = request.args.begin()->second;
+  const Model model = ModelFromBytes({static_cast<const char*>(bytes.raw()), bytes.bytes()});
+  const std::vector<Output>& outputs = model.graph().outputs;
+  Reply reply;
+  reply.symbol.mxnet_version = kMxnetVersion;
+  SymbolNode node{
+      kModelOperator, "requant_model", {{kOutputsAttribute, std::to_string(outputs.size())}}, {}};
+  OptionalInts feeds;
+  for (const TensorInfo& input : model.inputs()) {
+    feeds.emplace_back(node.inputs.size());
+    node.inputs.push_back(reply.symbol.Add(VariableFor(input)));
+  }
+  Edge result = AddHolder(std::move(node), StoreModel(model, IsWeight, false), feeds,
+                          ParseOptions(request.options).quantize.threads, reply);
+  for (const Output& output : outputs) {
+    reply.symbol.heads.push_back(
+        reply.symbol.Add({"_copy", WithoutEnd(output.name, "_output"), {}, {result}}));
+    ++result.index;
+  }
+  return reply;
+}
+
 Reply ExposeParts(const Request& request) {
   const Partition partition = PartitionOf(request, ParseOptions(request.options));
-  if (partition.results.empty()) Fail(kNoLayer);
+  Reply reply{partition.symbol, {}};
+  if (partition.results.empty()) return reply;
   const Model model(partition.graph);
-  Reply reply{partition.symbol, {{"requant_float_model", ToBytes(model)}}};
-  reply.symbol.heads.clear();
-  for (const TensorInfo& input : model.inputs()) {
-    reply.symbol.heads.push_back(partition.sources.at(input.name));
+  reply.arrays["requant_float_model"] = ToBytes(model);
+  std::string& tensors = reply.arrays["requant_tensors"];
+  for (const auto& [tensor, role] : RolesOf(partition)) {
+    tensors.append(tensor).append(1, '\0').append(role).append(1, '\0');
   }
+  std::vector<Edge> borders;
+  for (const TensorInfo& input : model.inputs())
+    borders.push_back(partition.sources.at(input.name));
+  for (const auto& [part, results] : partition.results) {
+    borders.insert(borders.end(), results.begin(), results.end());
+  }
+  reply.symbol.heads.insert(reply.symbol.heads.begin(), borders.begin(), borders.end());
   return reply;
 }
 

@@ -17,14 +17,20 @@ struct Request {
 
 struct Reply {
   Symbol symbol;
-  /// New arguments: models as ToBytes writes them, by the name of their variables.
-  std::map<std::string, std::string> models;
+  /// New arguments, which are bytes, by the names of their variables.
+  std::map<std::string, std::string> arrays;
 };
 
-/// Replaces each part by one node, whose last input holds its int8 model.
+/// Replaces each part by one node, which holds its int8 model.
 Reply QuantizeParts(const Request& request);
 
-/// For requant.mxnet.calibrate: the float model of all parts, and a symbol that gives its inputs.
+/// For requant.mxnet.load_checkpoint. The one argument is a model as ToBytes writes it, and the
+/// reply is a symbol that runs it.
+Reply WrapModel(const Request& request);
+
+/// For the rest of requant.mxnet. The array "requant_float_model" is the model of all parts, and
+/// "requant_tensors" lists each of its tensors and that one's role, with a zero after each. The
+/// heads are that model's inputs, then its outputs, and then the symbol's own.
 Reply ExposeParts(const Request& request);
 
 }  // namespace requant::mxnet

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -27,8 +28,8 @@ struct Pass {
   Reply (*run)(const Request&);
 };
 
-constexpr std::array<Pass, 2> kPasses{
-    {{"requant", QuantizeParts}, {"requant_calibration", ExposeParts}}};
+constexpr std::array<Pass, 3> kPasses{
+    {{"requant", QuantizeParts}, {"requant_model", WrapModel}, {"requant_parts", ExposeParts}}};
 
 /// A node, for one set of shapes.
 struct State {
@@ -58,11 +59,22 @@ struct TensorList {
 };
 
 int loads = 0;
+size_t first_new_operator = 0;
 thread_local std::string last_error;
 
-const std::vector<Operator>& Operators() {
-  static const auto& operators = *new std::vector(OperatorsForMxnet());
+std::vector<std::unique_ptr<Operator>>& Operators() {
+  static auto& operators = *new std::vector<std::unique_ptr<Operator>>;
   return operators;
+}
+
+/// A plugin of requant's may have brought some since the last load.
+void FindNewOperators() {
+  auto& known = Operators();
+  first_new_operator = known.size();
+  for (std::unique_ptr<Operator>& op : OperatorsForMxnet()) {
+    const auto has_its_name = [&](const auto& other) { return other->name() == op->name(); };
+    if (std::none_of(known.begin(), known.end(), has_its_name)) known.push_back(std::move(op));
+  }
 }
 
 /// Returns MXNet's status. It asks for the message next, and raises it in Python.
@@ -84,10 +96,6 @@ Attrs AttrsFrom(Texts keys, Texts values, int count) {
   Attrs attrs;
   for (int index = 0; index < count; ++index) attrs[keys[index]] = values[index];
   return attrs;
-}
-
-Node NodeFrom(const Operator* op, Texts keys, Texts values, int count) {
-  return Node::Call(op->op->name, op->name, AttrsFrom(keys, values, count));
 }
 
 Shapes ShapesFrom(const uint32_t* const* extents, const int* ranks, int count) {
@@ -172,15 +180,15 @@ int _opVersion() { return 11; }
 
 int initialize(int /*mxnet_version*/) {
   ++loads;
-  return Guarded(Operators);
+  return Guarded(FindNewOperators);
 }
 
 int _msgSize() { return last_error.empty() ? 0 : 1; }
 void _msgGet(int /*index*/, const char** message) { *message = last_error.c_str(); }
 void _opCallFree(void* memory) { std::free(memory); }
 
-// MXNet refuses to register a name again and again, so a later load adds nothing.
-int _opRegSize() { return loads == 1 ? static_cast<int>(Operators().size()) : 0; }
+// MXNet refuses to register a name again and again, so a later load adds only what is new.
+int _opRegSize() { return static_cast<int>(Operators().size() - first_new_operator); }
 int _passRegSize() { return loads == 1 ? static_cast<int>(kPasses.size()) : 0; }
 
 void _opRegGet(int index, const char** name, int* is_subgraph, Texts* /*forward_devices*/,
@@ -191,9 +199,9 @@ void _opRegGet(int index, const char** name, int* is_subgraph, Texts* /*forward_
                const Operator** infer_shape, const Operator** /*mutate*/) {
   static constexpr const char* kDevice = "cpu";
   static const Operator* op = nullptr;  // MXNet has copied it before it asks for the next.
-  op = &Operators()[index];
-  *name = op->name.c_str();
-  *is_subgraph = op->op == nullptr ? 1 : 0;
+  op = Operators()[first_new_operator + index].get();
+  *name = op->name().c_str();
+  *is_subgraph = op->HasSubgraph() ? 1 : 0;
   *forward_count = *backward_count = 0;
   *state_devices = &kDevice;
   *state_makers = &op;
@@ -204,22 +212,20 @@ void _opRegGet(int index, const char** name, int* is_subgraph, Texts* /*forward_
 int _opCallParseAttrs(const Operator* op, Texts keys, Texts values, int count, int* inputs,
                       int* outputs) {
   return Guarded([&] {
-    const Node node = NodeFrom(op, keys, values, count);
-    *inputs = static_cast<int>(node.op->InputNames(node).size());
-    *outputs = node.num_outputs;
+    const Operator::Counts counts = op->CountsOf(AttrsFrom(keys, values, count));
+    *inputs = counts.inputs;
+    *outputs = counts.outputs;
   });
 }
 
 int _opCallInferType(const Operator* op, Texts keys, Texts values, int count, int* in_flags,
                      int inputs, int* out_flags, int outputs) {
   return Guarded([&] {
-    const Node node = NodeFrom(op, keys, values, count);
-    DTypes in(inputs);
-    for (int index = 0; index < inputs; ++index) {
-      in[index] = DTypeFromFlag(in_flags[index]).value_or(DType::kFloat32);
-      in_flags[index] = static_cast<int>(in[index]);
-    }
-    const DTypes out = (*AttrOf<FInferType>(node))(node, in);
+    std::vector<std::optional<DType>> in(inputs);
+    std::transform(in_flags, in_flags + inputs, in.begin(), DTypeFromFlag);
+    const DTypes out = op->OutputTypes(AttrsFrom(keys, values, count), in);
+    for (int index = 0; index < inputs; ++index)
+      in_flags[index] = static_cast<int>(in[index].value_or(DType::kFloat32));
     for (int index = 0; index < outputs; ++index)
       out_flags[index] = static_cast<int>(out.at(index));
   });
@@ -228,13 +234,14 @@ int _opCallInferType(const Operator* op, Texts keys, Texts values, int count, in
 int _opCallInferShape(const Operator* op, Texts keys, Texts values, int count,
                       const uint32_t* const* extents, const int* ranks, int inputs,
                       uint32_t*** in_extents, int** in_ranks, uint32_t*** out_extents,
-                      int** out_ranks, int /*outputs*/) {
+                      int** out_ranks, int outputs) {
   return Guarded([&] {
-    const Node node = NodeFrom(op, keys, values, count);
     const Shapes given = ShapesFrom(extents, ranks, inputs);
-    std::vector<std::optional<Shape>> known(given.begin(), given.end());
-    InputShapes in(node, known);
-    ExportShapes((*AttrOf<FInferShape>(node))(node, in), out_extents, out_ranks);
+    const Shapes out = op->OutputShapes(AttrsFrom(keys, values, count), given);
+    if (out.size() != static_cast<size_t>(outputs)) {
+      Fail("the node gives {} outputs, but MXNet expects {}", out.size(), outputs);
+    }
+    ExportShapes(out, out_extents, out_ranks);
     ExportShapes(given, in_extents, in_ranks);
   });
 }
@@ -244,7 +251,7 @@ int _opCallCreateOpState(const Operator* op, Texts keys, Texts values, int count
                          const int* ranks, int inputs, const int* /*dtypes*/, State** state) {
   return Guarded([&] {
     auto made = std::make_unique<State>();
-    made->forward = ForwardOf(*op, AttrsFrom(keys, values, count));
+    made->forward = op->ForwardOf(AttrsFrom(keys, values, count));
     made->input_shapes = ShapesFrom(extents, ranks, inputs);
     *state = made.release();
   });
@@ -291,7 +298,7 @@ int _passCallGraphPass(const Pass* pass, const char* symbol, char** new_symbol, 
          ArraysFrom(arg_names, arg_devices, {args, arg_data, arg_dtypes, arg_extents, arg_ranks}),
          ArraysFrom(aux_names, aux_devices,
                     {auxes, aux_data, aux_dtypes, aux_extents, aux_ranks})});
-    for (const auto& [name, bytes] : reply.models) {
+    for (const auto& [name, bytes] : reply.arrays) {
       const auto size = static_cast<int64_t>(bytes.size());
       void* data = nullptr;
       new_array(context, &size, 1, "cpu", 0, static_cast<int>(DType::kUint8), name.c_str(), 1,

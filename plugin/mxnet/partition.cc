@@ -10,6 +10,8 @@
 #include "format/symbol/recurrent.h"
 #include "format/symbol/symbol_graph.h"
 #include "graph/inference.h"
+#include "graph_pass/channels_first.h"
+#include "operator/elementwise/elementwise.h"
 #include "requant/plugin/extend.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
@@ -61,7 +63,9 @@ std::map<Edge, Inferred> TakeInferred(Symbol& symbol, const Arrays& parameters) 
     const auto storage = node.attrs.find("__storage_type__");
     tensors[{id, 0}].is_sparse = storage != node.attrs.end() && storage->second != "0";
     const auto value = parameters.find(node.name);
-    if (value != parameters.end()) tensors[{id, 0}].dtype = value->second.dtype();
+    if (value == parameters.end()) continue;
+    tensors[{id, 0}].dtype = value->second.dtype();
+    tensors[{id, 0}].shape = value->second.shape();
   }
   return tensors;
 }
@@ -76,6 +80,50 @@ bool ShapeDependsOnData(const SymbolNode& node) {
                                                 "_npi_unique",
                                                 "_npx_nonzero"};
   return kOperators.count(node.op) > 0;
+}
+
+/// The results of one node, by the rules of its operator. Nothing if they refuse these inputs.
+std::optional<std::vector<Inferred>> ResultsOf(Node call, const std::vector<Inferred>& inputs) try {
+  GraphBuilder builder;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    call.inputs[index] = builder.Add(
+        Node::Input(Format("input{}", index), inputs[index].dtype, inputs[index].shape));
+  }
+  std::vector<Output> outputs(call.num_outputs);
+  Edge next = builder.Add(std::move(call));
+  for (Output& output : outputs) {
+    output.edge = next;
+    ++next.index;
+  }
+  const Graph graph = WithChannelsFirst(std::move(builder).Finish(std::move(outputs)));
+  const EdgeMap<DType> types = InferTypes(graph);
+  const EdgeMap<std::optional<Shape>> shapes = InferOpenShapes(graph);
+  std::vector<Inferred> results;
+  for (const Output& output : graph.outputs) {
+    std::optional<Shape> shape = shapes[output.edge];
+    // A first state has 0 for its batch.
+    if (shape) std::replace(shape->begin(), shape->end(), int64_t{0}, Shape::kOpen);
+    results.push_back({types[output.edge], shape});
+  }
+  return results;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+/// Many a rule looks at its attributes only once it knows the rank of its data.
+bool AcceptsSomeRank(const Node& call, std::vector<Inferred> inputs) {
+  if (inputs.empty() || inputs[0].shape) return true;
+  for (int rank = 1; rank <= Shape::kMaxRank; ++rank) {
+    inputs[0].shape = Shape::Filled(rank, Shape::kOpen);
+    if (ResultsOf(call, inputs)) return true;
+  }
+  return false;
+}
+
+/// Outside its NumPy mode, MXNet gives a scalar the shape [1].
+bool Contradict(const std::optional<Shape>& ours, const std::optional<Shape>& mxnets) {
+  if (!ours || !mxnets || ours->has_open_extent()) return false;
+  return *ours != *mxnets && (ours->size() != 1 || mxnets->size() != 1);
 }
 
 class Partitioner {
@@ -111,15 +159,24 @@ class Partitioner {
     return !tensor.is_sparse && (dtype == DType::kFloat32 || !IsFloating(dtype));
   }
 
-  /// Throws if the operator refuses these inputs, as far as they are known.
-  void TryInference(const Node& call) {
-    std::vector<Tensor> inputs;
-    for (const Edge input : call.inputs) {
-      const Inferred& tensor = inferred_[input];
-      if (!tensor.dtype || !tensor.shape) return;
-      inputs.push_back(Tensor::View(nullptr, *tensor.dtype, *tensor.shape));
+  /// Whether the operator takes the node's attributes and inputs, as far as those are known, and
+  /// gives the shapes that MXNet expects.
+  bool Accepts(int id, const Node& call) {
+    std::vector<Inferred> inputs;
+    inputs.reserve(call.inputs.size());
+    for (const Edge edge : call.inputs) {
+      Inferred& input = inputs.emplace_back(inferred_[edge]);
+      if (!input.dtype) input.dtype = derived_[edge].dtype;
+      if (!input.shape) input.shape = derived_[edge].shape;
     }
-    if (!inputs.empty() && AttrOf<FInferShape>(call) != nullptr) InferOutputs(call, inputs);
+    const std::optional<std::vector<Inferred>> results = ResultsOf(call, inputs);
+    if (!results || !AcceptsSomeRank(call, inputs)) return false;
+    for (Edge edge{id, 0}; edge.index < call.num_outputs; ++edge.index) {
+      const Inferred& result = (*results)[edge.index];
+      if (Contradict(result.shape, inferred_[edge].shape)) return false;
+      derived_[edge] = result;
+    }
+    return true;
   }
 
   /// The node as requant runs it, with the symbol's edges. Nothing if it cannot.
@@ -131,18 +188,17 @@ class Partitioner {
     const bool fits = count <= node.inputs.size() &&
                       node.inputs.size() <= count + call.op->training_input_names().size() &&
                       outputs_read_[id] <= call.num_outputs && node.subgraphs.empty();
-    if (!fits || IsQuantizedOrOurs(call)) return std::nullopt;
+    if (!fits || IsQuantizedOrOurs(call) || node.attrs.count(kStayMark) > 0) return std::nullopt;
     call.inputs.resize(count);
     const auto has_our_type = [&](Edge edge) { return HasOurType(edge); };
     if (!HasOurType({id, 0}) ||
         !std::all_of(call.inputs.begin(), call.inputs.end(), has_our_type)) {
       return std::nullopt;
     }
-    TryInference(call);
+    UnaryOf(call);  // Throws for attributes that no rule of shapes looks at, such as clip's bounds.
+    if (!Accepts(id, call)) return std::nullopt;
     return call;
   } catch (const Error&) {
-    return std::nullopt;
-  } catch (const UnknownValue&) {
     return std::nullopt;
   }
 
@@ -232,11 +288,13 @@ class Partitioner {
     }
     const Graph all = std::move(builder_).Finish(std::move(outputs));
     result_.graph = WithRegisteredPasses(
-        SettleFirstStates(NeededFor(all, all.outputs), /*numpy_shapes=*/false));
+        WithChannelsFirst(SettleFirstStates(NeededFor(all, all.outputs), /*numpy_shapes=*/false)));
   }
 
   Partition result_;
   std::map<Edge, Inferred> inferred_;
+  /// What our own rules say, which also holds where MXNet was told no shapes.
+  std::map<Edge, Inferred> derived_;
   std::map<int, int> outputs_read_;
   std::vector<std::optional<Node>> calls_;
   GraphBuilder builder_;

@@ -13,6 +13,9 @@ namespace requant::mxnet {
 
 using Arrays = std::map<std::string, Tensor>;
 
+/// A node with this attribute is left to MXNet.
+constexpr const char* kStayMark = "__requant_stays__";
+
 struct Partition {
   /// In `part_of`: a variable that is fed, or a node that MXNet runs.
   static constexpr int kOutside = -1;

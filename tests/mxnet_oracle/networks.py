@@ -1,5 +1,7 @@
 """Small networks with seeded weights, one for each way in which MXNet's int8 nodes meet."""
 
+import json
+
 import mxnet as mx
 import numpy as np
 
@@ -96,3 +98,37 @@ def network(name):
         symbol = build(S.var("data"))
     params = random_params(rng, symbol, {"data": samples})
     return Subject(Checkpoint(symbol, params), samples, samples[:8])
+
+
+DATA = np.random.default_rng(0).uniform(-2, 2, (16, *IMAGE)).astype(np.float32)
+
+
+class Swirl(mx.operator.CustomOp):
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.assign(out_data[0], req[0], mx.nd.array(np.roll(in_data[0].asnumpy(), 1, 1)))
+
+
+@mx.operator.register("swirl")
+class SwirlProp(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, shapes, dtypes):
+        return Swirl()
+
+
+def swirl(x):
+    return S.Custom(x, op_type="swirl")
+
+
+def seeded_network(build, data=DATA):
+    with mx.name.NameManager():
+        symbol = build(S.var("data"))
+    return Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, {"data": data}))
+
+
+def operators(symbol):
+    return [node["op"] for node in json.loads(symbol.tojson())["nodes"] if node["op"] != "null"]
+
+
+def optimized(model, **options):
+    args, aux = model.arguments(), model.states()
+    symbol = model.symbol.optimize_for("requant", args, aux, **options)
+    return Checkpoint(symbol, args | aux)

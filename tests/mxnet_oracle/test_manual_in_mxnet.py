@@ -1,4 +1,4 @@
-"""The examples of README.md and docs/mxnet.md, with the demo's model in ResNet-50's place."""
+"""The manual's examples for MXNet, with the demo's model in ResNet-50's place."""
 
 import mxnet as mx
 import numpy as np
@@ -7,19 +7,24 @@ import pytest
 from demo_model import DEMO_MODEL, DEMO_PARAMS, copy_demo_model
 from harness.checkpoint import Checkpoint
 from harness.metrics import sqnr_db
+from language_model import LanguageModel
 from manual import Use, blocks
+
+pytestmark = pytest.mark.usefixtures("plugin")  # The pages load it once, in an earlier example.
 
 DATA = np.random.default_rng(0).random((8, 1, 28, 28), np.float32)
 OLD_CALL = {"label_names": None, "calib_mode": "naive", "calib_data": mx.io.NDArrayIter(DATA)}
+OF_BUCKETS = [block for block in blocks(Use.MXNET) if "sym_gen" in block.text]
 
 
-@pytest.mark.parametrize("block", blocks(Use.MXNET), ids=str)
-@pytest.mark.usefixtures("plugin")  # The pages load it once, in an earlier example.
+@pytest.mark.parametrize("block", [x for x in blocks(Use.MXNET) if x not in OF_BUCKETS], ids=str)
 def test_an_example(package, block, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     copy_demo_model(tmp_path, "resnet50")
+    if "requant.mxnet.load_" in block.text:
+        package.quantize(package.load(DEMO_MODEL), method="none").save("resnet50-int8-symbol.json")
     [expected] = Checkpoint.load(DEMO_MODEL).run({"data": DATA})
-    given = {"mx": mx, "requant": package, "batches": [DATA]}
+    given = {"mx": mx, "requant": package, "batches": [DATA], "dataset": DATA}
     given["sym"], given["args"], given["aux"] = mx.model.load_checkpoint("resnet50", 0)
     given["net"] = mx.gluon.SymbolBlock.imports(str(DEMO_MODEL), "data", str(DEMO_PARAMS))
     given["x"] = DATA if "requant.Session" in block.text else mx.nd.array(DATA)
@@ -33,8 +38,14 @@ def test_an_example(package, block, tmp_path, monkeypatch):
     if "fast" in made:
         assert "_requant_part" in made["fast"].tojson()
         results += Checkpoint(made["fast"], made["args"] | made["aux"]).run({"data": DATA})
-    if "\nnet." in block.text:
+    if "requant.mxnet.load_checkpoint" in block.text:
+        results += Checkpoint(made["sym"], made["args"] | made["aux"]).run({"data": DATA})
+    if "\nnet" in block.text:
         results.append(made["net"](made["x"]).asnumpy())
+    if "loader" in made:
+        results.append(made["int8"](made["x"]).asnumpy())
+    if "qsym" in made:
+        results += Checkpoint(made["qsym"], made["qargs"] | made["qaux"]).run({"data": DATA})
     if "quantize_model" in made:
         sym, args, aux = made["quantize_model"](made["sym"], made["args"], made["aux"], **OLD_CALL)
         results += Checkpoint(sym, args | aux).run({"data": DATA})
@@ -44,3 +55,18 @@ def test_an_example(package, block, tmp_path, monkeypatch):
     assert results, "the test does not know what this example makes"
     for result in results:
         assert 15 < sqnr_db(expected, result) < 80  # Close to float, but rounded.
+
+
+def test_the_example_of_buckets(package, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [block], model = OF_BUCKETS, LanguageModel("lstm")
+    words = [list(model.rng.integers(1, 50, steps)) for steps in (2, 4) * 32]
+    made = {"mx": mx, "requant": package, "sym_gen": model.sym_gen, "longest": 4}
+    made |= {"args": model.params, "aux": {}}
+    made["sentences"] = mx.rnn.BucketSentenceIter(words, 8, [2, 4], invalid_label=0)
+
+    exec(block.text, made)
+
+    made["module"].forward(batch := model.batch(3))
+    actual = made["module"].get_outputs()[0].asnumpy()
+    assert 22 < sqnr_db(model.run(batch.data[0].asnumpy()), actual) < 80

@@ -11,12 +11,20 @@ import numpy as np
 import pytest
 from mxnet.contrib import quantization
 
+from harness.checkpoint import Checkpoint
 from harness.metrics import sqnr_db
-from networks import S, conv, dense, network, relu
+from networks import DATA, S, conv, dense, network, operators, relu, seeded_network, swirl
 from support import random_params
 from trained import quantize_in_mxnet, trained
 
-FUNCTIONS = ["quantize_model", "quantize_model_mkldnn"]
+FUNCTIONS = [
+    "quantize_model",
+    "quantize_model_mkldnn",
+    "quantize_graph",
+    "calib_graph",
+    "quantize_net",
+    "quantize_net_v2",
+]
 
 
 @pytest.fixture
@@ -130,3 +138,203 @@ def test_bad_arguments(ours, options, message):
     model = network("perceptron").model
     with pytest.raises(ValueError, match=message):
         ours.quantize_model(model.symbol, model.params, {}, **{"calib_mode": "none", **options})
+
+
+def assert_near_float(int8, model, feed=None):
+    feed = feed or {"data": DATA}
+    assert int8.symbol.list_outputs() == model.symbol.list_outputs()
+    for expected, actual in zip(model.run(feed), int8.run(feed), strict=True):
+        assert 22 < sqnr_db(expected, actual) < 70
+
+
+def tied_weights(x):
+    """An operator that requant lacks reads a layer's weight too."""
+    weight = S.var("weight", shape=(8, 8, 3, 3))
+    return S.broadcast_add(conv(x, weight=weight), S.linalg.syrk(weight.reshape((1, -1))))
+
+
+@pytest.mark.parametrize("calib_mode", ["none", "naive"])
+@pytest.mark.parametrize(
+    ("build", "left", "layers"),
+    [
+        (lambda x: S.linalg.syrk(dense(relu(conv(x)))), "_linalg_syrk", 2),
+        (lambda x: dense(swirl(y := relu(conv(swirl(x)))) + y), "Custom", 2),
+        (lambda x: dense(S.cast(S.cast(dense(x), "float64") + 1e9 - 1e9, "float32")), "Cast", 2),
+        (tied_weights, "_linalg_syrk", 1),
+    ],
+)
+def test_what_requant_lacks_stays_in_float(ours, build, left, layers, calib_mode):
+    model = seeded_network(build)
+    int8 = quantize_in_mxnet(ours.quantize_model, model, DATA, calib_mode=calib_mode)
+    assert left in operators(int8.symbol)
+    assert sum(op.startswith("_sg_mkldnn") for op in operators(int8.symbol)) == layers
+    assert_near_float(int8, model)
+    if "weight" in model.params:
+        assert (int8.params["weight"] == model.params["weight"]).min() == 1
+
+
+def test_an_iterator_is_read_from_its_start(ours):
+    model, batches = seeded_network(dense), mx.io.NDArrayIter(DATA, batch_size=4)
+    first, again = (
+        ours.quantize_model(model.symbol, model.params, {}, calib_data=batches)[0].tojson()
+        for _ in range(2)
+    )
+    assert first == again
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_labels_keep_their_path(ours, has_labels):
+    scores = dense(S.var("data").reshape((-1, 12)), 5)
+    label = S.var("softmax_label").reshape((-1,))
+    symbol = S.Group([S.SoftmaxOutput(scores, label), S.MakeLoss(S.pick(scores, label))])
+    feed = {"data": DATA, "softmax_label": np.float32(DATA[..., 0] > 0)}
+    model = Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, feed))
+    batches = mx.io.NDArrayIter(DATA, feed["softmax_label"] if has_labels else None, 8)
+
+    symbol, args, _ = ours.quantize_model(
+        symbol, model.params, {}, calib_mode="naive", calib_data=batches
+    )
+
+    assert_near_float(Checkpoint(symbol, args), model, feed)
+
+
+def fused(model):
+    return Checkpoint(model.symbol.get_backend_symbol("MKLDNN_QUANTIZE"), model.params)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"excluded_op_names": ["_sg_mkldnn_conv"]},
+        {"excluded_op_names": ["_sg_mkldnn_fully_connected"]},
+        {"excluded_sym_names": ["sg_mkldnn_conv_act_0"]},
+        {"excluded_sym_names": ["activation0"]},
+        {"excluded_sym_names": ["convolution1", "fullyconnected0"]},
+    ],
+    ids=str,
+)
+def test_a_fused_symbol_has_the_layers_in_int8_that_mxnet_would(ours, options):
+    def int8_layers(module):
+        int8 = fused(quantize_in_mxnet(module.quantize_model, fused(model), DATA, **options))
+        nodes = json.loads(int8.symbol.tojson())["nodes"]
+        return int8, {
+            inner["name"]
+            for node in nodes
+            if node.get("attrs", {}).get("quantized", "").lower() == "true"
+            for inner in node["subgraphs"][0]["nodes"]
+            if inner["op"] in ("Convolution", "FullyConnected")
+        }
+
+    model = seeded_network(lambda x: dense(relu(conv(y := relu(conv(x))) + y)))
+    int8, layers = int8_layers(ours)
+    assert layers == int8_layers(quantization)[1]
+    assert 22 < sqnr_db(*model.run({"data": DATA}), *int8.run({"data": DATA})) < 70
+
+
+def unrolled(x):
+    return S.Group(mx.rnn.LSTMCell(16).unroll(8, x.reshape((0, 0, -1)))[0])
+
+
+def split_along_the_batch(x):
+    parts = [conv(part) for part in S.split(x, axis=0, num_outputs=4)]
+    return S.SoftmaxOutput(dense(S.concat(*parts, dim=0)), name="softmax")
+
+
+@pytest.mark.parametrize("calib_mode", ["none", "naive"])
+@pytest.mark.parametrize("excluded", [[], ["lstm_t0_h2h", "lstm_t1_h2h"], ["concat0"]], ids=str)
+def test_the_graphs_of_mxnets_own_tests(ours, excluded, calib_mode):
+    model = seeded_network(split_along_the_batch if "concat0" in excluded else unrolled)
+    options = {"calib_mode": calib_mode, "excluded_sym_names": excluded}
+    assert_near_float(quantize_in_mxnet(ours.quantize_model, model, DATA, **options), model)
+
+
+def normalized(x):
+    """Two nodes read the data."""
+    return dense(relu(S.BatchNorm(conv(x), fix_gamma=False) + conv(x)))
+
+
+def monitored(model, collector, **options):
+    module = mx.mod.Module(model.symbol, label_names=None)
+    module.bind([("data", (8, *DATA.shape[1:]))], for_training=False)
+    module.set_params(model.arguments(), model.states())
+    module._exec_group.execs[0].set_monitor_callback(collector.collect, **options)
+    module.predict(mx.io.NDArrayIter(DATA, batch_size=8))
+
+
+def in_two_steps(ours, model, calib_mode, fill, **options):
+    args = model.arguments()
+    symbol, _, aux, collector = ours.quantize_graph(
+        model.symbol, args, model.states(), calib_mode=calib_mode, **options
+    )
+    fill(collector)
+    symbol, args, aux = ours.calib_graph(symbol, args, aux, collector, calib_mode)
+    return Checkpoint(symbol, args | aux)
+
+
+def input_range(model):
+    nodes = json.loads(model.symbol.tojson())["nodes"]
+    first = next(node for node in nodes if node["op"] == "_contrib_quantize_v2")
+    return float(first["attrs"]["max_calib_range"])
+
+
+@pytest.mark.parametrize("calib_mode", ["naive", "entropy"])
+@pytest.mark.parametrize("prepare", [fused, lambda model: model])
+def test_two_steps_give_what_one_gives(ours, prepare, calib_mode):
+    model = prepare(seeded_network(normalized))
+    options = {"calib_mode": calib_mode, "quantize_mode": "full"}
+    expected = quantize_in_mxnet(ours.quantize_model, model, DATA, **options)
+    actual = in_two_steps(ours, model, calib_mode, lambda c: monitored(model, c, monitor_all=True))
+    np.testing.assert_array_equal(actual.run({"data": DATA}), expected.run({"data": DATA}))
+
+
+def test_the_first_step_gives_a_model_that_runs(ours):
+    model = seeded_network(normalized)
+    symbol, args, aux, collector = ours.quantize_graph(
+        model.symbol, model.arguments(), model.states(), calib_mode="none"
+    )
+    assert collector is None
+    assert_near_float(Checkpoint(symbol, args | aux), model)
+
+
+def test_a_range_that_the_script_changes_holds(ours):
+    def fill(collector):
+        monitored(model, collector, monitor_all=True)
+        assert collector.min_max_dict["data"] == (DATA.min(), DATA.max())
+        collector.min_max_dict["data"] = (-3, 3)
+
+    model = seeded_network(normalized)
+    assert input_range(in_two_steps(ours, model, "naive", fill)) == pytest.approx(3, rel=0.01)
+
+
+class EveryName:
+    def __contains__(self, name):
+        return True
+
+
+@pytest.mark.parametrize("prepare", [fused, lambda model: model])
+def test_a_collector_of_the_scripts_own(ours, prepare):
+    model = prepare(seeded_network(lambda x: dense(relu(conv(S.BatchNorm(conv(x)))))))
+    own = quantization._LayerOutputMinMaxCollector("auto", EveryName())
+
+    int8 = in_two_steps(
+        ours,
+        model,
+        "customize",
+        lambda collector: monitored(model, collector, monitor_all=True),
+        LayerOutputCollector=own,
+    )
+
+    assert_near_float(int8, model)
+    # Only fixed ranges make a sample's result the same in any batch.
+    np.testing.assert_allclose(
+        int8.run({"data": DATA[:1]})[0], int8.run({"data": DATA})[0][:1], atol=1e-5
+    )
+
+
+def test_the_second_step_refuses_what_the_first_did_not_give(ours):
+    model = seeded_network(dense)
+    with pytest.raises(ValueError, match="the collector has seen nothing"):
+        in_two_steps(ours, model, "naive", lambda collector: None)
+    with pytest.raises(ValueError, match="quantize_graph returned"):
+        ours.calib_graph(model.symbol, model.params, {}, None)

@@ -1,6 +1,5 @@
 """Stock MXNet hands its layers to requant, through optimize_for."""
 
-import json
 import subprocess
 import sys
 
@@ -13,44 +12,23 @@ from harness.checkpoint import Checkpoint
 from harness.inference import run
 from harness.metrics import sqnr_db
 from harness.models import MODELS, pretrained
-from networks import IMAGE, NETWORKS, S, conv, dense, network, relu
-from support import random_params
+from networks import (
+    DATA,
+    IMAGE,
+    NETWORKS,
+    S,
+    conv,
+    dense,
+    network,
+    operators,
+    optimized,
+    relu,
+    swirl,
+)
+from networks import seeded_network as seeded
 from trained import TRAINED
 
 pytestmark = pytest.mark.usefixtures("plugin")
-
-DATA = np.random.default_rng(0).uniform(-2, 2, (16, *IMAGE)).astype(np.float32)
-
-
-class Swirl(mx.operator.CustomOp):
-    def forward(self, is_train, req, in_data, out_data, aux):
-        self.assign(out_data[0], req[0], mx.nd.array(np.roll(in_data[0].asnumpy(), 1, 1)))
-
-
-@mx.operator.register("swirl")
-class SwirlProp(mx.operator.CustomOpProp):
-    def create_operator(self, ctx, shapes, dtypes):
-        return Swirl()
-
-
-def swirl(x):
-    return S.Custom(x, op_type="swirl")
-
-
-def seeded(build, data=DATA):
-    with mx.name.NameManager():
-        symbol = build(S.var("data"))
-    return Checkpoint(symbol, random_params(np.random.default_rng(0), symbol, {"data": data}))
-
-
-def optimized(model, **options):
-    args, aux = model.arguments(), model.states()
-    symbol = model.symbol.optimize_for("requant", args, aux, **options)
-    return Checkpoint(symbol, args | aux)
-
-
-def operators(symbol):
-    return [node["op"] for node in json.loads(symbol.tojson())["nodes"] if node["op"] != "null"]
 
 
 def assert_same(actual, expected):
@@ -170,6 +148,26 @@ def test_other_types_attributes_and_operators_stay_in_mxnet(build, left):
     assert operators(fast.symbol).count("_requant_part") == 2
     assert left in operators(fast.symbol)
     assert sqnr_db(*model.run({"data": DATA}), *fast.run({"data": DATA})) > 22
+
+
+@pytest.mark.parametrize(
+    ("middle", "left"),
+    [
+        (lambda x: x + S.arange(0, step=0.01, infer_range=True), "_arange"),
+        (lambda x: x + S.clip(x, 0.01, -0.01), "clip"),
+    ],
+)
+def test_a_node_that_cannot_run_stays_also_where_shapes_are_unknown(middle, left):
+    model = seeded(lambda x: dense(middle(dense(x).reshape(-1)).reshape((1, -1))))
+    fast = optimized(model)
+    assert left in operators(fast.symbol)
+    assert sqnr_db(*model.run({"data": DATA}), *fast.run({"data": DATA})) > 22
+
+
+@pytest.mark.parametrize("filled", [S.ones, lambda shape: S.full(shape, 2)])
+def test_a_constant_whose_batch_mxnet_infers(filled):
+    model = seeded(lambda x: dense(x) * filled((0, 24)))
+    assert sqnr_db(*model.run({"data": DATA}), *optimized(model).run({"data": DATA})) > 22
 
 
 def test_several_inputs_in_the_layout_of_mxnets_own_kernels():
