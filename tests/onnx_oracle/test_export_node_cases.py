@@ -29,6 +29,8 @@ def test_round_trip(case, constants):
     assert [value.name for value in written.graph.input] == list(feed)
     assert types_of(written) == types_of(proto)
     assert_results(case, run(load(written), feed), outputs, 1e-5)
+    if TensorProto.DOUBLE in types_of(written) and "Erf" in [x.op_type for x in written.graph.node]:
+        return  # ONNX Runtime has no such kernel.
     if TensorProto.BFLOAT16 not in types_of(written):  # ONNX Runtime takes no such arrays.
         dtypes = map(helper.tensor_dtype_to_np_dtype, types_of(written))
         feed = {name: x.astype(t) for (name, x), t in zip(feed.items(), dtypes, strict=False)}
