@@ -154,6 +154,16 @@ def test_integer_sums_are_exact(data, zero_point):
     assert_same(run(model, {"x": x})["y"], expected)
 
 
+@pytest.mark.parametrize("x_zero", [np.array(3, np.uint8), np.array([1, 2], np.uint8)])
+def test_large_integer_sums_are_exact_with_any_zero_points(x_zero):
+    x, w = codes(np.uint8, 2, 4000), codes(np.uint8, 4000, 8)
+    feed, constants = {"x": x, "w_zero": np.array(5, np.uint8)}, {"w": w, "x_zero": x_zero}
+    model = load(make_model(node("MatMulInteger", "x w x_zero w_zero"), feed, constants))
+    expected = (x.astype(np.int32) - x_zero.reshape(-1, 1)) @ (w.astype(np.int32) - 5)
+    assert expected.min() > 2**24
+    np.testing.assert_array_equal(run(model, feed)["y"], expected, strict=True)
+
+
 def test_integer_sums_of_run_time_codes():
     nodes = [
         node("DynamicQuantizeLinear", "x", "q s z"),

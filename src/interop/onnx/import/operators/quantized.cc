@@ -115,6 +115,29 @@ Translation IntegerProduct(const std::string& op_type, int64_t data_axis, int64_
   };
 }
 
+/// The int8 kernels take no zero points by row, nor those that are fed. Sums in float32 would lose
+/// their last digits, so these are multiplied in int32.
+void MatMulInteger(NodeImport& node) {
+  const auto is_fed = [&](int input) {
+    return node.has_input(input) && node.producer(node.input(input)).is_input();
+  };
+  const bool is_by_row =
+      node.has_input(2) && node.usual_shape(node.input(2)).value_or(Shape()).size() > 1;
+  if (!is_by_row && !is_fed(2) && !is_fed(3)) return IntegerProduct("MatMul", -2, -1)(node);
+  const auto whole = [&](int input) {
+    return node.Emit("Cast", {node.input(input)}, {{"dtype", DType::kInt32}});
+  };
+  Edges operands{whole(0), whole(1)};
+  for (const int side : {0, 1}) {
+    if (!node.has_input(2 + side)) continue;
+    Edge zero = whole(2 + side);
+    if (side == 0 && node.rank(zero) == 1 && node.rank(operands[0]) != 1)
+      zero = node.Emit("expand_dims", {zero}, {{"axis", 1}});
+    operands[side] = node.Emit("broadcast_sub", {operands[side], zero});
+  }
+  node.SetOutput(0, node.EmitOnnx("MatMul", operands));
+}
+
 void ReturnProduct(NodeImport& node, Edge left, Edge right, int bias) {
   if (!node.has_input(bias)) return node.SetOutput(0, node.EmitOnnx("MatMul", {left, right}));
   if (node.rank(right) == 2)
@@ -178,7 +201,7 @@ const ImportTable kQuantizedImports{
     {"QLinearConv", QLinearConv},
     {"QLinearMatMul", QLinearMatMul},
     {"ConvInteger", IntegerProduct("Conv", 1, 0)},
-    {"MatMulInteger", IntegerProduct("MatMul", -2, -1)},
+    {"MatMulInteger", MatMulInteger},
     {"com.microsoft.QuantizeLinear", QuantizeLinear},
     {"com.microsoft.DequantizeLinear", DequantizeLinear},
     {"com.microsoft.QGemm", QGemm},
