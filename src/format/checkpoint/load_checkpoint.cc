@@ -13,6 +13,7 @@
 #include "format/file/text.h"
 #include "format/model_notes.h"
 #include "format/params/params.h"
+#include "format/symbol/float64.h"
 #include "format/symbol/loops.h"
 #include "format/symbol/recurrent.h"
 #include "format/symbol/stock_files.h"
@@ -102,7 +103,7 @@ Names BindParameters(std::vector<Node>& nodes, ArraysByName arrays, bool is_stam
     Node& node = nodes[id];
     if (node.op != nullptr) continue;
     const auto loaded_type = [&](DType stored) {
-      if (stored == DType::kFloat64 && node.dtype == stored) return stored;
+      if (stored == DType::kFloat64 && node.dtype != DType::kFloat32) return stored;
       const bool is_codes = uses[id].as_codes || (is_quantized && node.dtype == stored);
       return IsFloating(stored) || (uses[id].as_weight && !is_codes) ? DType::kFloat32 : stored;
     };
@@ -197,8 +198,9 @@ Model Load(const std::string& symbol_path, const CheckpointBytes* bytes,
   Graph graph = InFile(symbol_path, [&] {
     GraphBuilder builder;
     for (Node& node : imported.nodes) builder.Add(std::move(node));
-    return WithChannelsFirst(
-        SettleFirstStates(std::move(builder).Finish(std::move(imported.outputs)), numpy_shapes));
+    Graph built = std::move(builder).Finish(std::move(imported.outputs));
+    if (!stamp) built = SettleFloat64(std::move(built));
+    return WithChannelsFirst(SettleFirstStates(std::move(built), numpy_shapes));
   });
   Metadata metadata = InFile(symbol_path, [&] { return ApplyNotes(notes, options, graph); });
   InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path, [&] {

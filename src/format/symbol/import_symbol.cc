@@ -70,13 +70,12 @@ void DropIdleSqueezes(Symbol& symbol) {
   }
 }
 
-std::optional<DType> DeclaredType(const std::string& text, bool is_stamped) {
+std::optional<DType> DeclaredType(const std::string& text) {
   const auto flag = ParseNumber<int64_t>(text);
   if (flag == -1) return std::nullopt;
   const auto dtype = flag ? DTypeFromFlag(*flag) : DTypeFromName(text);
   if (!dtype) Fail("__dtype__ is '{}', which is not a type", text);
-  if (is_stamped && dtype == DType::kFloat64) return dtype;
-  return IsFloating(*dtype) ? DType::kFloat32 : *dtype;
+  return IsFloating(*dtype) && dtype != DType::kFloat64 ? DType::kFloat32 : *dtype;
 }
 
 std::optional<Shape> DeclaredShape(const std::string& text, bool numpy_shapes) {
@@ -123,8 +122,7 @@ class Importer {
     Node& node = result_.nodes[id];
     AtNode(node, [&] {
       for (const auto& [key, value] : source.attrs) {
-        if (key == "__dtype__" && !node.dtype)
-          node.dtype = DeclaredType(value, symbol_.stamp.has_value());
+        if (key == "__dtype__" && !node.dtype) node.dtype = DeclaredType(value);
         if (key == "__shape__" && !node.shape) {
           node.shape = DeclaredShape(value, symbol_.numpy_shapes);
         }

@@ -237,10 +237,19 @@ Unary::Unary(std::string name, float alpha, float beta)
 
 void Unary::Apply(const Tensor& in, const Tensor& out) const {
   if (IsDouble(in)) {
-    // None of those loops takes a constant, and rounding to whole numbers has the constant 1.
-    const bool is_plain = alpha_ == (name_ == "around" ? 1 : 0);
-    return ApplyConverted<double>(RequireInDouble(is_plain ? FindDoubleLoop(name_) : nullptr), in,
-                                  in, out);
+    const auto step = [&](const std::string& name, const Tensor& data, double constant) {
+      ApplyConverted<double>(RequireInDouble(FindDoubleLoop(name)), data,
+                             Tensor::View(&constant, DType::kFloat64, {}), out);
+    };
+    const auto clip = [&](const Tensor& data, double lower, double upper) {
+      step("maximum", data, lower);
+      step("minimum", out, upper);
+    };
+    if (name_ == "clip") return clip(in, alpha_, beta_);
+    if (name_ != "hard_sigmoid") return step(name_, in, alpha_);
+    step("mul", in, alpha_);
+    step("add", out, beta_);
+    return clip(out, 0, 1);
   }
   if (!IsFloat(in) || !IsFloat(out)) {
     const IntegerLoop exact = IsFloat(in) ? nullptr : FindIntegerLoop(name_);

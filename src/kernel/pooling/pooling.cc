@@ -75,42 +75,46 @@ void ForEachCell(const Pooling& pooling, int64_t channels, const Pool& pool) {
   });
 }
 
-template <class Fold>
-void FoldCell(const float* in, const Footprint& footprint, int64_t count, float initial,
-              float* __restrict out, const Fold& fold) {
+template <class Real, class Fold>
+void FoldCell(const Real* in, const Footprint& footprint, int64_t count, float initial,
+              Real* __restrict out, const Fold& fold) {
   std::fill_n(out, count, initial);
   footprint.ForEach([&](int64_t pixel) {
     for (int64_t i = 0; i < count; ++i) out[i] = fold(out[i], in[pixel + i]);
   });
 }
 
-}  // namespace
-
-void PoolFloats(const Pooling& pooling, const Tensor& in, const Tensor& out) {
-  const float* from = in.data<float>();
-  float* to = out.data<float>();
+template <class Real>
+void PoolReals(const Pooling& pooling, const Tensor& in, const Tensor& out) {
+  const Real* from = in.data<Real>();
+  Real* to = out.data<Real>();
   ForEachCell(pooling, in.shape()[1], [&](const Cell& cell, int64_t offset, int64_t count) {
-    float* results = to + offset;
+    Real* results = to + offset;
     if (pooling.kind == PoolKind::kMax) {
       FoldCell(from, cell.footprint, count, cell.footprint.size() > 0 ? -INFINITY : 0, results,
-               [](float a, float b) { return std::max(a, b); });
+               [](Real a, Real b) { return std::max(a, b); });
     } else if (pooling.kind == PoolKind::kLp) {
       const double power = pooling.power;
-      FoldCell(from, cell.footprint, count, 0, results, [&](float sum, float value) {
-        return sum + static_cast<float>(std::pow(value, power));
+      FoldCell(from, cell.footprint, count, 0, results, [&](Real sum, Real value) {
+        return sum + static_cast<Real>(std::pow(value, power));
       });
       for (int64_t i = 0; i < count; ++i) {
         // An odd root of a negative sum is negative.
-        results[i] = std::copysign(static_cast<float>(std::pow(std::abs(results[i]), 1 / power)),
-                                   results[i]);
+        results[i] =
+            std::copysign(static_cast<Real>(std::pow(std::abs(results[i]), 1 / power)), results[i]);
       }
     } else {
       FoldCell(from, cell.footprint, count, 0, results, std::plus<>());
-      const auto divisor =
-          static_cast<float>(pooling.kind == PoolKind::kAverage ? cell.divisor : 1);
+      const auto divisor = static_cast<Real>(pooling.kind == PoolKind::kAverage ? cell.divisor : 1);
       for (int64_t i = 0; i < count; ++i) results[i] /= divisor;
     }
   });
+}
+
+}  // namespace
+
+void PoolFloats(const Pooling& pooling, const Tensor& in, const Tensor& out) {
+  (in.dtype() == DType::kFloat64 ? PoolReals<double> : PoolReals<float>)(pooling, in, out);
 }
 
 void PoolCodes(const Pooling& pooling, const Tensor& in, const Encoding& in_encoding,

@@ -54,7 +54,8 @@ DTypes ResultType(Gives gives, const Node& node, const DTypes& in, DType common)
     RequireIntegers(node, in);
     if (IsFloating(common)) Fail("the scalar must be an integer");
   }
-  return {gives == Gives::kBool ? DType::kBool : gives == Gives::kFloat ? DType::kFloat32 : common};
+  if (gives == Gives::kBool) return {DType::kBool};
+  return {gives == Gives::kFloat && !IsFloating(common) ? DType::kFloat32 : common};
 }
 
 using Forward = std::function<void(const Tensor& a, const Tensor& b, const Tensor& out)>;
@@ -113,11 +114,12 @@ void RegisterWithScalar(const BinaryRow& row, const Names& names, bool reversed,
       })
       .set_attr<FCompute>([=, forward = ForwardOf(row)](const OpCall& call) {
         const Tensor& data = call.in[0];
-        ScalarTensor scalar(
-            call.node.param<ScalarParam>().scalar,
-            gives == Gives::kFloat || IsFloating(TypeWithScalar(call.node, data.dtype())));
-        reversed ? forward(scalar.View(), data, call.out[0])
-                 : forward(data, scalar.View(), call.out[0]);
+        double exact = call.node.param<ScalarParam>().scalar;
+        const DType dtype = TypeWithScalar(call.node, data.dtype());
+        ScalarTensor rounded(exact, gives == Gives::kFloat || IsFloating(dtype));
+        const Tensor scalar =
+            dtype == DType::kFloat64 ? Tensor::View(&exact, dtype, {}) : rounded.View();
+        reversed ? forward(scalar, data, call.out[0]) : forward(data, scalar, call.out[0]);
       })
       .set_attr<FFollowsLayout>(true)
       .set_attr<FMixesLayouts>(true)
@@ -251,7 +253,7 @@ DType CommonType(DType a, DType b) {
 }
 
 DType TypeWithScalar(const Node& node, DType data) {
-  if (!node.param<ScalarParam>().is_int) return DType::kFloat32;
+  if (!node.param<ScalarParam>().is_int && data != DType::kFloat64) return DType::kFloat32;
   return data == DType::kBool ? DType::kInt64 : data;
 }
 

@@ -1,6 +1,7 @@
 // Functions of one value.
 
 #include "operator/elementwise/elementwise.h"
+#include "operator/float64.h"
 
 namespace requant {
 
@@ -42,10 +43,6 @@ REQUANT_REGISTER_PARAMETER(HardSigmoidParam);
 Unary ClipFunction(const Node& node) {
   const Bounds bounds = node.param<ClipParam>().bounds();
   return Unary("clip", bounds.lower, bounds.upper);
-}
-
-DTypes AnyFloatType(const Node& node, const DTypes& in) {
-  return in[0] == DType::kFloat64 ? in : FloatTypes(node, in);
 }
 
 void MapsFloats(Op& op) {
@@ -111,7 +108,6 @@ struct UnaryRow {
     Op& op = RegisterAs(row.names)
                  .describe(row.description)
                  .family(UnaryOp([unary = Unary(row.names[0])](const Node&) { return unary; }));
-    if (kernel::FindDoubleLoop(row.names[0]) != nullptr) op.set_attr<FInferType>(AnyFloatType);
     if (kernel::FindIntegerLoop(row.names[0]) != nullptr) op.set_attr<FInferType>(SameTypes);
     if (row.in_int8 == InInt8::kYes) op.family(QuantizedByTable);
   }
@@ -179,6 +175,7 @@ class PreparedFunction final : public PreparedOp {
 std::function<void(Op&)> UnaryOp(const UnaryRule& unary) {
   return [=](Op& op) {
     op.family(MapsFloats)
+        .set_attr<FInferType>(AnyFloatTypes)
         .set_attr<FCompute>(
             [=](const OpCall& call) { unary(call.node).value().Apply(call.in[0], call.out[0]); })
         .set_attr<FElementFunction>([=](const Node& node) -> std::optional<ElementFunction> {
@@ -242,7 +239,7 @@ REQUANT_REGISTER_OP(_npi_around)
       return Unary("around", static_cast<float>(std::pow(10, node.param<AroundParam>().decimals)));
     }))
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-      return node.param<AroundParam>().decimals < 0 ? FloatTypes(node, in) : in;
+      return node.param<AroundParam>().decimals < 0 ? AnyFloatTypes(node, in) : in;
     });
 
 REQUANT_REGISTER_OP(smooth_l1)

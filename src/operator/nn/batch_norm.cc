@@ -2,6 +2,8 @@
 
 #include "operator/nn/batch_norm.h"
 
+#include "kernel/elementwise/elementwise.h"
+#include "operator/float64.h"
 #include "operator/quantization/by_channel.h"
 
 namespace requant {
@@ -47,7 +49,23 @@ struct Affine {
   Tensor shift;
 };
 
+/// Subtracts the mean first, which keeps the digits of data that lies far from zero.
+void BatchNormInFloat64(const OpCall& call) {
+  const auto& param = call.node.param<BatchNormParam>();
+  const Shape shape = ParameterShape(call.node, call.in[kData].shape());
+  const Tensor gains(DType::kFloat64, shape);
+  for (int64_t c = 0; c < gains.size(); ++c) {
+    gains.data<double>()[c] = (param.fix_gamma ? 1 : call.in[kGamma].data<double>()[c]) /
+                              std::sqrt(call.in[kVariance].data<double>()[c] + param.eps);
+  }
+  const Tensor& out = call.out[0];
+  kernel::Binary("sub").Apply(call.in[kData], call.in[kMean].Reshaped(shape), out);
+  kernel::Binary("mul").Apply(out, gains, out);
+  kernel::Binary("add").Apply(out, call.in[kBeta].Reshaped(shape), out);
+}
+
 void BatchNorm(const OpCall& call) {
+  if (IsInFloat64(call)) return BatchNormInFloat64(call);
   ScratchPieces scratch(call.scratch);
   const Affine affine(call, scratch);
   kernel::ScaleAndShift(call.in[kData], affine.scale, affine.shift, call.out[0]);
@@ -138,7 +156,7 @@ REQUANT_REGISTER_OP(BatchNorm)
     .params<BatchNormParam>()
     .ignore_attrs({"momentum", "use_global_stats", "output_mean_var", "cudnn_off", "ndev", "key"})
     .set_attr<FInferShape>(BatchNormShapes)
-    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FInferType>(AnyFloatTypes)
     .set_attr<FResourceRequest>(Affine::Bytes)
     .set_attr<FCompute>(BatchNorm)
     .set_attr<FPrepare>(PrepareBatchNorm)
@@ -170,7 +188,7 @@ REQUANT_REGISTER_OP(_contrib_BatchNormWithReLU)
     .inputs({"data", "gamma", "beta", "moving_mean", "moving_var"})
     .params_of(Op::Extend("BatchNorm"))
     .set_attr<FInferShape>(BatchNormShapes)
-    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FInferType>(AnyFloatTypes)
     .family(ShorthandFor([](GraphBuilder& graph, const Node& node,
                             const std::vector<Edge>& inputs) {
       const Edge normalized = graph.Call("BatchNorm", node.name + "_norm", inputs, node.attrs);

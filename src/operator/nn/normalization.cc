@@ -3,7 +3,8 @@
 #include "kernel/elementwise/elementwise.h"
 #include "kernel/reduction/layer_norm.h"
 #include "kernel/reduction/lines.h"
-#include "operator/common.h"
+#include "kernel/reference/double_lines.h"
+#include "operator/float64.h"
 
 namespace requant {
 namespace {
@@ -71,9 +72,13 @@ Shapes ChannelsShape(const Node& /*node*/, InputShapes& in) {
 
 void Lrn(const OpCall& call) {
   const auto& param = call.node.param<LrnParam>();
-  kernel::NormalizeLocally(Lines::Along(call.in[0], 1),
-                           {param.nsize, param.alpha, param.beta, param.knorm},
-                           call.in[0].data<float>(), call.out[0].data<float>());
+  const Lines lines = Lines::Along(call.in[0], 1);
+  const kernel::LocalResponse response{param.nsize, param.alpha, param.beta, param.knorm};
+  if (IsInFloat64(call)) {
+    return kernel::doubles::NormalizeLocally(lines, response, call.in[0].data<double>(),
+                                             call.out[0].data<double>());
+  }
+  kernel::NormalizeLocally(lines, response, call.in[0].data<float>(), call.out[0].data<float>());
 }
 
 void L2Normalization(const OpCall& call) {
@@ -81,14 +86,23 @@ void L2Normalization(const OpCall& call) {
   const Shape& shape = call.in[0].shape();
   const Lines lines = Lines::Across(shape, param.mode == L2Param::kSpatial ? 2 : 1,
                                     param.mode == L2Param::kChannel ? 2 : shape.rank());
+  if (IsInFloat64(call)) {
+    return kernel::doubles::NormalizeL2(lines, param.eps, call.in[0].data<double>(),
+                                        call.out[0].data<double>());
+  }
   kernel::NormalizeL2(lines, param.eps, call.in[0].data<float>(), call.out[0].data<float>());
 }
 
 /// Standardizes the lines, and then applies gamma and beta along `axis`.
 void Standardize(const OpCall& call, const Lines& lines, float epsilon, int axis) {
   const Tensor& out = call.out[0];
-  kernel::Standardize(lines, epsilon, call.in[0].data<float>(), out.data<float>());
   const Shape shape = ChannelShape(out.shape(), axis);
+  if (IsInFloat64(call)) {
+    kernel::doubles::Standardize(lines, epsilon, call.in[0].data<double>(), out.data<double>());
+    kernel::Binary("mul").Apply(out, call.in[1].Reshaped(shape), out);
+    return kernel::Binary("add").Apply(out, call.in[2].Reshaped(shape), out);
+  }
+  kernel::Standardize(lines, epsilon, call.in[0].data<float>(), out.data<float>());
   kernel::ScaleAndShift(out, call.in[1].Reshaped(shape), call.in[2].Reshaped(shape), out);
 }
 
@@ -104,7 +118,7 @@ void LayerNorm(const OpCall& call) {
   const auto& param = call.node.param<LayerNormParam>();
   const int axis = ResolveAxis(param.axis, call.in[0].shape());
   const Lines lines = Lines::Along(call.in[0], axis);
-  if (lines.inner != 1) return Standardize(call, lines, param.eps, axis);
+  if (lines.inner != 1 || IsInFloat64(call)) return Standardize(call, lines, param.eps, axis);
   kernel::NormalizeRows(lines.outer, lines.length, param.eps, call.in[0].data<float>(),
                         call.in[1].data<float>(), call.in[2].data<float>(),
                         call.out[0].data<float>());
@@ -122,7 +136,7 @@ REQUANT_REGISTER_OP(LRN)
     .describe("Divides each element by a power of the energy of its neighbouring channels.")
     .params<LrnParam>()
     .set_attr<FInferShape>(ChannelsShape)
-    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FInferType>(AnyFloatTypes)
     .set_attr<FCompute>(Lrn)
     .set_attr<FFollowsLayout>(true);
 
@@ -130,7 +144,7 @@ REQUANT_REGISTER_OP(L2Normalization)
     .describe("Divides by the Euclidean norm.")
     .params<L2Param>()
     .set_attr<FInferShape>(ChannelsShape)
-    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FInferType>(AnyFloatTypes)
     .set_attr<FCompute>(L2Normalization)
     .set_attr<FInPlace>(FirstInput);
 
@@ -141,7 +155,7 @@ REQUANT_REGISTER_OP(LayerNorm)
     .params<LayerNormParam>()
     .ignore_attrs({"output_mean_var"})
     .set_attr<FInferShape>(LayerNormShape)
-    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FInferType>(AnyFloatTypes)
     .set_attr<FCompute>(LayerNorm)
     .set_attr<FFollowsLayout>(true)
     .set_attr<FInPlace>(FirstInput);
@@ -152,7 +166,7 @@ REQUANT_REGISTER_OP(InstanceNorm)
     .inputs({"data", "gamma", "beta"})
     .params<InstanceNormParam>()
     .set_attr<FInferShape>(ChannelsShape)
-    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FInferType>(AnyFloatTypes)
     .set_attr<FCompute>(InstanceNorm)
     .set_attr<FInPlace>(FirstInput);
 

@@ -2,6 +2,7 @@
 
 #include "kernel/pooling/pooling.h"
 
+#include "operator/float64.h"
 #include "operator/nn/window_attrs.h"
 #include "operator/quantization/output_param.h"
 
@@ -178,7 +179,7 @@ std::function<void(Op&)> Pools(const std::string& twin) {
   return [=](Op& op) {
     op.set_attr<FInferShape>(
           [](const Node& node, InputShapes& in) { return Shapes{PooledShape(node, in)}; })
-        .set_attr<FInferType>(FloatTypes)
+        .set_attr<FInferType>(AnyFloatTypes)
         .set_attr<FCompute>([](const OpCall& call) {
           kernel::PoolFloats(PoolingOf(call.node, call.in[0].shape()), call.in[0], call.out[0]);
         })
@@ -222,7 +223,7 @@ REQUANT_REGISTER_OP(Pooling_v1)
     .describe("Pooling that pads with zeros, and divides each average by the whole window's size.")
     .params_of(Op::Extend("Pooling"))
     .set_attr<FInferShape>(*Op::Extend("Pooling").attr<FInferShape>())
-    .set_attr<FInferType>(FloatTypes)
+    .set_attr<FInferType>(AnyFloatTypes)
     .family(ShorthandFor(SpellOldPooling));
 
 REQUANT_REGISTER_OP(_contrib_AdaptiveAvgPooling2D)

@@ -3,6 +3,8 @@
 #include "kernel/reduction/softmax.h"
 
 #include "kernel/reduction/softmax_block.h"
+#include "kernel/reference/double_lines.h"
+#include "operator/float64.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant {
@@ -64,6 +66,9 @@ struct PaddedSumParam : dmlc::Parameter<PaddedSumParam> {
 REQUANT_REGISTER_PARAMETER(PaddedSumParam);
 
 void RunSoftmax(const OpCall& call, const Lines& lines) {
+  if (IsInFloat64(call))
+    return kernel::doubles::Softmax(lines, 1, call.in[0].data<double>(),
+                                    call.out[0].data<double>());
   kernel::Softmax(lines, 1, call.in[0].data<float>(), call.out[0].data<float>());
 }
 
@@ -73,6 +78,10 @@ Lines Along(const OpCall& call, int axis) {
 
 void LogSoftmax(const OpCall& call) {
   const auto& param = call.node.param<SoftmaxParam>();
+  if (IsInFloat64(call)) {
+    return kernel::doubles::LogSoftmax(Along(call, param.axis), param.temperature.value_or(1),
+                                       call.in[0].data<double>(), call.out[0].data<double>());
+  }
   kernel::LogSoftmax(Along(call, param.axis), param.temperature.value_or(1),
                      call.in[0].data<float>(), call.out[0].data<float>());
 }
@@ -105,6 +114,10 @@ void SoftmaxAsIfPadded(const Lines& lines, float temperature, const float* in, f
 /// `in` is the node's data, or its output once that holds the data.
 void SoftmaxOf(const OpCall& call, const Tensor& in) {
   const auto& param = call.node.param<SoftmaxParam>();
+  if (IsInFloat64(call)) {
+    return kernel::doubles::Softmax(Along(call, param.axis), param.temperature.value_or(1),
+                                    in.data<double>(), call.out[0].data<double>());
+  }
   const auto run =
       call.node.param<PaddedSumParam>().padded_sum ? SoftmaxAsIfPadded : kernel::Softmax;
   run(Lines::Along(in, ResolveAxis(param.axis, in.shape())), param.temperature.value_or(1),
@@ -211,7 +224,7 @@ void SumsToOne(Op& op) {
   op.set_attr<FInferShape>([](const Node& node, InputShapes& in) {
       return Shapes{CheckedShape(node, in.symbolic(0))};
     })
-      .set_attr<FInferType>(FloatTypes)
+      .set_attr<FInferType>(AnyFloatTypes)
       .set_attr<FFollowsLayout>(true)
       .set_attr<FInPlace>(FirstInput)
       .family(OfKind(OpKind::kSoftmax));
@@ -233,7 +246,7 @@ REQUANT_REGISTER_OP(softmax)
                               : Shapes{CheckedShape(node, in.symbolic(0))};
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-      return FloatTypes(node, {in[0]});
+      return (UsesLength(node) ? FloatTypes : AnyFloatTypes)(node, {in[0]});
     })
     .set_attr<FResourceRequest>([](const OpCall& call) {
       return ScratchPieces::BytesFor<int64_t>(UsesLength(call.node) ? call.in[1].size() : 0);

@@ -3,6 +3,7 @@
 #include "operator/reduction/reduce.h"
 
 #include "operator/elementwise/elementwise.h"
+#include "operator/float64.h"
 
 namespace requant {
 namespace {
@@ -170,6 +171,6 @@ REQUANT_REGISTER_OP(moments)
       const auto& param = node.param<MomentsParam>();
       return Older(Reduction::kMean, param.axes, param.keepdims);
     }))
-    .set_attr<FInferType>(FloatTypes);
+    .set_attr<FInferType>(AnyFloatTypes);
 
 }  // namespace requant

@@ -1,12 +1,54 @@
-// Layers, and the pooling, normalization and smooth activations that go with them, are computed in
-// float32. All other operators keep float64.
+// Layers are computed in float32, with the normalization, pooling or activation that follows at
+// once. So are the few operators that are not listed here.
 
 #include <set>
 
+#include "graph/recurrent_layers.h"
 #include "interop/onnx/import/node_import.h"
 
 namespace requant::onnx {
 namespace {
+
+/// Those that lose nothing in float32 if their data is a layer's result, and can then be folded
+/// into it or quantized with it.
+bool MayGoWithLayer(const std::string& op) {
+  static const std::set<std::string> kOperators{"AveragePool",
+                                                "BatchNormalization",
+                                                "Celu",
+                                                "Elu",
+                                                "Gelu",
+                                                "GlobalAveragePool",
+                                                "GlobalLpPool",
+                                                "GlobalMaxPool",
+                                                "GroupNormalization",
+                                                "HardSigmoid",
+                                                "InstanceNormalization",
+                                                "LRN",
+                                                "LayerNormalization",
+                                                "LpNormalization",
+                                                "LpPool",
+                                                "MaxPool",
+                                                "MeanVarianceNormalization",
+                                                "Mish",
+                                                "RMSNormalization",
+                                                "Selu",
+                                                "SimplifiedLayerNormalization",
+                                                "Softplus",
+                                                "Softsign",
+                                                "SwiGLU",
+                                                "Swish"};
+  return kOperators.count(op) != 0;
+}
+
+bool HasOwnFloat64Data(const NodeImport& node) {
+  const Node& source = node.producer(node.input(0));
+  if (source.Is("_requant_cast") && HasWeights(node.producer(source.inputs[0]))) return false;
+  // A normalization's parameters may have another type than its data.
+  for (int index = 0; index < node.num_inputs(); ++index) {
+    if (node.has_input(index) && node.dtype(node.input(index)) != DType::kFloat64) return false;
+  }
+  return true;
+}
 
 bool KeepsFloat64(NodeImport& node) {
   static const std::set<std::string> kOperators{"Abs",
@@ -23,6 +65,7 @@ bool KeepsFloat64(NodeImport& node) {
                                                 "CastLike",
                                                 "Ceil",
                                                 "CenterCropPad",
+                                                "Clip",
                                                 "Compress",
                                                 "Concat",
                                                 "Cos",
@@ -52,6 +95,7 @@ bool KeepsFloat64(NodeImport& node) {
                                                 "LessOrEqual",
                                                 "Log",
                                                 "Log1p",
+                                                "LogSoftmax",
                                                 "Max",
                                                 "Mean",
                                                 "Min",
@@ -78,6 +122,7 @@ bool KeepsFloat64(NodeImport& node) {
                                                 "Sinh",
                                                 "Size",
                                                 "Slice",
+                                                "Softmax",
                                                 "SpaceToDepth",
                                                 "Split",
                                                 "Sqrt",
@@ -94,7 +139,7 @@ bool KeepsFloat64(NodeImport& node) {
                                                 "Where"};
   const std::string& op = node.op_type();
   if (op == "MatMul") return !node.is_constant(node.input(1));
-  if (op == "Clip") return node.opset() >= 11;
+  if (MayGoWithLayer(op)) return HasOwnFloat64Data(node);
   return kOperators.count(op) != 0 || op.rfind("Reduce", 0) == 0 ||
          op.find("Sequence") != std::string::npos;
 }
@@ -106,25 +151,19 @@ Edge InFloat32(NodeImport& node, Edge edge) {
   return node.Emit("Cast", {edge}, {{"dtype", DType::kFloat32}});
 }
 
-/// The quantized form of a softmax is for float32, so this one is spelled out.
-Edge SoftmaxInFloat64(NodeImport& node, Edge data, int64_t axis) {
-  const Edge axes = node.Vector({axis});
-  const Edge shifted = node.EmitOnnx("Sub", {data, node.EmitOnnx("ReduceMax", {data, axes})});
-  if (node.op_type() == "LogSoftmax")
-    return node.EmitOnnx("Sub", {shifted, node.EmitOnnx("ReduceLogSumExp", {shifted, axes})});
-  const Edge powers = node.EmitOnnx("Exp", {shifted});
-  return node.EmitOnnx("Div", {powers, node.EmitOnnx("ReduceSum", {powers, axes})});
-}
-
 /// Nothing unless simpler operators can stand in for the node.
 std::optional<Edge> SpelledOutInFloat64(NodeImport& node) {
   const std::string& op = node.op_type();
-  if (op == "Softmax" || op == "LogSoftmax") {
-    const Edge data = node.input(0);
-    if (node.opset() >= 13) return SoftmaxInFloat64(node, data, node.attr<int64_t>("axis", -1));
-    const Edge rows = node.EmitOnnx("Flatten", {data}, {{"axis", node.attr<int64_t>("axis", 1)}});
-    return node.EmitOnnx("Reshape",
-                         {SoftmaxInFloat64(node, rows, 1), node.EmitOnnx("Shape", {data})});
+  if (op == "HardSwish") {
+    const Edge shifted = node.Emit("_plus_scalar", {node.input(0)}, {{"scalar", 3}});
+    const Edge gate = node.Emit("clip", {shifted}, {{"a_min", 0}, {"a_max", 6}});
+    return node.Emit("_div_scalar", {node.Emit("elemwise_mul", {node.input(0), gate})},
+                     {{"scalar", 6}});
+  }
+  if (op == "ThresholdedRelu") {
+    const Edge limit = node.Scalar(node.attr<float>("alpha", 1), DType::kFloat64);
+    return node.EmitOnnx("Where", {node.EmitOnnx("Greater", {node.input(0), limit}), node.input(0),
+                                   node.Scalar(0, DType::kFloat64)});
   }
   if (op == "LeakyRelu" || op == "PRelu") {
     const Edge data = node.input(0);

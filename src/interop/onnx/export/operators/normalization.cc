@@ -27,9 +27,10 @@ Values OnAxis(Translation& t, int64_t axis, int64_t fixed, const std::string& op
 Values BatchNorm(Translation& t) {
   Values inputs = t.inputs();
   if (t.Flag("fix_gamma")) {
-    inputs[1] = t.constant(2).has_data()
-                    ? t.Constant(Tensor(t.shape(2), std::vector<float>(t.shape(2).size(), 1)))
-                    : t.Emit("Expand", {t.Scalar(1), t.Extents(inputs[2])});
+    inputs[1] =
+        t.constant(2).has_data()
+            ? t.Constant(Tensor(t.shape(2), std::vector<float>(t.shape(2).size(), 1)).As(t.type(2)))
+            : t.Emit("Expand", {t.Scalar(1, t.type(2)), t.Extents(inputs[2])});
   }
   const Attributes attributes{{"epsilon", t.Float("eps")}};
   if (t.known_shape(0) && t.rank(0) == 1) {
@@ -64,7 +65,7 @@ Values L2Normalization(Translation& t) {
   const Ints axes = mode == "channel" ? Ints{1} : AxesFrom(mode == "spatial" ? 2 : 1, t.rank(0));
   Value sum = t.Emit("Mul", {t.input(0), t.input(0)});
   if (!axes.empty()) sum = t.Reduce("ReduceSum", sum, axes, true);
-  const Value norm = t.Emit("Sqrt", {t.Emit("Add", {sum, t.Scalar(t.Double("eps"))})});
+  const Value norm = t.Emit("Sqrt", {t.Emit("Add", {sum, t.Scalar(t.Double("eps"), t.type(0))})});
   return {t.Emit("Div", {t.input(0), norm})};
 }
 
@@ -82,7 +83,7 @@ Translator Softmax(const char* op) {
   return [=](Translation& t) -> Values {
     Value x = t.input(0);
     if (t.Has("temperature") && t.Double("temperature") != 1) {
-      x = t.Emit("Div", {x, t.Scalar(t.Double("temperature"))});
+      x = t.Emit("Div", {x, t.Scalar(t.Double("temperature"), t.type(0))});
     }
     const Attributes along{{"axis", t.Int("axis")}};
     if (t.node.inputs.size() == 1) return {t.Emit(op, {x}, along)};

@@ -37,7 +37,7 @@ Value WindowSums(Translation& t, const Value& x, const Window& window) {
   Ints extents{1, 1};
   extents.insert(extents.end(), window.kernel.begin(), window.kernel.end());
   const Shape filter(extents);
-  const Value ones = t.Constant(Tensor(filter, std::vector<float>(filter.size(), 1)));
+  const Value ones = t.Constant(Tensor(filter, std::vector<float>(filter.size(), 1)).As(t.type(0)));
   const Value planes = t.Emit("Reshape", {x, t.Join({t.List({-1, 1}), t.Extents(x, 2)})});
   const Value sums = t.Emit("Conv", {planes, ones}, window.ToAttributes());
   return t.Emit("Reshape", {sums, t.Join({t.Extents(x, 0, 2), t.Extents(sums, 2)})});
@@ -58,10 +58,12 @@ Value Average(Translation& t, Value x, const Window& given, Window window) {
     counts_padding = false;
   }
   if (window.is_dilated()) {
-    const Value counts = counts_padding
-                             ? t.Scalar(static_cast<double>(Shape(window.kernel).size()))
-                             : WindowSums(t, t.Emit("Expand", {t.Scalar(1), t.Extents(x)}), window);
-    return t.Emit("Div", {WindowSums(t, x, window), t.Emit("Max", {counts, t.Scalar(1)})});
+    const Value counts =
+        counts_padding
+            ? t.Scalar(static_cast<double>(Shape(window.kernel).size()), t.type(0))
+            : WindowSums(t, t.Emit("Expand", {t.Scalar(1, t.type(0)), t.Extents(x)}), window);
+    return t.Emit("Div",
+                  {WindowSums(t, x, window), t.Emit("Max", {counts, t.Scalar(1, t.type(0))})});
   }
   Attributes attributes = window.ToAttributes();
   attributes["count_include_pad"] = int64_t{counts_padding};
@@ -116,8 +118,8 @@ Values Pooling(Translation& t) {
   if (t.Text("pool_type") != "lp") return {pool(t.Text("pool_type"), t.input(0))};
   // Unlike ONNX's LpPool, an odd power keeps the sign.
   const double power = t.Double("p_value");
-  const Value sum = pool("sum", t.Emit("Pow", {t.input(0), t.Scalar(power)}));
-  const Value root = t.Emit("Pow", {t.Emit("Abs", {sum}), t.Scalar(1 / power)});
+  const Value sum = pool("sum", t.Emit("Pow", {t.input(0), t.Scalar(power, t.type(0))}));
+  const Value root = t.Emit("Pow", {t.Emit("Abs", {sum}), t.Scalar(1 / power, t.type(0))});
   return {t.Emit("Mul", {root, t.Emit("Sign", {sum})})};
 }
 
@@ -134,7 +136,7 @@ Value CellMeans(Translation& t, int64_t axis, int64_t count) {
   const Value touches =
       t.Cast(t.Emit("And", {t.Emit("Less", {pixel, t.Emit("Add", {cell, pixels})}),
                             t.Emit("Less", {cell, t.Emit("Add", {pixel, cells})})}),
-             DType::kFloat32);
+             t.type(0));
   return t.Emit("Div", {touches, t.Reduce("ReduceSum", touches, {1}, true)});
 }
 

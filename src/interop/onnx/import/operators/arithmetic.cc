@@ -106,7 +106,7 @@ void Clip(NodeImport& node) {
     if (value && value->size() == 1) bound = value->ToVector<float>()[0];
     return value && value->size() == 1 && IsFloat(node, data);
   };
-  const bool is_wide = node.dtype(data) == DType::kFloat64;
+  const bool is_wide = node.dtype(data) == DType::kFloat64 && node.opset() >= 11;
   if (!is_wide && take(1, "min", lower) && take(2, "max", upper) &&
       (lower <= upper || node.opset() < 11)) {
     return node.Return("clip", {data}, {{"a_min", std::min(lower, upper)}, {"a_max", upper}});

@@ -13,7 +13,7 @@ namespace {
 float Epsilon(NodeImport& node) { return node.attr("epsilon", 1e-5F); }
 
 Edge Filled(NodeImport& node, int64_t count, float value) {
-  return node.Constant(Tensor({count}, std::vector(count, value)));
+  return node.Constant(Tensor({count}, std::vector(count, value)).As(node.dtype(node.input(0))));
 }
 
 void InstanceNormalization(NodeImport& node) {

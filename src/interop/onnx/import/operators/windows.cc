@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dtype.h"
 #include "interop/onnx/import/node_import.h"
 
 namespace requant::onnx {
@@ -133,7 +134,7 @@ void MaxPool(NodeImport& node) {
   const AttrTexts attrs = PoolAttrs(node, "max", kGlobal);
   const Edge data = node.input(0);
   const DType dtype = node.dtype(data);
-  if (dtype == DType::kFloat32) return node.Return("Pooling", {data}, attrs);
+  if (IsFloating(dtype)) return node.Return("Pooling", {data}, attrs);
   // Codes, as between QLinearConv nodes, are pooled as what they are.
   const Edge one = node.Scalar(1);
   const Edge pooled = node.Emit("Pooling", {node.EmitOnnx("DequantizeLinear", {data, one})}, attrs);
