@@ -26,6 +26,7 @@ void ForEachPlainField(AnyMetadata& metadata, const Visit& visit) {
   visit("graph_name", metadata.graph_name);
   visit("graph_doc_string", metadata.graph_doc_string);
   visit("tensor_doc_strings", metadata.tensor_doc_strings);
+  visit("listed_parameters", metadata.listed_parameters);
   visit("equalized_nodes", metadata.equalized_nodes);
 }
 

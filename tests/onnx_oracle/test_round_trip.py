@@ -103,6 +103,46 @@ def test_weights_that_an_exporter_lists_as_inputs_are_constants():
     assert load(proto).summary().operators == {"FullyConnected": 1}
 
 
+def listing_its_weights():
+    shapes = {"k": (4, 2, 1, 1), "c": (4,), "w": (4, 4), "b": (4,), "v": (4, 4), "u": (4, 4)}
+    constants = {name: floats(*shape, seed=i) for i, (name, shape) in enumerate(shapes.items())}
+    nodes = [
+        node("Conv", "x k c", "a"),
+        node("Flatten", "a", "f"),
+        node("MatMul", "f w", "m"),
+        node("Add", "m b", "s"),
+        node("Gemm", "s v", "g"),
+        node("Gemm", "g u", transB=1),
+    ]
+    feed = {"x": floats(3, 2, 1, 1)}
+    return make_model(nodes, feed | constants, constants), feed, constants
+
+
+def test_listed_weights_can_still_be_fed_to_the_written_file(rewritten):
+    proto, feed, constants = listing_its_weights()
+
+    written = rewritten(load(proto))
+
+    for name, value in constants.items():
+        other = feed | {name: floats(*value.shape, seed=9)}
+        assert_same(run_onnxruntime(written, other)["y"], run_onnxruntime(proto, other)["y"])
+    assert len(requant.quantize(load(written), [feed], method="naive").summary().int8_layers) == 4
+
+
+def test_a_listed_weight_that_is_no_longer_read_cannot_be_fed(rewritten):
+    proto, feed, constants = listing_its_weights()
+    with pytest.raises(requant.Error, match="inputs are 'x'"):
+        run(load(proto), feed | {"w": constants["w"]})
+    int8 = rewritten(requant.quantize(load(proto), [feed], target="onnx"))
+    assert [info.name for info in int8.graph.input] == ["x"]
+
+    # The two are summed into one bias.
+    constants = {"w": floats(4, 4), "a": floats(4, seed=1), "b": floats(4, seed=2)}
+    nodes = [node("Gemm", "x w a", "g"), node("Add", "g b")]
+    summed = rewritten(load(make_model(nodes, {"x": floats(2, 4)} | constants, constants)))
+    assert [info.name for info in summed.graph.input] == ["x", "w"]
+
+
 def test_the_opset_is_raised_for_all_nodes(rewritten):
     feed = {"x": floats(1, 2, 8, 8)}
     nodes = [
@@ -147,6 +187,59 @@ def test_float64_is_computed_as_such(rewritten, name):
     for results in (run(model, feed), run_onnxruntime(rewritten(model), feed)):
         assert results["y"].dtype == expected.dtype
         np.testing.assert_allclose(results["y"], expected, rtol=1e-13, atol=1e-6 * (name == "mean"))
+
+
+def standardized(x, axes):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+def centred(op, **attributes):
+    return [node("Sub", "x start", "d"), node(op, "d", **attributes)]
+
+
+WINDOW = {"kernel_shape": [2], "strides": [2]}
+POOLED_OR_NORMALIZED = {
+    "max": ([node("MaxPool", "x", **WINDOW)], lambda x, d: x.reshape(1, 3, 2, 2).max(3)),
+    "average": ([node("AveragePool", "x", **WINDOW)], lambda x, d: x.reshape(1, 3, 2, 2).mean(3)),
+    "global": ([node("GlobalAveragePool", "x")], lambda x, d: x.mean(2, keepdims=True)),
+    "norm": ([node("GlobalLpPool", "x")], lambda x, d: np.linalg.norm(x, axis=2, keepdims=True)),
+    "layer": ([node("LayerNormalization", "x four")], lambda x, d: 2 * standardized(x, 2)),
+    "instance": (
+        [node("InstanceNormalization", "x three three")],
+        lambda x, d: 2 * standardized(x, 2) + 2,
+    ),
+    "group": (
+        [node("GroupNormalization", "x three three", num_groups=1)],
+        lambda x, d: 2 * standardized(x, (1, 2)) + 2,
+    ),
+    "batch": (
+        [node("BatchNormalization", "x three three starts three", epsilon=2.0)],
+        lambda x, d: d + 2,
+    ),
+    "unit": ([node("LpNormalization", "x", p=1)], lambda x, d: x / x.sum(2, keepdims=True)),
+    "elu": (centred("Elu"), lambda x, d: np.where(d > 0, d, np.expm1(d))),
+    "softplus": (centred("Softplus"), lambda x, d: np.log1p(np.exp(d))),
+    "hard": (centred("HardSigmoid", alpha=0.25), lambda x, d: np.clip(d / 4 + 0.5, 0, 1)),
+    "swish": (centred("HardSwish"), lambda x, d: d * np.clip(d / 6 + 0.5, 0, 1)),
+}
+
+
+@pytest.mark.parametrize("name", POOLED_OR_NORMALIZED)
+def test_pooling_normalization_and_activations_keep_float64(name, tmp_path):
+    """ONNX Runtime lacks most of them in float64."""
+    nodes, formula = POOLED_OR_NORMALIZED[name]
+    x, start = TIMES[None], 1.7e9 + 4.25
+    constants = {"start": start, "starts": [start] * 3, "three": [2.0] * 3, "four": [2.0] * 4}
+    model = load(make_model(nodes, {"x": x}, constants, opset=21))
+    [path] = model.save(tmp_path / "x.onnx")
+    onnx.checker.check_model(path, full_check=True)
+
+    # Sums of such numbers round in their last digit, which a difference from the mean shows.
+    atol = 1e-6 if name in ("layer", "instance", "group") else 0
+    for each in (model, requant.load(path)):
+        actual = run(each, {"x": x})["y"]
+        assert actual.dtype == np.float64
+        np.testing.assert_allclose(actual, formula(x, x - start), rtol=1e-13, atol=atol)
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "format/file/input_file.h"
+#include "graph/forward.h"
 #include "graph/inference.h"
 #include "graph/parameter_values.h"
 #include "graph/rewrite.h"
@@ -63,6 +64,24 @@ Graph WithNarrowBorders(const Graph& graph, const std::map<std::string, DType>& 
   });
 }
 
+/// Turns the parameters that the source lists as inputs into inputs with a default. Quantizing may
+/// have scaled or replaced any of them.
+Graph WithListedInputs(const Graph& graph, const Metadata& metadata) {
+  const std::map<std::string, bool>& listed = metadata.listed_parameters;
+  if (listed.empty() || metadata.target) return graph;
+  return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+    const Node& node = graph.nodes[id];
+    const auto found = node.is_constant() ? listed.find(node.name) : listed.end();
+    if (found == listed.end()) return std::nullopt;
+    Node transpose = Node::Call("transpose", node.name + "_transposed", {});
+    const Tensor value = found->second ? Evaluate(transpose, {node.value})[0] : node.value;
+    Node input = Node::Input(node.name, value.dtype(), value.shape());
+    input.default_value = value;
+    transpose.inputs = rewriter.AddAll(std::move(input));
+    return found->second ? rewriter.AddAll(transpose) : transpose.inputs;
+  });
+}
+
 void RequireTranslations(const Graph& graph) {
   std::set<std::string> missing;
   for (const Node& node : graph.nodes) {
@@ -83,7 +102,8 @@ void RequireTranslations(const Graph& graph) {
 ModelProto ExportModel(const Model& model) {
   const Graph& graph = model.graph();
   RequireParameterValues(graph);
-  const Graph folded = SplitRnns(FoldConstants(SpellOut(DropIdentities(graph))));
+  const Graph folded =
+      SplitRnns(FoldConstants(SpellOut(DropIdentities(WithListedInputs(graph, model.metadata())))));
   const Graph plain = WithPortableForms(SpellAsQdq(WithImpliedInputShapes(folded)));
   RequireTranslations(plain);
   const Graph typed = WithNarrowBorders(plain, model.metadata().narrow_types);

@@ -48,7 +48,7 @@ void ApplyShapes(GraphProto& graph, const std::map<std::string, Shape>& shapes) 
   }
 }
 
-Graph Translate(ModelProto model, const LoadOptions& options) {
+Graph Translate(ModelProto model, const LoadOptions& options, Metadata& metadata) {
   constexpr int64_t kOldestOpset = 7;
   const auto opset = model.opsets.find("");
   if (model.opsets.empty() || (opset != model.opsets.end() && opset->second < kOldestOpset)) {
@@ -61,6 +61,7 @@ Graph Translate(ModelProto model, const LoadOptions& options) {
   if (is_cut) model.graph.outputs = ChosenOutputs(model.graph, options.outputs);
   ApplyShapes(model.graph, options.shapes);
   const Feed defaults = TakeInputDefaults(model, options.shapes);
+  const ListedParameters listed(model);
   RespellDynamicProducts(model.graph);
   Graph graph = GraphImport(model.opsets).Import(std::move(model.graph), is_cut);
   for (Node& node : graph.nodes) {
@@ -68,7 +69,9 @@ Graph Translate(ModelProto model, const LoadOptions& options) {
     if (found != defaults.end())
       node.default_value = found->second.As(node.dtype.value_or(DType::kFloat32));
   }
-  return LowerLinearQuantization(JoinLayerNorms(graph));
+  graph = LowerLinearQuantization(JoinLayerNorms(graph));
+  metadata.listed_parameters = listed.KeptIn(graph);
+  return graph;
 }
 
 }  // namespace
@@ -82,7 +85,7 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
     }
     ModelProto file = ReadModel(path);
     Metadata metadata = std::exchange(file.metadata, {});
-    Graph graph = Translate(std::move(file), options);
+    Graph graph = Translate(std::move(file), options, metadata);
     SettleInputShapes(graph, options.shapes);
     return Model(std::move(graph), std::move(metadata));
   });
