@@ -97,6 +97,22 @@ Tensor SamplesOf(const Tensor& all, int axis, int64_t first, int64_t count) {
   return samples;
 }
 
+Tensor WithBatchFirst(const Tensor& all, int axis) {
+  if (axis == 0 || axis >= all.shape().rank()) return all;
+  Shape shape = all.shape();
+  std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
+  Tensor moved(all.dtype(), shape);
+  const Tensor plain = all.As(Layout::kRowMajor);
+  Shape of_one = all.shape();
+  of_one[axis] = 1;
+  const size_t bytes = of_one.size() * SizeOf(all.dtype());
+  for (int64_t sample = 0; sample < shape[0]; ++sample) {
+    void* place = static_cast<std::byte*>(moved.raw()) + sample * bytes;
+    CopyEntries(plain, sample, 1, axis, Tensor::View(place, all.dtype(), of_one), 0);
+  }
+  return moved;
+}
+
 Tensor JoinSamples(const std::vector<Tensor>& samples, int axis) {
   Shape shape = samples[0].shape();
   const int64_t each = shape[axis];

@@ -1,5 +1,6 @@
 #include "quantize/statistics/statistics.h"
 
+#include "data/batch_axes.h"
 #include "data/batches.h"
 #include "graph/inference.h"
 #include "operator/nn/layer.h"
@@ -24,7 +25,10 @@ void Statistics::Merge(const Statistics& other) {
 }
 
 StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method)
-    : executor_(graph, threads), padding_finder_(graph, threads), method_(method) {}
+    : executor_(graph, threads),
+      padding_finder_(graph, threads),
+      method_(method),
+      batch_axes_(BatchAxes(Model(graph))) {}
 
 void StatisticsCollector::Add(const Batch& batch) {
   statistics_.samples += std::max<int64_t>(SampleCount(batch), 1);
@@ -41,7 +45,9 @@ void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
         statistics_.inputs.try_emplace(name, TensorInfo{name, inputs[index].dtype(), shape})
             .first->second;
     seen.shape = CommonShape(seen.shape, shape);
-    statistics_.likeness[name].Add(inputs[index]);
+    const int batch_axis = batch_axes_.at(name);
+    if (batch_axis == 1 && shape.rank() > 1) time_major_batch_ = shape[1];
+    statistics_.likeness[name].Add(WithBatchFirst(inputs[index], batch_axis));
     Observe({program.inputs[index], 0}, inputs[index]);
   }
 }
@@ -77,7 +83,10 @@ void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
   // Those of the layers show how varied the samples are.
   if (method_ == CalibrationMethod::kAuto ||
       AttrOf<FWeights>(executor_.program().graph.producer(edge)) != nullptr) {
-    statistics_.channels[name].Add(values);
+    const Shape& shape = values.shape();
+    const bool is_time_major = shape.rank() > 2 && values.layout() == Layout::kRowMajor &&
+                               shape[1] == time_major_batch_ && shape[0] != time_major_batch_;
+    statistics_.channels[name].Add(WithBatchFirst(values, is_time_major ? 1 : 0));
   }
 }
 

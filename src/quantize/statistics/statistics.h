@@ -72,6 +72,9 @@ class StatisticsCollector final : private Executor::Observer {
   Executor executor_;
   PaddingFinder padding_finder_;
   CalibrationMethod method_;
+  std::map<std::string, int> batch_axes_;
+  /// The present batch's extent, if some input has it on axis 1.
+  std::optional<int64_t> time_major_batch_;
   Padding padding_;
   Statistics statistics_;
 };
