@@ -122,3 +122,21 @@ def test_an_array_is_cut_along_the_batch_axis_of_a_recurrent_layer(from_file, rn
     result = requant.compare(first, second, tmp_path / "feed.npz" if from_file else feed)
     assert result.samples == 12
     assert result.outputs[0].sqnr_db == pytest.approx(sqnr(first, second, feed), abs=0.01)
+
+
+@pytest.mark.parametrize("alike", [False, True])
+def test_samples_are_told_apart_along_the_batch_axis(alike, rng, recwarn):
+    rows = sym.FullyConnected(sym.var("data"), num_hidden=8, no_bias=True, flatten=False, name="fc")
+    net = sym.RNN(rows, sym.var("w"), sym.var("h"), mode="rnn_tanh", state_size=4, num_layers=1)
+    params = {"fc_weight": rng.normal(size=(8, 32)), "w": rng.normal(0, 0.1, 56)}
+    model = Model.from_symbols(net, params | {"h": np.zeros((1, 16, 4))})
+    # Either all sequences are one, or each keeps still.
+    data = rng.normal(size=(20, 1, 32) if alike else (1, 16, 32)) + rng.normal(
+        0, 0.05, (20, 16, 32)
+    )
+
+    result = requant.compare(model, model, data, batch_size=16)
+    requant.quantize(model, data, batch_size=16)
+
+    assert (result.verdict == "too few samples to tell") == alike
+    assert any("too alike" in str(each.message) for each in recwarn) == alike

@@ -124,6 +124,36 @@ def test_layers_with_ranges_by_row(weights, rng, page):
     assert "range taken at run time" in page.read_text()
 
 
+def test_a_layers_own_error_is_never_above_its_accumulated_one(weights, rng, page):
+    """One row a sample shows the gains badly, the more so beside a channel that fills its range."""
+    tokens = sym.LayerNorm(sym.var("data", dtype="float32"), name="norm")
+    net = sym.FullyConnected(tokens, num_hidden=40, no_bias=True, flatten=False, name="first")
+    params = {"norm_gamma": np.r_[300, np.ones(39)], "norm_beta": np.zeros(40)}
+    model = Model.from_symbols(net, params | {"first_weight": weights[0]})
+    data = rng.normal(size=(64, 1, 40))
+    requant.compare(model, requant.quantize(model, data), data, report=page)
+    own, accumulated = (float(cell) for cell in errors(page)["first"])
+    assert own >= accumulated > 30
+
+
+def test_padding_counts_in_no_layers_error(weights, rng, page):
+    data, mask = sym.var("data", dtype="float32"), sym.var("mask", dtype="float32")
+    rows = sym.FullyConnected(data, num_hidden=40, no_bias=True, flatten=False, name="first")
+    logits = sym.batch_dot(rows, rows, transpose_b=True) / 400
+    shares = sym.softmax(logits + sym.expand_dims((1 - mask) * -1e9, axis=1))
+    model = Model.from_symbols(sym.batch_dot(shares, rows), {"first_weight": weights[0]})
+    feed = {"data": rng.normal(size=(8, 12, 40)), "mask": np.tile(np.arange(12) < 7, (8, 1)) * 1.0}
+    int8 = requant.quantize(model, feed, method="naive", target="onnx")
+
+    requant.compare(model, int8, feed, report=page)
+    expected = errors(page)["first"]
+    feed["data"][:, 7:] *= 20  # Far beyond the range.
+    requant.compare(model, int8, feed, report=page)
+
+    assert errors(page)["first"] == expected
+    assert min(float(cell) for cell in expected) > 30
+
+
 def test_quantize_says_why_a_layer_is_in_float(model, calib, page, saved_bytes):
     int8 = requant.quantize(model, calib, exclude="conv1", report=page)
     operator, reason, names = table(page, "float")[0]

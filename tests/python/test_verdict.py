@@ -286,3 +286,38 @@ def test_what_a_selection_gathers_is_measured_too(mode, rng):
     names = {"ahead of kept: data", "ahead of kept: index", "ahead of best: data"}
     assert {output.name for output in outputs} == names
     assert min(output.sqnr_db for output in outputs if "index" not in output.name) > 25
+
+
+def by_anchor(net):
+    return sym.sigmoid(sym.Reshape(net, shape=(0, -1, 1)))
+
+
+@pytest.mark.parametrize(("wavering", "damaged"), [(2, False), (40, True)])
+def test_one_anchor_is_no_channel_and_a_few_scores_are_no_damage(wavering, damaged, rng):
+    data = np.stack([rng.normal(-9, 0.3, (40, 30)), np.zeros((40, 30))], axis=-1)
+    data[:, 0, 0] = 0  # It fires, and alike in both.
+    data[:wavering, 7, 1] = 9
+    models = layer(np.array([[1.0, 0]]), by_anchor), layer(np.array([[1.0, 1]]), by_anchor)
+    assert bool(requant.compare(*models, data).damage) == damaged
+
+
+@pytest.mark.parametrize(("ending", "part"), [(sym.sigmoid, False), (sym.exp, True)])
+def test_a_slice_of_a_sigmoid_is_still_a_score(ending, part, rng):
+    def joined(net):
+        box, score = sym.split(ending(net), num_outputs=2)
+        return sym.Concat(box * 640, score, dim=1)
+
+    models = (layer(np.diag([1.0, gain]), joined) for gain in (1, 1.2))
+    result = requant.compare(*models, rng.normal([0, -9], 0.5, (16, 2)))
+    assert ["part 2 of 2" in text for text in result.damage] == [True] * part
+
+
+def test_a_nan_that_float_has_too_is_no_damage(rng):
+    model = layer(np.eye(3), sym.sqrt)
+    assert requant.compare(model, model, rng.normal(size=(16, 3))).verdict == "no damage found"
+
+
+def test_labels_leave_a_stated_kind_alone(rng):
+    model, data = layer(np.eye(12)), rng.normal(size=(4, 12))
+    result = requant.compare(model, model, data, labels=[0, 1, 2, 3], kinds="embedding")
+    assert (result.outputs[0].kind, result.accuracy) == ("embedding", None)

@@ -1,6 +1,7 @@
 #include "check/compare/measure.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "check/compare/padding.h"
@@ -36,14 +37,15 @@ std::pair<Graph, Graph> MeasurableForms(const Graph& reference, const Graph& mod
   return {std::move(first), std::move(second)};
 }
 
-/// The output that labels are for: the first of class scores, or else the first of their shape.
+/// The output that labels are for: the first of class scores, or else the first of their shape
+/// whose kind the user has not stated.
 int LabelledOutput(const std::vector<OutputRole>& roles, const std::vector<NamedTensor>& values) {
   const auto count = static_cast<int>(roles.size());
   for (int index = 0; index < count; ++index) {
     if (roles[index].kind == OutputKind::kClasses) return index;
   }
   for (int index = 0; index < count; ++index) {
-    if (HasScoresBySample(values[index].tensor.shape())) return index;
+    if (!roles[index].is_stated && HasScoresBySample(values[index].tensor.shape())) return index;
   }
   return -1;
 }
@@ -60,12 +62,13 @@ class OutputMeter {
 
   /// Its first outputs are those of the reference.
   const Graph& graph_to_run() const { return numbered_; }
-  Tally TakeTally() && { return std::move(tally_); }
+  /// Starts anew.
+  Tally TakeTally() { return std::exchange(tally_, {}); }
 
   void Add(const Batch& batch, const std::vector<NamedTensor>& expected,
            const std::vector<NamedTensor>& actual) {
-    const int64_t samples = SampleCount(batch);
     const int64_t slots = ExtentOfBatch(batch.feed, batch_axes_);
+    const int64_t samples = batch.samples.value_or(slots);
     if (tally_.outputs.empty()) Start(batch, expected, slots);
     tally_.samples += static_cast<double>(samples);
     AddLikeness(batch.feed);
@@ -119,8 +122,8 @@ class OutputMeter {
 
   /// Other inputs may differ while one does not, so it takes a model with one to tell.
   void AddLikeness(const Feed& feed) {
-    if (feed.size() == 1 && batch_axes_.size() == 1 && batch_axes_.begin()->second == 0)
-      tally_.likeness.Add(feed.begin()->second);
+    if (feed.size() == 1 && batch_axes_.size() == 1)
+      tally_.likeness.Add(WithBatchFirst(feed.begin()->second, batch_axes_.begin()->second));
   }
 
   bool ShapeDependsOnData(size_t output, const Feed& feed) const {
@@ -138,14 +141,70 @@ class OutputMeter {
   Tally tally_;
 };
 
-}  // namespace
-
-Tally MeasureOutputs(const Model& reference, const Model& model, DataSource& data,
-                     const CompareOptions& options) {
+void RequireSameOutputCount(const Model& reference, const Model& model) {
   if (reference.graph().outputs.size() != model.graph().outputs.size()) {
     Fail("one model has {} output(s) and the other {}. Compare a model with its own quantized form",
          reference.graph().outputs.size(), model.graph().outputs.size());
   }
+}
+
+/// The outputs of a run, or else its error.
+struct RunOutcome {
+  std::vector<NamedTensor> outputs;
+  std::optional<std::string> error = {};
+};
+
+std::vector<RunOutcome> RunEach(Graph graph, const std::vector<Feed>& feeds, int threads) {
+  std::vector<RunOutcome> outcomes;
+  std::optional<Session> session;
+  for (const Feed& feed : feeds) {
+    try {
+      if (!session) session.emplace(Model(std::exchange(graph, {})), SessionOptions{threads});
+      outcomes.push_back({session->Run(feed)});
+    } catch (const Error& error) {
+      outcomes.resize(session ? outcomes.size() + 1 : feeds.size(), {{}, error.what()});
+      if (!session) break;
+    }
+  }
+  return outcomes;
+}
+
+bool HasNan(const NamedTensor& output) {
+  const std::vector<float> values = output.tensor.ToVector<float>();
+  return std::any_of(values.begin(), values.end(), [](float value) { return std::isnan(value); });
+}
+
+}  // namespace
+
+std::vector<FeedTally> MeasureEach(const Model& reference, Model model,
+                                   const std::vector<Feed>& feeds, int threads) {
+  RequireSameOutputCount(reference, model);
+  std::pair<Graph, Graph> forms = MeasurableForms(reference.graph(), model.graph());
+  model = reference;  // So that its weights are freed as they are packed.
+  const std::vector<RunOutcome> actual = RunEach(std::move(forms.second), feeds, threads);
+  const CompareOptions options{threads, nullptr};
+  OutputMeter meter(forms.first, options);
+  const std::vector<RunOutcome> expected = RunEach(meter.graph_to_run(), feeds, threads);
+  std::vector<FeedTally> results(feeds.size());
+  for (size_t index = 0; index < feeds.size(); ++index) {
+    const auto& [outputs, refusal] = expected[index];
+    if (refusal) {
+      results[index].refusal = "the model fails: " + *refusal;
+    } else if (std::any_of(outputs.begin(), outputs.end(), HasNan)) {
+      results[index].refusal = "the model gives NaN";
+    } else if (const std::optional<std::string>& error = actual[index].error) {
+      Fail("{}", *error);
+    } else {
+      meter.Add({feeds[index], {}, ""}, outputs, actual[index].outputs);
+      results[index].tally = meter.TakeTally();
+    }
+  }
+  return results;
+}
+
+Tally MeasureOutputs(const Model& reference, const Model& model, DataSource& data,
+                     const CompareOptions& options) {
+  RequireSameOutputCount(reference, model);
   RequireOutputs(reference.graph(), options.kinds);
   const std::pair<Graph, Graph> forms = MeasurableForms(reference.graph(), model.graph());
   OutputMeter meter(forms.first, options);
@@ -155,7 +214,7 @@ Tally MeasureOutputs(const Model& reference, const Model& model, DataSource& dat
     const std::vector<NamedTensor> expected = reference_session.Run(batch.feed);
     meter.Add(batch, expected, session.Run(batch.feed));
   });
-  Tally tally = std::move(meter).TakeTally();
+  Tally tally = meter.TakeTally();
   for (const std::string& name : OutputsOfLayersPastSelection(reference.graph())) {
     if (std::find(tally.names.begin(), tally.names.end(), name) == tally.names.end())
       tally.names.push_back(name);

@@ -8,4 +8,14 @@ namespace requant {
 Tally MeasureOutputs(const Model& reference, const Model& model, DataSource& data,
                      const CompareOptions& options);
 
+/// The tally of one input, or else why the reference gives nothing to measure against.
+struct FeedTally {
+  std::optional<Tally> tally;
+  std::string refusal;
+};
+
+/// Measures on each feed by itself. The two models are compiled in turn, to save memory.
+std::vector<FeedTally> MeasureEach(const Model& reference, Model model,
+                                   const std::vector<Feed>& feeds, int threads);
+
 }  // namespace requant

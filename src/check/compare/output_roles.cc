@@ -53,6 +53,36 @@ const Node& MakerOf(const Graph& graph, Edge edge) {
   return *node;
 }
 
+/// Marks the scores of a sigmoid, also once they are cut, joined or multiplied with each other.
+std::vector<bool> FindSigmoidScores(const Graph& graph) {
+  std::vector<bool> marked(graph.size());
+  const auto is_marked = [&](Edge input) -> bool { return marked[input.node]; };
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (KeepsOrder(node) || SwapsAxes(node) || ChangesType(node) ||
+        IsAnyOf(node, {"slice", "slice_axis", "SliceChannel", "_split_v2", "_requant_dynamic_slice",
+                       "_requant_dynamic_split", "sqrt"})) {
+      marked[id] = is_marked(node.inputs[0]);
+    } else if (JoinsTensors(node) || BinaryOf(node) == "mul") {
+      marked[id] = std::all_of(node.inputs.begin(), node.inputs.end(), is_marked);
+    } else {
+      marked[id] = IsSigmoid(node);
+    }
+  }
+  return marked;
+}
+
+/// Of the layer whose result a tensor is, but for moves and functions of one value. Or else 0.
+int64_t ChannelsOfLayer(const Graph& graph, Edge edge) {
+  const Node* node = &MakerOf(graph, edge);
+  while (UnaryOf(*node)) node = &MakerOf(graph, node->inputs[0]);
+  if (AttrOf<FWeights>(*node) == nullptr) return 0;
+  const Shape shape = graph.producer(node->inputs[1]).shape.value_or(Shape());
+  if (shape.rank() < 2) return 0;
+  const WeightInfo info = WeightInfoOf(*node);
+  return info.transposed ? shape[1] * info.groups : shape[0];
+}
+
 /// Marks what follows from no input.
 std::vector<bool> FindFixed(const Graph& graph) {
   std::vector<bool> fixed(graph.size());
@@ -132,6 +162,7 @@ class RoleFinder {
         samples_(samples),
         fixed_(FindFixed(graph)),
         normalized_(FindNormalized(graph)),
+        sigmoid_scores_(FindSigmoidScores(graph)),
         has_softmax_(std::any_of(graph.outputs.begin(), graph.outputs.end(), [&](const Output& o) {
           return KindOf(MakerOf(graph, o.edge)) == OpKind::kSoftmax;
         })) {}
@@ -140,7 +171,9 @@ class RoleFinder {
     const Node& maker = MakerOf(graph_, output.edge);
     OutputRole role;
     role.is_softmax = KindOf(maker) == OpKind::kSoftmax && !maker.Is("log_softmax");
-    role.is_sigmoid = IsSigmoid(maker);
+    role.is_sigmoid = sigmoid_scores_[output.edge.node];
+    role.is_probability = role.is_sigmoid || role.is_softmax;
+    role.layer_channels = ChannelsOfLayer(graph_, output.edge);
     const Shape& shape = value.shape();
     const bool is_flat = HasScoresBySample(shape);
     const int64_t length = is_flat ? shape[1] : shape.rank() == 3 ? shape[2] : 0;
@@ -179,13 +212,15 @@ class RoleFinder {
   int64_t samples_;
   std::vector<bool> fixed_;
   std::vector<bool> normalized_;
+  std::vector<bool> sigmoid_scores_;
   bool has_softmax_;
 };
 
 /// Repeats the nodes that join and move an output, on tensors that hold their part's number.
 class PartNumberer {
  public:
-  PartNumberer(const Graph& graph, GraphBuilder& builder) : graph_(graph), builder_(builder) {}
+  PartNumberer(const Graph& graph, GraphBuilder& builder)
+      : graph_(graph), builder_(builder), sigmoid_scores_(FindSigmoidScores(graph)) {}
 
   Edge Number(Edge edge, int depth = 0) {
     constexpr int kMostDepth = 16;
@@ -201,7 +236,7 @@ class PartNumberer {
       return {builder_.Add(std::move(copy)).node, edge.index};
     }
     const Edge zeros = builder_.Call("zeros_like", node.name + "_zeros", {edge});
-    are_sigmoids.push_back(IsSigmoid(node));
+    are_sigmoids.push_back(sigmoid_scores_[edge.node]);
     return builder_.Call("_plus_scalar", node.name + "_part", {zeros},
                          {{"scalar", std::to_string(are_sigmoids.size() - 1)}});
   }
@@ -211,6 +246,7 @@ class PartNumberer {
  private:
   const Graph& graph_;
   GraphBuilder& builder_;
+  std::vector<bool> sigmoid_scores_;
 };
 
 }  // namespace
@@ -231,6 +267,7 @@ std::vector<OutputRole> RolesOfOutputs(const Graph& graph, const std::vector<Nam
     if (kind == stated.end()) continue;
     role.kind = kind->second;
     role.is_presumed = false;
+    role.is_stated = true;
     const Shape& shape = value.shape();
     if (role.kind != OutputKind::kValues && !HasScoresBySample(shape) &&
         (shape.rank() < 1 || shape.back() < 2)) {

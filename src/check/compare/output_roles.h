@@ -17,6 +17,11 @@ struct OutputRole {
   /// Scores that a softmax made, and not logits.
   bool is_softmax = false;
   bool is_sigmoid = false;
+  /// Either of the two.
+  bool is_probability = false;
+  bool is_stated = false;
+  /// Those of the layer that makes it, or 0 if there is none.
+  int64_t layer_channels = 0;
 };
 
 /// Whether a tensor is (samples, scores, 1, ...).

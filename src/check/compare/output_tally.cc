@@ -17,13 +17,20 @@ void MergePieces(std::vector<ErrorSums>& pieces, const std::vector<ErrorSums>& m
   for (size_t index = 0; index < more.size(); ++index) pieces[index].Merge(more[index]);
 }
 
-/// The shorter of axis 1 and the last axis, unless it is too long to count channels.
-std::optional<int> AxisOfChannels(const Shape& shape) {
+/// The last axis or axis 1: the one with the layer's channels, or else the shorter. Nothing if it
+/// is long, or counts anchors or tokens: it is then no factor of those channels, or has one value
+/// each.
+std::optional<int> AxisOfChannels(const Shape& shape, int64_t layer_channels) {
   constexpr int64_t kMostChannels = 256;
   if (shape.rank() < 2) return std::nullopt;
   const int last = shape.rank() - 1;
-  const int axis = shape[last] < 2 || (shape[1] > 1 && shape[1] < shape[last]) ? 1 : last;
-  return shape[axis] > 1 && shape[axis] <= kMostChannels ? std::optional(axis) : std::nullopt;
+  if (last == 2 && shape[last] == 1 && layer_channels != shape[1]) return std::nullopt;
+  const auto fits = [&](int axis) {
+    return shape[axis] > 1 && shape[axis] <= kMostChannels && layer_channels % shape[axis] == 0;
+  };
+  const int shorter = shape[last] < 2 || (shape[1] > 1 && shape[1] < shape[last]) ? 1 : last;
+  const int axis = shape[last] == layer_channels ? last : shape[1] == layer_channels ? 1 : shorter;
+  return fits(axis) ? std::optional(axis) : std::nullopt;
 }
 
 std::vector<double> ProbabilitiesOf(const double* scores, int64_t length, bool is_softmax) {
@@ -64,14 +71,16 @@ std::vector<int64_t> BestClasses(const Tensor& scores) {
 }
 
 void ErrorSums::Add(double expected, double actual) {
-  // Equal infinities, as in a mask, are no error and would swamp the signal.
-  if (std::isinf(expected) && expected == actual) return;
+  // Equal infinities, as in a mask, are no error and would swamp the signal. Nor is a NaN in both.
+  if (std::isnan(expected) ? std::isnan(actual) : std::isinf(expected) && expected == actual)
+    return;
   const double error = std::abs(actual - expected);
   ++count;
   nonzero += expected != 0 ? 1 : 0;
   signal += expected * expected;
   noise += error * error;
   KeepLarger(largest_error, error);
+  large_errors += error > kLargeErrorOfProbability ? 1 : 0;
 }
 
 void ErrorSums::Merge(const ErrorSums& other) {
@@ -80,13 +89,15 @@ void ErrorSums::Merge(const ErrorSums& other) {
   signal += other.signal;
   noise += other.noise;
   KeepLarger(largest_error, other.largest_error);
-  is_sigmoid = is_sigmoid || other.is_sigmoid;
+  large_errors += other.large_errors;
+  is_probability = is_probability || other.is_probability;
 }
 
 OutputTally::OutputTally(const OutputRole& output_role, const JoinedParts& joined)
     : role(output_role) {
-  whole.is_sigmoid = role.is_sigmoid;
-  for (const bool is_sigmoid : joined.are_sigmoids) parts.emplace_back().is_sigmoid = is_sigmoid;
+  whole.is_probability = role.is_sigmoid;
+  for (const bool is_sigmoid : joined.are_sigmoids)
+    parts.emplace_back().is_probability = is_sigmoid;
 }
 
 void OutputTally::Add(const Tensor& expected, const Tensor& actual, const Tensor& numbers) {
@@ -113,7 +124,7 @@ void OutputTally::Add(const Tensor& expected, const Tensor& actual, const Tensor
 }
 
 void OutputTally::AddChannels(const Shape& shape, const double* expected, const double* actual) {
-  const std::optional<int> axis = AxisOfChannels(shape);
+  const std::optional<int> axis = AxisOfChannels(shape, role.layer_channels);
   const int64_t count = axis ? shape[*axis] : 0;
   if (!axis || (!channels.empty() && static_cast<int64_t>(channels.size()) != count))
     channels_vary = true;
@@ -122,7 +133,7 @@ void OutputTally::AddChannels(const Shape& shape, const double* expected, const 
   const int64_t run = shape.size(*axis + 1, shape.rank());
   for (int64_t first = 0, size = shape.size(); first < size; first += run) {
     ErrorSums& channel = channels[first / run % count];
-    channel.is_sigmoid = role.is_sigmoid;
+    channel.is_probability = role.is_probability;
     for (int64_t i = first; i < first + run; ++i) channel.Add(expected[i], actual[i]);
   }
 }
@@ -147,7 +158,7 @@ void OutputTally::AddVector(const double* expected, const double* actual, int64_
     ab += expected[i] * actual[i];
     bb += actual[i] * actual[i];
   }
-  if (aa == 0) return;  // It has no direction.
+  if (aa == 0 || !std::isfinite(aa)) return;  // It has no direction.
   const double cosine = bb == 0 ? 0 : ab / std::sqrt(aa * bb);
   worst_cosine = std::min(worst_cosine, cosine);
   strays += cosine < kStrayCosine ? 1 : 0;

@@ -18,13 +18,16 @@ std::vector<int64_t> BestClasses(const Tensor& scores);
 
 /// Of a whole output, or of one of its parts or channels.
 struct ErrorSums {
+  /// A smaller one changes few decisions.
+  static constexpr double kLargeErrorOfProbability = 0.1;
+
   void Add(double expected, double actual);
   void Merge(const ErrorSums& other);
   double sqnr_db() const { return Decibels(signal, noise); }
 
   template <class Visit>
   void ForEachField(Visit& visit) {
-    visit(count, nonzero, signal, noise, largest_error, is_sigmoid);
+    visit(count, nonzero, signal, noise, largest_error, large_errors, is_probability);
   }
 
   double count = 0;
@@ -32,7 +35,8 @@ struct ErrorSums {
   double signal = 0;
   double noise = 0;
   double largest_error = 0;
-  bool is_sigmoid = false;
+  double large_errors = 0;
+  bool is_probability = false;
 };
 
 struct OutputTally {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/batch_axes.h"
 #include "graph/branches.h"
 #include "graph_pass/masks.h"
 #include "operator/matrix/products.h"
@@ -40,7 +41,7 @@ std::vector<bool> FindForeignNodes(const Graph& graph, int softmax) {
 Padding::Padding(const Tensor& shares, int64_t samples) : samples_(samples) {
   const Shape& shape = shares.shape();
   if (shape.rank() < 3 || shares.size() == 0) return;
-  // The first input's first axis need not count samples: it may count positions.
+  // What was taken for the batch may count positions.
   if (samples_ < 1 || shape[0] % samples_ != 0) samples_ = 1;
   positions_ = shape.back();
   hidden_.assign(samples_ * positions_, true);
@@ -93,6 +94,7 @@ PaddingFinder::PaddingFinder(const Graph& graph, int threads) {
     if (masked[id] && branches.of(id) == Branches::kAlways) softmax = Edge{id, 0};
   }
   if (!softmax) return;
+  batch_axes_ = BatchAxes(Model(graph));
   is_foreign_ = FindForeignNodes(graph, softmax->node);
   for (const Node& node : graph.nodes) builder.Add(node);
   to_softmax_ = std::make_unique<Executor>(std::move(builder).Finish({{"", *softmax}}), threads);
@@ -100,8 +102,7 @@ PaddingFinder::PaddingFinder(const Graph& graph, int threads) {
 
 Padding PaddingFinder::Find(const Feed& feed) const {
   if (!to_softmax_ || feed.empty()) return {};
-  const Shape& first = feed.begin()->second.shape();
-  return {to_softmax_->Run(feed)[0].tensor, first.rank() > 0 ? first[0] : 1};
+  return {to_softmax_->Run(feed)[0].tensor.As(DType::kFloat32), ExtentOfBatch(feed, batch_axes_)};
 }
 
 }  // namespace requant

@@ -3,8 +3,10 @@
 // Padding is what an attention mask hides: the positions to which the first softmax that follows a
 // mask gives no weight at all, from any query.
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "runtime/executor.h"
@@ -39,6 +41,7 @@ class PaddingFinder {
 
  private:
   std::vector<bool> is_foreign_;
+  std::map<std::string, int> batch_axes_;
   std::unique_ptr<Executor> to_softmax_;
 };
 

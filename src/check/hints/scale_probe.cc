@@ -73,7 +73,7 @@ std::optional<Origin> OriginOf(const Node& node, const std::vector<std::optional
   return origin;
 }
 
-std::optional<int> FindWitness(const Graph& graph, int input) {
+std::optional<int> FindScaleNode(const Graph& graph, int input) {
   std::vector<std::optional<Origin>> origins(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
@@ -146,14 +146,14 @@ ScaleProbe::ScaleProbe(Model model, int input, std::vector<int> steps)
       highest_(-INFINITY) {}
 
 std::optional<ScaleProbe> ScaleProbe::Find(const Model& model, int input) {
-  const std::optional<int> witness = FindWitness(model.graph(), input);
-  if (!witness) return std::nullopt;
-  std::vector<int> steps = CallsUpTo(model.graph(), *witness);
+  const std::optional<int> scale_node = FindScaleNode(model.graph(), input);
+  if (!scale_node) return std::nullopt;
+  std::vector<int> steps = CallsUpTo(model.graph(), *scale_node);
   if (steps.size() > kMostSteps) return std::nullopt;
   return ScaleProbe(model, input, std::move(steps));
 }
 
-std::vector<Tensor> ScaleProbe::InputsOfWitness(const Tensor& samples) const {
+std::vector<Tensor> ScaleProbe::InputsOfScaleNode(const Tensor& samples) const {
   const Graph& graph = model_.graph();
   std::map<int, std::vector<Tensor>> results{
       {input_, {samples.As(graph.nodes[input_].dtype.value_or(DType::kFloat32))}}};
@@ -170,20 +170,20 @@ std::vector<Tensor> ScaleProbe::InputsOfWitness(const Tensor& samples) const {
 }
 
 void ScaleProbe::Measure(const Tensor& samples, Channels& channels) const {
-  const std::vector<Tensor> in = InputsOfWitness(samples);
+  const std::vector<Tensor> in = InputsOfScaleNode(samples);
   if (in[0].dtype() != DType::kFloat32) return;
   const std::vector<float> values = in[0].ToVector<float>();
-  if (!witness().Is("BatchNorm")) {
-    const bool is_relu6 = IsRelu6(witness());
-    const double range = is_relu6 ? kRelu6Bound : RangeOfQuantizer(witness(), in);
+  if (!scale_node().Is("BatchNorm")) {
+    const bool is_relu6 = IsRelu6(scale_node());
+    const double range = is_relu6 ? kRelu6Bound : RangeOfQuantizer(scale_node(), in);
     channels.resize(1);
     for (const float value : values)
       channels[0].Add((is_relu6 ? std::max(value, 0.0F) : value) / range);
     return;
   }
-  DescribeOutputs(witness(), in);  // Throws unless the statistics fit the channels.
+  DescribeOutputs(scale_node(), in);  // Throws unless the statistics fit the channels.
   const Shape& shape = in[0].shape();
-  const int axis = ResolveAxis(BatchNormAxis(witness()), shape);
+  const int axis = ResolveAxis(BatchNormAxis(scale_node()), shape);
   const int64_t inner = shape.size(axis + 1, shape.rank());
   const std::vector<float> means = in[kMovingMean].ToVector<float>();
   const std::vector<float> variances = in[kMovingVariance].ToVector<float>();
@@ -207,7 +207,7 @@ void ScaleProbe::Add(const Tensor& samples) {
   are_pictures_ &= samples.shape().rank() == 4;
   try {
     Measure(samples, given_);
-    if (MayBeNormalizedPictures() && witness().Is("BatchNorm"))
+    if (MayBeNormalizedPictures() && scale_node().Is("BatchNorm"))
       Measure(Tensor(samples.shape(), values), enlarged_);
   } catch (const Error&) {
     return;
@@ -220,13 +220,13 @@ bool ScaleProbe::MayBeNormalizedPictures() const {
 
 bool ScaleProbe::IsTooLarge() const {
   return Median(given_, kRootMeanSquare) >
-         (witness().Is("BatchNorm") ? kMostDeviations : kMostRanges);
+         (scale_node().Is("BatchNorm") ? kMostDeviations : kMostRanges);
 }
 
 // Only for pictures: quiet sound is small too, and right.
 bool ScaleProbe::IsTooSmall() const {
-  if (!MayBeNormalizedPictures() || IsRelu6(witness())) return false;
-  if (!witness().Is("BatchNorm"))
+  if (!MayBeNormalizedPictures() || IsRelu6(scale_node())) return false;
+  if (!scale_node().Is("BatchNorm"))
     return Median(given_, [](const Moments& all) { return all.peak; }) < kLeastPartOfRange;
   // A picture of one colour varies little too, but would lie far off if it were enlarged.
   return Median(given_, kDeviation) < 1 / kMostDeviations &&
@@ -240,7 +240,7 @@ std::optional<std::string> ScaleProbe::Warning() const {
       "the input '{}' has values from {:.3g} to {:.3g}, but by the {} of '{}' the model was made "
       "for far {} ones. {}",
       model_.graph().nodes[input_].name, lowest_, highest_,
-      witness().Is("BatchNorm") ? "moving statistics" : "range", witness().name,
+      scale_node().Is("BatchNorm") ? "moving statistics" : "range", scale_node().name,
       is_large ? "smaller" : "larger",
       is_large ? Format("Normalize the data as in training: pictures with {}, or {} and {}",
                         OptionName("PictureOptions::Preset()"), OptionName("PictureOptions::mean"),

@@ -9,11 +9,11 @@
 
 namespace requant {
 
-/// Runs one input as far as a witness: the first node that shows which scale the model was made
+/// Runs one input as far as the scale node: the first that shows which scale the model was made
 /// for. That is a trained batch norm, a quantizer or a ReLU6, with at most one layer ahead of it.
 class ScaleProbe {
  public:
-  /// Nothing if the input has no witness.
+  /// Nothing if the input has no such node.
   static std::optional<ScaleProbe> Find(const Model& model, int input);
 
   /// Samples that the model refuses are ignored: running it will say why.
@@ -23,8 +23,8 @@ class ScaleProbe {
   std::optional<std::string> Warning() const;
 
  private:
-  /// The values that reach the witness: for a batch norm by channel and in its standard deviations,
-  /// and else all together in parts of its range.
+  /// The values that reach the scale node: for a batch norm by channel and in its standard
+  /// deviations, and else all together in parts of its range.
   struct Moments {
     double count = 0;
     double sum = 0;
@@ -37,8 +37,8 @@ class ScaleProbe {
 
   ScaleProbe(Model model, int input, std::vector<int> steps);
 
-  const Node& witness() const { return model_.graph().nodes[steps_.back()]; }
-  std::vector<Tensor> InputsOfWitness(const Tensor& samples) const;
+  const Node& scale_node() const { return model_.graph().nodes[steps_.back()]; }
+  std::vector<Tensor> InputsOfScaleNode(const Tensor& samples) const;
   void Measure(const Tensor& samples, Channels& channels) const;
   bool MayBeNormalizedPictures() const;
   bool IsTooLarge() const;
@@ -46,7 +46,7 @@ class ScaleProbe {
 
   Model model_;
   int input_;
-  std::vector<int> steps_;  ///< The nodes that the witness needs, and then the witness.
+  std::vector<int> steps_;  ///< The nodes that the scale node needs, and then that.
   float lowest_;
   float highest_;
   bool are_pictures_ = true;

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "check/compare/padding.h"
 #include "check/verdict/channel_fit.h"
 #include "core/threads.h"
 #include "data/batches.h"
@@ -65,8 +66,13 @@ Tensor RealResult(const std::vector<Tensor>& outputs) {
 /// A layer of the float graph, and what stands for it in the other.
 class LayerPair {
  public:
-  LayerPair(const Graph& reference, const Node& exact, const Graph& model, const Node& rounded)
-      : model_(model), rounded_(rounded), weight_(reference.producer(exact.inputs[1]).value) {
+  /// `padding` is null, or always that of the present batch.
+  LayerPair(const Graph& reference, const Node& exact, const Graph& model, const Node& rounded,
+            const Padding* padding)
+      : model_(model),
+        rounded_(rounded),
+        padding_(padding),
+        weight_(reference.producer(exact.inputs[1]).value) {
     error_.name = rounded.name;
     error_.reference_name = exact.name;
     error_.op = exact.op->name;
@@ -76,14 +82,15 @@ class LayerPair {
   // For each batch these two in turn, then Fit once, then TryAlone for each batch.
 
   void SeeRounded(const OpCall& call) {
-    result_ = SampleOfResult(call.node, RealResult(call.out));
+    result_ = SampleOfResult(call, RealResult(call.out));
     if (!error_.is_int8) return;
     const int range = LayerPorts(call.node).data_range();
     data_ = SampleOfData(call, RealData(Quantized::In(call, 0, range)));
     data_type_ = call.in[0].dtype();
     last_range_ = {call.in[range].Clone(), call.in[range + 1].Clone()};
-    // Clipped values would make the gain seem smaller, and so hide the clipping.
-    if (const std::optional<Range> ends = LastRange()) {
+    // Clipped values would make the gain seem smaller, and so hide the clipping. A range that is
+    // taken at run time clips nothing, and a large channel may always be at its end.
+    if (const std::optional<Range> ends = TakesRangeAtRunTime() ? std::nullopt : LastRange()) {
       for (float& value : data_->values) {
         if (value <= ends->min || value >= ends->max) value = NAN;
       }
@@ -91,7 +98,7 @@ class LayerPair {
   }
 
   void SeeExact(const OpCall& call) {
-    if (result_) accumulated_.Add(*result_, SampleOfResult(call.node, call.out[0]));
+    if (result_) accumulated_.Add(*result_, SampleOfResult(call, call.out[0]));
     if (data_) scaling_.Add(SampleOfData(call, call.in[0]), *data_);
     result_.reset();
     data_.reset();
@@ -112,7 +119,7 @@ class LayerPair {
   void TryAlone(const OpCall& call) {
     if (lines_.empty()) return;
     const Tensor data = Scaled(call);
-    error_.data.Add(data);
+    error_.data.Add(WithoutPadding(call, data));
     const std::vector<Tensor> codes = Evaluate(Quantizer(), {data});
     std::vector<Tensor> inputs;
     inputs.reserve(rounded_.inputs.size());
@@ -121,20 +128,32 @@ class LayerPair {
     inputs[0] = codes[0];
     inputs[range] = codes[1];
     inputs[range + 1] = codes[2];
-    own_.Add(SampleOfResult(rounded_, RealResult(Evaluate(rounded_, inputs))),
-             SampleOfResult(call.node, call.out[0]));
+    own_.Add(SampleOfResult(call, RealResult(Evaluate(rounded_, inputs))),
+             SampleOfResult(call, call.out[0]));
   }
 
   LayerError Result() && {
     error_.own_db = own_.Sqnr(true);
     error_.accumulated_db = accumulated_.Sqnr(false);
+    // The accumulated error contains the own one. What exceeds it comes from gains that fit badly.
+    if (error_.own_db && error_.accumulated_db)
+      error_.own_db = std::max(*error_.own_db, *error_.accumulated_db);
     return std::move(error_);
   }
 
  private:
-  static ChannelSample SampleOfResult(const Node& node, const Tensor& result) {
+  /// For a layer's data or result.
+  Tensor WithoutPadding(const OpCall& call, const Tensor& values) const {
+    const bool takes_last_axis =
+        !WeightInfoOf(call.node).result_rank || call.in[0].shape().rank() == 2;
+    if (padding_ == nullptr || !takes_last_axis) return values;
+    return padding_->LeftOutOf(values.As(Layout::kRowMajor)).value_or(values);
+  }
+
+  ChannelSample SampleOfResult(const OpCall& call, const Tensor& all) const {
+    const Tensor result = WithoutPadding(call, all);
     const Shape& shape = result.shape();
-    const int axis = ChannelAxis(node, shape);
+    const int axis = ChannelAxis(call.node, shape);
     return {result, shape[axis], shape.size(axis + 1, shape.rank())};
   }
 
@@ -144,9 +163,9 @@ class LayerPair {
     return LayerOf(call.node).channels_last ? shape.size(2, shape.rank()) : 1;
   }
 
-  static ChannelSample SampleOfData(const OpCall& call, const Tensor& data) {
+  ChannelSample SampleOfData(const OpCall& call, const Tensor& data) const {
     const bool is_image = LayerOf(call.node).channels_last;
-    return {data, call.in[is_image ? 0 : 1].shape()[1], RunOfData(call)};
+    return {WithoutPadding(call, data), call.in[is_image ? 0 : 1].shape()[1], RunOfData(call)};
   }
 
   Tensor Scaled(const OpCall& call) const {
@@ -199,6 +218,7 @@ class LayerPair {
 
   const Graph& model_;
   const Node& rounded_;
+  const Padding* padding_;
   Tensor weight_;
   LayerError error_;
 
@@ -254,6 +274,8 @@ std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model
   const std::vector<const Node*> exact = LayersOf(exact_graph);
   const std::vector<const Node*> rounded = LayersOf(rounded_graph);
 
+  const PaddingFinder padding_finder(exact_graph, threads);
+  Padding padding;
   using Places = std::map<std::string, size_t>;
   Places exact_places;
   Places rounded_places;
@@ -269,7 +291,9 @@ std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model
       continue;
     }
     rounded_places[layer.name] = pairs.size();
-    pairs.emplace_back(exact_graph, *original, rounded_graph, layer);
+    const bool may_be_padded = padding_finder.Concerns(original->inputs[0].node);
+    pairs.emplace_back(exact_graph, *original, rounded_graph, layer,
+                       may_be_padded ? &padding : nullptr);
   }
   const auto each = [&](const Places& places, void (LayerPair::*see)(const OpCall&)) {
     return [&pairs, &places, see](const OpCall& call) {
@@ -281,11 +305,13 @@ std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model
   LayerWatch exact_run(exact_graph, threads);
   LayerWatch rounded_run(rounded_graph, threads);
   ForEachBatch(*OpenData(samples), options.on_progress, [&](const Batch& batch) {
+    padding = padding_finder.Find(batch.feed);
     rounded_run.Run(batch.feed, each(rounded_places, &LayerPair::SeeRounded));
     exact_run.Run(batch.feed, each(exact_places, &LayerPair::SeeExact));
   });
   for (LayerPair& pair : pairs) pair.Fit();
   ForEachBatch(*OpenData(samples), options.on_progress, [&](const Batch& batch) {
+    padding = padding_finder.Find(batch.feed);
     exact_run.Run(batch.feed, each(exact_places, &LayerPair::TryAlone));
   });
 

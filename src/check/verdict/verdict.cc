@@ -24,8 +24,6 @@ constexpr double kLeastSqnrOfPart = 10;
 constexpr double kErasedSqnr = 3;
 /// Above this, only near ties can come out the other way.
 constexpr double kCloseSqnr = 20;
-/// A score that is near zero throughout has a poor SQNR from errors that change nothing.
-constexpr double kHarmlessErrorOfSigmoid = 0.1;
 
 /// Whether `count` of `total` is more than the share `allowed`, beyond what chance explains: by as
 /// much as two standard deviations, but with the binomial's own tail, which few samples need.
@@ -108,8 +106,11 @@ Finding JudgeEmbedding(const OutputTally& output) {
   return {};
 }
 
-bool IsHarmless(const ErrorSums& sums) {
-  return sums.is_sigmoid && sums.largest_error <= kHarmlessErrorOfSigmoid;
+/// A score that is near zero almost throughout has a poor SQNR from errors that change nothing, or
+/// from a few places at which it wavers.
+bool SeldomFires(const ErrorSums& sums) {
+  return sums.is_probability &&
+         sums.large_errors < std::min<double>(kEnoughSamples, sums.count / kEnoughSamples);
 }
 
 /// The worst of an output's parts or channels, each on its own scale.
@@ -118,7 +119,7 @@ Finding JudgePieces(const std::vector<ErrorSums>& pieces, const char* what, doub
   for (size_t index = 0; index < pieces.size(); ++index) {
     const ErrorSums& piece = pieces[index];
     // One that is seldom active has no scale of its own.
-    if (piece.count < kEnoughSamples || 2 * piece.nonzero < piece.count || IsHarmless(piece))
+    if (piece.count < kEnoughSamples || 2 * piece.nonzero < piece.count || SeldomFires(piece))
       continue;
     if (piece.sqnr_db() < (worst ? pieces[*worst].sqnr_db() : least_sqnr)) worst = index;
   }
@@ -129,9 +130,10 @@ Finding JudgePieces(const std::vector<ErrorSums>& pieces, const char* what, doub
 
 Finding JudgeValues(const OutputTally& output) {
   const ErrorSums& whole = output.whole;
-  const double least_sqnr = whole.is_sigmoid ? kLeastSqnrOfSigmoid : kLeastSqnrOfValues;
+  const double least_sqnr = whole.is_probability ? kLeastSqnrOfSigmoid : kLeastSqnrOfValues;
   if (whole.sqnr_db() < least_sqnr) {
-    if (IsHarmless(whole)) return {"", "is near zero on all samples. Give some on which it fires"};
+    if (SeldomFires(whole))
+      return {"", "is near zero on almost all samples. Give some on which it fires"};
     return LowSqnr(whole.sqnr_db(), least_sqnr);
   }
   if (!output.parts.empty()) return JudgePieces(output.parts, "part", kLeastSqnrOfPart);

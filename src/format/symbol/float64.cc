@@ -139,7 +139,8 @@ class Float64Settler {
   /// Whether the node has only the results of layers to work on, and loses no more of them in
   /// float32 than they have lost. It then stays with the layers, and can be quantized with them.
   bool GoesWithLayers(const Node& node) const {
-    if (AttrOf<FQuantizedOp>(node) == nullptr || FamilyOf<WithScalar>(node) != nullptr) return false;
+    if (AttrOf<FQuantizedOp>(node) == nullptr || FamilyOf<WithScalar>(node) != nullptr)
+      return false;
     const Names ports = node.op->InputNames(node);
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (values_[node.inputs[input]].dtype == DType::kFloat64 && !IsWeightSlot(ports[input]))
