@@ -3,12 +3,23 @@
 import operator
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from numpy.typing import ArrayLike
+import numpy.typing
 
 from requant._core import Error
 
+
+class _HasDLPack(Protocol):
+    @property
+    def __dlpack__(self) -> Any: ...
+
+
+class _MXNetArray(Protocol):
+    def asnumpy(self) -> Any: ...
+
+
+ArrayLike: TypeAlias = numpy.typing.ArrayLike | _HasDLPack | _MXNetArray
 FilePath: TypeAlias = str | PathLike[str]
 Feed: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 OpenShape: TypeAlias = Sequence[int | None]

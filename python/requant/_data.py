@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from requant import _core
-from requant._arguments import Feed, FilePath, by_name
+from requant._arguments import ArrayLike, Feed, FilePath, by_name
 from requant._core import Error
 from requant._model import Model, input_names, native_of
 
@@ -29,6 +29,11 @@ class Pictures(TypedDict):
     mean: float | Sequence[float] | None
     std: float | Sequence[float] | None
     bgr: bool
+
+
+NO_PICTURES = Pictures(
+    preset=None, resize=None, crop=None, letterbox=None, mean=None, std=None, bgr=False
+)
 
 
 def open_data(
@@ -51,7 +56,7 @@ def open_data(
     else:
         _check_for_arrays(options, pictures, label_file)
         inputs = input_names(model)
-        if isinstance(data, Mapping) or hasattr(data, "__array__"):
+        if isinstance(data, Mapping) or _is_array(data):
             batches = _cut_samples(by_name(cast(Feed, data), inputs), model, options)
         elif not isinstance(data, Iterable):
             raise TypeError(
@@ -66,7 +71,11 @@ def open_data(
 
     if labels is None or label_file is not None:
         return source
-    return source.with_labels(_class_numbers(labels), limit is not None)
+    return source.with_labels(_class_numbers(labels), limit is not None, native_of(model))
+
+
+def _is_array(value: object) -> bool:
+    return any(hasattr(value, name) for name in ("__array__", "__dlpack__", "asnumpy"))
 
 
 def _check_for_arrays(
@@ -86,7 +95,7 @@ def _cut_samples(
     feed: dict[str, ArrayLike], model: Model, options: _core.DataOptions
 ) -> Iterator[_NamedBatch]:
     """Along the model's batch axes if the arrays agree in those, and else along the first."""
-    arrays = {name: np.asarray(array) for name, array in feed.items()}
+    arrays = {name: _core.as_array(array) for name, array in feed.items()}
     declared = _core.batch_axes(native_of(model))
     axes = {name: declared.get(name, 0) % x.ndim for name, x in arrays.items() if x.ndim}
     if len({arrays[name].shape[axis] for name, axis in axes.items()}) != 1:
@@ -110,7 +119,7 @@ def _cut_samples(
 def _name_batches(batches: Iterable[Any], inputs: list[str]) -> Iterator[_NamedBatch]:
     for index, batch in enumerate(batches):
         # NumPy would stack a pair of data and labels into one array.
-        if not isinstance(batch, Mapping) and not hasattr(batch, "__array__"):
+        if not isinstance(batch, Mapping) and not _is_array(batch):
             raise TypeError(
                 f"batch {index} is a {type(batch).__name__}. Each batch must be an array or a "
                 "dict of arrays, without labels"
@@ -119,7 +128,7 @@ def _name_batches(batches: Iterable[Any], inputs: list[str]) -> Iterator[_NamedB
 
 
 def _class_numbers(labels: Labels) -> NDArray[Any]:
-    array = np.asarray(labels)
+    array = _core.as_array(labels)
     # MXNet keeps labels in floats.
     if array.ndim != 1 or array.dtype.kind not in "iuf" or np.any(array != np.round(array)):
         raise Error(

@@ -98,7 +98,7 @@ def _add_variable(
 
 
 def _fitted(variable: Variable, value: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(value)
+    array = _core.as_array(value)
     dtype = _computed_in(array.dtype)
     if variable.dtype is not None and _computed_in(variable.dtype) != dtype:
         raise Error(

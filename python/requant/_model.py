@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, final
+from typing import TYPE_CHECKING, Any, final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,9 @@ from numpy.typing import ArrayLike
 from requant import _core
 from requant._arguments import OPEN, FilePath, OpenShape, to_extents
 from requant._graph import Outputs, build_graph
+
+if TYPE_CHECKING:
+    from requant._data import Data
 
 
 @dataclass(frozen=True)
@@ -75,12 +79,18 @@ class Model:
     def summary(self) -> ModelSummary:
         return ModelSummary(**self._native.summary())
 
-    def save(self, path: FilePath) -> list[Path]:
+    def save(self, path: FilePath, *, data: Data | None = None) -> list[Path]:
         """Writes `x-symbol.json` and `x-0000.params`, or `x.onnx`, whole or not at all.
 
-        Returns the files' paths.
+        Then it reads the model back, and raises `Error` if its results differ on `data`, which is
+        as for `compare`, or else on a random sample. Returns the files' paths.
         """
-        return self._native.save(path)
+        from requant._data import NO_PICTURES, open_data
+
+        source = None if data is None else open_data(data, self, None, None, NO_PICTURES)
+        files, why_not_run = self._native.save(path, source)
+        log_file_not_run(path, why_not_run)
+        return files
 
     def __reduce__(self) -> tuple[Callable[[bytes], Model], tuple[bytes]]:
         return model_from_bytes, (self._native.to_bytes(),)
@@ -120,6 +130,11 @@ def load_plugin(path: FilePath) -> None:
     """Loads a shared library with operators or passes. No other thread may be using requant."""
     _core.load_plugin(path)
     loaded_plugins.append(Path(path).absolute())
+
+
+def log_file_not_run(path: FilePath | None, why: str) -> None:
+    if why:
+        logging.getLogger("requant").info("%s was read back, but not run, since %s", path, why)
 
 
 def native_of(model: Model) -> _core.Model:

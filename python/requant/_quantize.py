@@ -9,7 +9,7 @@ from requant._arguments import FilePath
 from requant._calibration import Calibration
 from requant._compare import Comparison, Kinds, comparison_of, kinds_by_name
 from requant._data import Data, Pictures, Size, open_data
-from requant._model import Model, native_of
+from requant._model import Model, log_file_not_run, native_of
 
 
 class GoalMissedError(_core.Error):
@@ -31,6 +31,7 @@ def quantize(
     target: str = "requant",
     exclude: str | Iterable[str] = (),
     exclude_ops: str | Iterable[str] = (),
+    output: FilePath | None = None,
     report: FilePath | None = None,
     kinds: Kinds | None = None,
     allow_damage: bool = False,
@@ -64,6 +65,8 @@ def quantize(
         target: The runtime that the model is for: requant, mxnet or onnx.
         exclude: Nodes that stay in float.
         exclude_ops: Operators that stay in float.
+        output: A file to save the result to. It is read back and run on samples of `calib`, and
+            the verdict and the goal are then those of the file.
         report: An HTML page to write, on error, ranges and time by layer.
         kinds: What the check takes outputs for: classes, tokens, embedding or values. One for all,
             or a dict by output.
@@ -99,9 +102,10 @@ def quantize(
     if metric is not None or min_sqnr is not None:
         drop = None if metric is None else _drop_from(metric(model), metric)
         options.set_goal(min_sqnr, drop, max_drop or 0, max_seconds, max_trials)
-    quantized, messages, slowness, chosen, missed, native_check = _core.quantize_model(
-        native_of(model), data, options, report or None
+    quantized, messages, slowness, chosen, missed, native_check, why_not_run = _core.quantize_model(
+        native_of(model), data, options, report or None, output
     )
+    log_file_not_run(output, why_not_run)
     if save_ranges is not None:
         _core.save_ranges(chosen, save_ranges)
     check = comparison_of(native_check)

@@ -93,9 +93,19 @@ void ImportNumPy() {
   if (_import_array() < 0) throw nb::python_error();
 }
 
+nb::object AsNumPy(nb::handle object) {
+  if (PyArray_Check(object.ptr())) return nb::borrow(object);
+  // This waits for MXNet's engine to finish the array.
+  if (nb::hasattr(object, "asnumpy"))
+    return Checked(PyArray_FROM_O(object.attr("asnumpy")().ptr()));
+  if (nb::hasattr(object, "__dlpack__") && !nb::hasattr(object, "__array__"))
+    return nb::module_::import_("numpy").attr("from_dlpack")(object);
+  return Checked(PyArray_FROM_O(object.ptr()));
+}
+
 ImportedArray ImportArray(nb::handle object, const char* name) {
   const bool is_array = PyArray_Check(object.ptr());
-  nb::object array = is_array ? nb::borrow(object) : Checked(PyArray_FROM_O(object.ptr()));
+  nb::object array = AsNumPy(object);
   const std::optional<DType> dtype = FindDType(PyArray_DESCR(AsArray(array)));
   if (!dtype) {
     const nb::str given =

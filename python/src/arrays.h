@@ -16,7 +16,10 @@ struct ImportedArray {
   bool is_writable = false;
 };
 
-/// Takes whatever numpy.asarray does. `name` is the argument's, for messages.
+/// Takes whatever numpy.asarray does, what has only `__dlpack__`, and MXNet's arrays.
+nb::object AsNumPy(nb::handle object);
+
+/// Takes the same. `name` is the argument's, for messages.
 ImportedArray ImportArray(nb::handle object, const char* name);
 
 /// A dict of arrays by name.

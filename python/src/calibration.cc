@@ -14,6 +14,7 @@
 #include "bindings.h"
 #include "messages.h"
 #include "requant/checked_data.h"
+#include "requant/convert.h"
 #include "requant/error.h"
 #include "requant/interrupt.h"
 #include "requant/quantize.h"
@@ -97,14 +98,23 @@ nb::tuple DescribeComparison(const Comparison& result) {
 }
 
 nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOptions& options,
-                        const std::optional<Path>& report) {
+                        const std::optional<Path>& report, const std::optional<Path>& output) {
   if (report) CheckReportPath(*report);
+  if (output) {
+    CheckSavePath(*output);
+    CheckCanSave(model, options.target, *output);
+  }
   const InterruptScope between_steps([check = SignalCheck()]() mutable { check(0, std::nullopt); });
   std::optional<CheckedData> checked;
   if (data != nullptr) checked.emplace(*data, std::vector{model});
   QuantizeResult result =
       Released([&] { return Quantize(model, checked ? &*checked : nullptr, options); });
   if (checked) Warn(checked->warnings());
+  SavedModel saved;
+  if (output) {
+    saved = Released([&] { return SaveQuantized(model, options, result, *output); });
+    Warn(Released([&] { return SaveWarnings(result.model, *output); }));
+  }
   const ReportOptions review{options.threads, SignalCheck(), "", {}};
   const Comparison check = Released([&] {
                              return Review(model, result, report.value_or(""), review);
@@ -116,7 +126,7 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOpti
     missed = nb::make_tuple(ToString(*result.goal), result.goal->sqnr_db, result.goal->drop);
   }
   return nb::make_tuple(std::move(result.model), result.warnings, slowness, result.ranges, missed,
-                        DescribeComparison(check));
+                        DescribeComparison(check), MessageForPython(saved.why_not_run));
 }
 
 nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
@@ -167,7 +177,7 @@ void BindCalibration(nb::module_& module) {
            "max_seconds"_a, "max_trials"_a);
   module.def("quantize_options", OptionsOf);
   module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "options"_a,
-             "report"_a.none());
+             "report"_a.none(), "output"_a.none());
   module.def("load_ranges", [](const Path& path) { return LoadRanges(path); });
   module.def("save_ranges",
              [](const Ranges& ranges, const Path& path) { SaveRanges(ranges, path); });

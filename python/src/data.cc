@@ -40,8 +40,12 @@ class IteratorSource final : public DataSource {
 /// Deals labels out to another source's samples, in order.
 class LabelledSource final : public DataSource {
  public:
-  LabelledSource(DataSource& data, std::vector<int64_t> labels, bool may_end_early)
-      : data_(data), labels_(std::move(labels)), may_end_early_(may_end_early) {}
+  LabelledSource(DataSource& data, std::vector<int64_t> labels, bool may_end_early,
+                 const Model& model)
+      : data_(data),
+        labels_(std::move(labels)),
+        may_end_early_(may_end_early),
+        batch_axes_(BatchAxes(model)) {}
 
   std::optional<Batch> Next() override {
     std::optional<Batch> batch = data_.Next();
@@ -57,15 +61,18 @@ class LabelledSource final : public DataSource {
   std::optional<int64_t> size() const override { return data_.size(); }
 
  private:
-  static int64_t SampleCount(const Feed& feed) {
-    if (feed.empty()) return 1;
-    const Shape& shape = feed.begin()->second.shape();
-    return shape.rank() > 0 ? shape[0] : 1;
+  int64_t SampleCount(const Feed& feed) const {
+    for (const auto& [name, axis] : batch_axes_) {
+      const auto fed = feed.find(name);
+      if (fed != feed.end() && axis < fed->second.shape().rank()) return fed->second.shape()[axis];
+    }
+    return 1;
   }
 
   DataSource& data_;
   std::vector<int64_t> labels_;
   bool may_end_early_;
+  std::map<std::string, int> batch_axes_;
   size_t next_ = 0;
 };
 
@@ -77,9 +84,9 @@ DataSource* OpenPath(const Path& path, const Model& model, DataOptions options,
 
 DataSource* OpenIterator(nb::iterator batches) { return new IteratorSource(std::move(batches)); }
 
-DataSource* AddLabels(DataSource& data, nb::handle labels, bool may_end_early) {
+DataSource* AddLabels(DataSource& data, nb::handle labels, bool may_end_early, const Model& model) {
   return new LabelledSource(data, ImportArray(labels, "labels").tensor.ToVector<int64_t>(),
-                            may_end_early);
+                            may_end_early, model);
 }
 
 }  // namespace
@@ -95,6 +102,7 @@ void BindData(nb::module_& module) {
       .def_rw("mean", &PictureOptions::mean)
       .def_rw("std", &PictureOptions::std)
       .def_rw("bgr", &PictureOptions::bgr);
+  module.def("as_array", AsNumPy);
   module.def("preset", PictureOptions::Preset);
 
   nb::class_<DataOptions>(module, "DataOptions", nb::is_final())

@@ -34,10 +34,11 @@ Model LoadModel(const Path& path, const std::optional<Path>& params,
   return Load(path, options);
 }
 
-std::vector<Path> SaveModel(const Model& model, const Path& path) {
-  const std::vector<std::string> files = Released([&] { return Save(model, path); });
+nb::tuple SaveModel(const Model& model, const Path& path, DataSource* data) {
+  const SavedModel saved = Released([&] { return SaveAndCheck(model, path, {data}); });
   Warn(Released([&] { return SaveWarnings(model, path); }));
-  return {files.begin(), files.end()};
+  return nb::make_tuple(std::vector<Path>(saved.files.begin(), saved.files.end()),
+                        MessageForPython(saved.why_not_run));
 }
 
 nb::bytes ModelBytes(const Model& model) {
@@ -96,7 +97,7 @@ void BindModel(nb::module_& module) {
            [](const Model& model) { return Describe(Released([&] { return model.outputs(); })); })
       .def("summary", Summarize)
       .def("to_bytes", ModelBytes)
-      .def("save", SaveModel);
+      .def("save", SaveModel, nb::arg("path"), nb::arg("data").none());
 
   nb::class_<Session>(module, "Session", nb::is_final())
       .def_prop_ro("threads", &Session::threads)

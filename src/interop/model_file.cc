@@ -1,5 +1,7 @@
 // Chooses a model's format by its path.
 
+#include "interop/model_file.h"
+
 #include "format/checkpoint/checkpoint.h"
 #include "format/checkpoint/files.h"
 #include "format/file/output_file.h"
@@ -8,7 +10,6 @@
 #include "interop/mxnet/export_for_stock.h"
 #include "interop/onnx/export/save.h"
 #include "interop/onnx/import/load.h"
-#include "requant/model.h"
 #include "requant/plugin/format.h"
 #include "requant/runtime.h"
 
@@ -30,7 +31,7 @@ void CheckSavePath(const std::string& path) {
   mxnet::CheckCheckpointPath(path);
 }
 
-std::vector<std::string> Save(const Model& model, const std::string& path) {
+std::vector<std::string> WriteModelFiles(const Model& model, const std::string& path) {
   CheckSavePath(path);
   if (HasEnding(path, ".onnx")) return onnx::SaveModel(model, path);
   const bool is_for_stock = model.metadata().target == Target::kMxnet;

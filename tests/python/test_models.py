@@ -55,6 +55,17 @@ def test_a_session_classifies(model, samples):
     assert np.mean(outputs["scores_output"].argmax(1) == labels) > 0.85
 
 
+def offering(*names):
+    """Wraps an array in an object that has only these of its methods."""
+    return lambda x: type("Foreign", (), {name: getattr(x, name) for name in names})()
+
+
+def test_calibration_takes_what_has_only_dlpack(model, calib, int8, saved_bytes):
+    foreign = offering("__dlpack__", "__dlpack_device__")
+    for data in (foreign(calib), (foreign(sample[None]) for sample in calib)):
+        assert saved_bytes(requant.quantize(model, data)) == saved_bytes(int8)
+
+
 @pytest.mark.parametrize(
     "form",
     [
@@ -62,6 +73,8 @@ def test_a_session_classifies(model, samples):
         channels_last,
         np.asfortranarray,
         np.ndarray.tolist,
+        offering("__array__"),
+        offering("__dlpack__", "__dlpack_device__"),
         lambda x: x.astype(np.float64),
         lambda x: x.astype(">f4"),
         lambda x: np.repeat(x, 2, axis=3)[..., ::2],

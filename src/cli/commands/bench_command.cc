@@ -7,8 +7,8 @@
 
 #include "commands/commands.h"
 #include "commands/model_files.h"
-#include "commands/random_feed.h"
 #include "output/describe.h"
+#include "requant/convert.h"
 #include "requant/session.h"
 
 namespace requant::cli {

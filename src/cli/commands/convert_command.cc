@@ -2,7 +2,6 @@
 
 #include "commands/commands.h"
 #include "commands/model_files.h"
-#include "commands/read_back.h"
 #include "output/describe.h"
 #include "requant/convert.h"
 
@@ -13,33 +12,25 @@ Report ConvertCommand(const Arguments& args) {
   const Model model = LoadModel(args.model, args.shapes);
   std::vector<std::string> warnings = SaveWarnings(model, args.output);
   const bool is_random = args.data_path.empty();
-  std::unique_ptr<DataSource> sample;
-  if (!is_random) {
-    sample = OpenData(args.data_path, model, args.data);
-  } else if (const std::optional<Feed> feed = RandomSample(model, args, "--data", warnings)) {
-    sample = OpenData({{*feed, {}, ""}});
-  }
-  const std::vector<std::string> files = Save(model, args.output);
+  const auto data = is_random ? nullptr : OpenData(args.data_path, model, args.data);
+  const SavedModel saved = SaveAndCheck(model, args.output, {data.get(), args.session.threads});
+  if (!saved.check) warnings.push_back(NotCheckedText(saved, "--data"));
   PrintWarnings(warnings);
 
-  const Model written = LoadWrittenFile(args);
-  std::string text = "wrote " + Join(files) + "\n";
+  std::string text = "wrote " + Join(saved.files) + "\n";
   Json check;
-  int64_t sizes = 0;
-  if (sample != nullptr) {
-    const ReadBack read_back = CheckWrittenFile(model, written, *sample, args);
-    const Comparison& comparison = read_back.comparison;
-    sizes = read_back.sizes;
+  if (saved.check) {
+    const Comparison& comparison = *saved.check;
     text += fmt::format("read back, and compared on {} at {}\n",
                         is_random ? "a random sample" : Counted(comparison.samples, "sample"),
-                        Counted(sizes, "size"));
+                        Counted(saved.sizes, "size"));
     for (const std::string& line : OutputErrorLines(comparison))
       text += fmt::format("  {}\n", line);
     check = ComparisonJson(comparison);
   }
-  return {text, Json::object({{"files", files},
+  return {text, Json::object({{"files", saved.files},
                               {"check", check},
-                              {"sizes_read_back", sizes},
+                              {"sizes_read_back", saved.sizes},
                               {"warnings", warnings}})};
 }
 

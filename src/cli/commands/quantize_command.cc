@@ -5,7 +5,6 @@
 
 #include "commands/commands.h"
 #include "commands/model_files.h"
-#include "commands/read_back.h"
 #include "output/describe.h"
 #include "output/progress.h"
 #include "requant/checked_data.h"
@@ -31,15 +30,10 @@ double DropOf(const Model& reference, const Model& model, const Arguments& args)
   return std::round(1e8 * (*check.reference_accuracy - *check.accuracy)) / 1e6;
 }
 
-QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
-  DataOptions unlabelled = args.data;
-  if (!args.check_path.empty()) unlabelled.labels.clear();
-  const auto data = args.data_path.empty() ? nullptr : OpenData(args.data_path, model, unlabelled);
-  Progress progress("calibrating");
+QuantizeOptions OptionsOf(const Model& model, const Arguments& args) {
   QuantizeOptions options = args.quantize;
   options.threads = args.session.threads;
   options.kinds = args.kinds;
-  options.on_progress = progress.callback();
   options.statistics = LoadStatistics(args.statistics_paths);
   if (!args.ranges_path.empty()) options.ranges = LoadRanges(args.ranges_path);
   if (args.max_drop || args.goal.min_sqnr_db) options.goal = args.goal;
@@ -47,41 +41,21 @@ QuantizeResult QuantizeWithProgress(const Model& model, const Arguments& args) {
     options.goal->max_drop = *args.max_drop;
     options.goal->drop = [&](const Model& quantized) { return DropOf(model, quantized, args); };
   }
+  return options;
+}
+
+QuantizeResult QuantizeWithProgress(const Model& model, QuantizeOptions options,
+                                    const Arguments& args) {
+  DataOptions unlabelled = args.data;
+  if (!args.check_path.empty()) unlabelled.labels.clear();
+  const auto data = args.data_path.empty() ? nullptr : OpenData(args.data_path, model, unlabelled);
+  Progress progress("calibrating");
+  options.on_progress = progress.callback();
   if (data == nullptr) return Quantize(model, nullptr, options);
   CheckedData checked(*data, {model});
   QuantizeResult result = Quantize(model, &checked, options);
   for (const std::string& warning : checked.warnings()) result.warnings.push_back(warning);
   return result;
-}
-
-/// Returns at how many sizes the file was run. If at none, `excuses` says why.
-int64_t CheckFileOf(const QuantizeResult& result, const Model& float_model, const Model& written,
-                    const Arguments& args, std::vector<std::string>& excuses) {
-  const FloatSource source{float_model, result.check};
-  const std::optional<Feed> sample = result.check_samples.empty()
-                                         ? RandomSample(result.model, args, "--calib", excuses)
-                                         : result.check_samples[0].feed;
-  if (!sample) return 0;
-  return CheckWrittenFile(result.model, written, *OpenData({{*sample, {}, ""}}), args, &source)
-      .sizes;
-}
-
-/// Another runtime's operators round in their own places, so the verdict must be the file's.
-void JudgeWrittenFile(QuantizeResult& result, const Model& float_model, const Model& written,
-                      const Arguments& args) {
-  const bool is_exact = !IsOnnxPath(args.output) && args.quantize.target != Target::kMxnet;
-  if (is_exact || !result.check || result.check_samples.empty()) return;
-  Comparison check = Compare(float_model, written, *OpenData(result.check_samples),
-                             {args.session.threads, nullptr, /*measure_speed=*/false, args.kinds});
-  // Only calibration has seen how alike all of the samples are.
-  if (check.verdict == Verdict::kSound && result.check->verdict == Verdict::kTooFewSamples) {
-    check.verdict = Verdict::kTooFewSamples;
-    check.doubts = result.check->doubts;
-  }
-  // The next try needs the names that the nodes have in the float model.
-  if (!check.damage.empty() && !result.check->nodes_at_fault.empty())
-    check.nodes_at_fault = result.check->nodes_at_fault;
-  result.check = std::move(check);
 }
 
 Json GoalJson(const std::optional<GoalOutcome>& goal) {
@@ -122,18 +96,16 @@ Report QuantizeCommand(const Arguments& args) {
 
   const Model model = LoadModel(args.model, args.shapes);
   CheckCanSave(model, args.quantize.target, args.output);
-  QuantizeResult result = QuantizeWithProgress(model, args);
+  const QuantizeOptions options = OptionsOf(model, args);
+  QuantizeResult result = QuantizeWithProgress(model, options, args);
   std::vector<std::string> warnings = SaveWarnings(result.model, args.output);
   warnings.insert(warnings.begin(), result.warnings.begin(), result.warnings.end());
   PrintWarnings(warnings);
   const ModelSummary summary = Inspect(result.model);
   const int64_t bytes_before = Inspect(model).parameter_bytes;
-  const std::vector<std::string> files = Save(result.model, args.output);
+  const SavedModel saved = SaveQuantized(model, options, result, args.output);
+  const std::vector<std::string>& files = saved.files;
   if (!args.saved_ranges_path.empty()) SaveRanges(result.ranges, args.saved_ranges_path);
-  const Model written = LoadWrittenFile(args);
-  std::vector<std::string> excuses;
-  const int64_t sizes_read_back = CheckFileOf(result, model, written, args, excuses);
-  JudgeWrittenFile(result, model, written, args);
   // The last file holds the parameters.
   const auto bytes_after = static_cast<int64_t>(std::filesystem::file_size(files.back()));
   const std::optional<Comparison> check =
@@ -145,7 +117,7 @@ Report QuantizeCommand(const Arguments& args) {
                {"size", fmt::format("{} of parameters before, {} after", ByteSize(bytes_before),
                                     ByteSize(bytes_after))}};
   for (const auto& row : ErrorRows(check, result.check_is_held_out, args)) rows.push_back(row);
-  for (const std::string& excuse : excuses) rows.push_back({"file", excuse});
+  if (!saved.check) rows.push_back({"file", NotCheckedText(saved, "--calib")});
   if (result.goal) rows.push_back({"goal", ToString(*result.goal)});
   if (!args.report.empty()) rows.push_back({"report", args.report});
   return {Table(rows, "<<"),
@@ -154,7 +126,7 @@ Report QuantizeCommand(const Arguments& args) {
                         {"float_layers", summary.float_layers},
                         {"bytes_before", bytes_before},
                         {"bytes_after", bytes_after},
-                        {"sizes_read_back", sizes_read_back},
+                        {"sizes_read_back", saved.sizes},
                         {"check", check ? ComparisonJson(*check) : Json()},
                         {"goal", GoalJson(result.goal)},
                         {"warnings", warnings}}),

@@ -98,6 +98,11 @@ Rows VerdictRows(const Comparison& comparison, std::vector<std::string> quantize
   return rows;
 }
 
+std::string NotCheckedText(const SavedModel& saved, const char* data_flag) {
+  return fmt::format("the result was not checked, since {}. Give --shape or {}", saved.why_not_run,
+                     data_flag);
+}
+
 void PrintWarnings(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings)
     fmt::print(stderr, "requant: warning: {}\n", Printable(warning));

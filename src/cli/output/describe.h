@@ -8,6 +8,7 @@
 #include "output/json.h"
 #include "output/text.h"
 #include "requant/compare.h"
+#include "requant/convert.h"
 #include "requant/inspect.h"
 #include "requant/model.h"
 
@@ -30,6 +31,7 @@ std::vector<std::string> OutputErrorLines(const Comparison& comparison);
 Rows VerdictRows(const Comparison& comparison, std::vector<std::string> quantize_call);
 Json ComparisonJson(const Comparison& comparison);
 
+std::string NotCheckedText(const SavedModel& saved, const char* data_flag);
 void PrintWarnings(const std::vector<std::string>& warnings);
 
 }  // namespace requant::cli
