@@ -1,5 +1,6 @@
 """The parts of a symbol that requant runs, and the data that reaches them."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ def library_path() -> str:
     return str(prefix / "lib" / "librequant_mxnet.so")
 
 
+@functools.cache
 def load_library() -> None:
     import mxnet as mx
 

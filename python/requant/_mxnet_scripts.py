@@ -160,6 +160,8 @@ def calib_graph(
     logger: Any = logging,
 ) -> tuple[Symbol, Arrays, Arrays]:
     """Takes `quantize_graph`'s symbol, the float parameters, and the filled collector."""
+    import mxnet as mx
+
     _check_choice("calib_mode", calib_mode, [*_METHODS[1:], "customize"])
     _check_common(None, quantized_dtype)
     nodes = nodes_of(heads_of(_symbol(qsym).tojson()))
@@ -167,8 +169,13 @@ def calib_graph(
     if origin is None:
         raise ValueError("qsym must be the symbol that requant.mxnet.quantize_graph returned")
     symbol_json, choices = json.loads(zlib.decompress(base64.b64decode(origin)))
-    is_ours = isinstance(collector, Collector)
-    feeds, ranges = collector._findings() if is_ours else (None, collector.min_max_dict)
+    if isinstance(collector, Collector):
+        feeds, ranges = collector._findings()
+    elif calib_mode == "entropy":
+        thresholds = mx.contrib.quantization._get_optimal_thresholds
+        feeds, ranges = None, thresholds(collector.hist_dict, "auto")
+    else:
+        feeds, ranges = None, collector.min_max_dict
     if feeds is None and not ranges:
         raise ValueError(
             "the collector has seen nothing. Run the float model after "

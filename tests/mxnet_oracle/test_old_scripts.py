@@ -332,6 +332,15 @@ def test_a_collector_of_the_scripts_own(ours, prepare):
     )
 
 
+def test_histograms_of_the_scripts_own(ours):
+    model = seeded_network(dense)
+    own = quantization._LayerHistogramCollector(255 * 2 + 1, ["data"])
+    monitored(model, own, monitor_all=True)
+    symbol = ours.quantize_graph(model.symbol, model.params, {})[0]
+    symbol, args, _ = ours.calib_graph(symbol, model.params, {}, own, "entropy")
+    assert input_range(Checkpoint(symbol, args)) == pytest.approx(DATA.max(), rel=0.05)
+
+
 def test_the_second_step_refuses_what_the_first_did_not_give(ours):
     model = seeded_network(dense)
     with pytest.raises(ValueError, match="the collector has seen nothing"):
