@@ -22,10 +22,11 @@ class Use(enum.Enum):
     STAMP = "compared with a real one by cli/test_manual_commands.py"
     PYTHON = "run by python/test_manual_in_python.py"
     MXNET = "run by mxnet_oracle/test_manual_in_mxnet.py"
+    PORTING = "run by mxnet_oracle/test_ported_operator.py"
     RAY = "run by ray/test_ray.py"
     INSTALLING = "run by install/test_manual_installed.py"
     PROGRAM = "built and run by install/test_manual_installed.py"
-    EXCERPT = "found in the example plugin, which is built, by cli/test_manual_pages.py"
+    EXCERPT = "found in the example plugins, which are built, by cli/test_manual_pages.py"
     DEV = "not run, since ./dev runs the tests. cli/test_manual_pages.py finds its commands"
     ONNX_NAMES = "compared with the reader's by onnx_oracle/test_node_cases.py"
     DRAWING = "not run, since it is no code"
@@ -39,6 +40,8 @@ RULES = [
     (".*", "sh", r"(requant (.*\\\n)*.*\n)+\Z", Use.COMMANDS),
     ("python.md", "python", "import ray\n", Use.RAY),
     ("python.md", "python", "", Use.PYTHON),
+    ("porting.md", "python", "", Use.PORTING),
+    ("porting.md", "cpp", "", Use.EXCERPT),
     ("README.md|mxnet.*", "python|diff", "", Use.MXNET),
     ("cpp.md", "cpp", r"(?s).*REQUANT_REGISTER_", Use.EXCERPT),
     ("cpp.md|eager.md", "cpp|cmake", "", Use.PROGRAM),

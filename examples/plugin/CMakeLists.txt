@@ -1,9 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(signed_sqrt CXX)
+project(plugins CXX)
 
 if(NOT TARGET requant::plugin)
   find_package(requant REQUIRED)
 endif()
 
-add_library(signed_sqrt MODULE signed_sqrt.cc)
-target_link_libraries(signed_sqrt PRIVATE requant::plugin)
+foreach(name signed_sqrt khatri_rao)
+  add_library(${name} MODULE ${name}.cc)
+  target_link_libraries(${name} PRIVATE requant::plugin)
+endforeach()

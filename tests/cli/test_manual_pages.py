@@ -80,6 +80,7 @@ def test_dev_has_the_commands(block):
 
 @pytest.mark.parametrize("block", blocks(Use.EXCERPT), ids=str)
 def test_an_excerpt_is_from_the_example(block):
-    source = " ".join((CHECKOUT / "examples/plugin/signed_sqrt.cc").read_text().split())
+    example = "khatri_rao.cc" if block.page == "porting.md" else "signed_sqrt.cc"
+    source = " ".join((CHECKOUT / "examples/plugin" / example).read_text().split())
     for piece in block.text.split("// ..."):
         assert " ".join(piece.split()) in source
