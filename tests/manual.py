@@ -39,7 +39,7 @@ RULES = [
     ("mxnet.md", "sh", "cc ", Use.LINKING),
     (".*", "sh", r"(requant (.*\\\n)*.*\n)+\Z", Use.COMMANDS),
     ("python.md", "python", "import ray\n", Use.RAY),
-    ("python.md", "python", "", Use.PYTHON),
+    ("python.md|passes.md", "python", "", Use.PYTHON),
     ("porting.md", "python", "", Use.PORTING),
     ("porting.md", "cpp", "", Use.EXCERPT),
     ("README.md|mxnet.*", "python|diff", "", Use.MXNET),

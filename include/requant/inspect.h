@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "requant/model.h"
+#include "requant/recipe.h"
 
 namespace requant {
 
@@ -25,6 +28,21 @@ struct ModelSummary {
 };
 
 ModelSummary Inspect(const Model& model);
+
+/// Tensors go by their names in the float model, as ranges do. So a conversion, such as a quantize
+/// node, reads and gives the same one.
+struct NodeInfo {
+  std::string name;
+  std::string op;
+  std::vector<std::string> inputs;  ///< Without the ranges that come with codes.
+  std::vector<std::string> outputs;
+  Scheme scheme = Scheme::kFloat;
+  /// The calibrated range in which it rounds its result.
+  std::optional<std::pair<float, float>> range;
+};
+
+/// The nodes that call an operator, in the order in which they run.
+std::vector<NodeInfo> ListNodes(const Model& model);
 
 struct OperatorAttribute {
   std::string name;

@@ -9,12 +9,13 @@
 #include "requant/compare.h"
 #include "requant/data.h"
 #include "requant/model.h"
+#include "requant/recipe.h"
 
 namespace requant {
 
 /// How the range of each activation is chosen.
 enum class CalibrationMethod {
-  kAuto,        ///< What comes closest to float in this version. See docs/quantizing.md.
+  kAuto,        ///< kMse with every technique. See docs/quantizing.md.
   kNaive,       ///< The extremes that were seen.
   kEntropy,     ///< The least Kullback-Leibler divergence.
   kPercentile,  ///< All but the outermost 0.001% at each end.
@@ -63,6 +64,9 @@ struct QuantizeOptions {
   Ranges ranges = {};
   std::optional<Goal> goal = {};
   OutputKinds kinds = {};  ///< For the check, as in CompareOptions.
+  /// Techniques to add to the method's, or to take from them, such as "equalization".
+  std::vector<std::string> enable = {};
+  std::vector<std::string> disable = {};
 };
 
 /// A node that runs in float.
@@ -90,6 +94,11 @@ struct QuantizeResult {
 /// with statistics or ranges.
 QuantizeResult Quantize(const Model& model, DataSource* calibration,
                         const QuantizeOptions& options = {});
+
+/// The recipe that Quantize carries out. With no data, statistics or ranges at all, it has no
+/// ranges, and its schemes expect that a calibration table is set later.
+Recipe ChooseRecipe(const Model& model, DataSource* calibration,
+                    const QuantizeOptions& options = {});
 
 /// Read the names that the command line and Python use, such as "entropy" and "smart".
 CalibrationMethod ParseCalibrationMethod(const std::string& name);

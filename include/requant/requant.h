@@ -15,6 +15,7 @@
 #include "requant/ops.h"
 #include "requant/option_names.h"
 #include "requant/quantize.h"
+#include "requant/recipe.h"
 #include "requant/report.h"
 #include "requant/runtime.h"
 #include "requant/session.h"

@@ -7,8 +7,9 @@ from requant import _core, mxnet, ops, sym
 from requant._calibration import Calibration, calibrate
 from requant._compare import Comparison, OutputError, Speed, compare
 from requant._core import Error, QTensor
-from requant._model import Model, ModelSummary, TensorInfo, load, load_plugin
+from requant._model import Model, ModelSummary, NodeInfo, TensorInfo, load, load_plugin
 from requant._quantize import GoalMissedError, quantize
+from requant._recipe import NodeRecipe, Recipe, choose_recipe, quantize_graph, set_calibration_table
 from requant._session import Session
 
 __version__: str = _core.version()
@@ -20,12 +21,16 @@ __all__ = [
     "GoalMissedError",
     "Model",
     "ModelSummary",
+    "NodeInfo",
+    "NodeRecipe",
     "OutputError",
     "QTensor",
+    "Recipe",
     "Session",
     "Speed",
     "TensorInfo",
     "calibrate",
+    "choose_recipe",
     "compare",
     "load",
     "load_plugin",
@@ -33,5 +38,7 @@ __all__ = [
     "ops",
     "prefix",
     "quantize",
+    "quantize_graph",
+    "set_calibration_table",
     "sym",
 ]

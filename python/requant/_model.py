@@ -44,6 +44,20 @@ class ModelSummary:
     """Nodes that take a range at run time. With none, a sample's result ignores its batch."""
 
 
+@dataclass(frozen=True)
+class NodeInfo:
+    """A node. Its tensors go by their names in the float model, as ranges do."""
+
+    name: str
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    scheme: str
+    """float, per-tensor, per-row or per-row-state."""
+    range: tuple[float, float] | None
+    """The calibrated range in which it rounds its result."""
+
+
 @final
 class Model:
     """A network and its parameters, float or quantized. It never changes.
@@ -75,6 +89,10 @@ class Model:
     def outputs(self) -> list[TensorInfo]:
         """Their shapes are known when those of all inputs are."""
         return [_tensor_info(*row) for row in self._native.outputs()]
+
+    def nodes(self) -> list[NodeInfo]:
+        """What `requant inspect --nodes` shows."""
+        return [NodeInfo(*row) for row in _core.list_nodes(self._native)]
 
     def summary(self) -> ModelSummary:
         return ModelSummary(**self._native.summary())

@@ -11,6 +11,8 @@ from requant._compare import Comparison, Kinds, comparison_of, kinds_by_name
 from requant._data import Data, Pictures, Size, open_data
 from requant._model import Model, log_file_not_run, native_of
 
+_Names = str | Iterable[str]
+
 
 class GoalMissedError(_core.Error):
     """No model met the goal. `model` is the best that was found, with its SQNR and its drop."""
@@ -32,6 +34,8 @@ def quantize(
     exclude: str | Iterable[str] = (),
     exclude_ops: str | Iterable[str] = (),
     output: FilePath | None = None,
+    enable: str | Iterable[str] = (),
+    disable: str | Iterable[str] = (),
     report: FilePath | None = None,
     kinds: Kinds | None = None,
     allow_damage: bool = False,
@@ -67,6 +71,7 @@ def quantize(
         exclude_ops: Operators that stay in float.
         output: A file to save the result to. It is read back and run on samples of `calib`, and
             the verdict and the goal are then those of the file.
+        enable, disable: Techniques to add to the method, or to take from it, such as equalization.
         report: An HTML page to write, on error, ranges and time by layer.
         kinds: What the check takes outputs for: classes, tokens, embedding or values. One for all,
             or a dict by output.
@@ -88,13 +93,11 @@ def quantize(
         preset=preset, resize=resize, crop=crop, letterbox=letterbox, mean=mean, std=std, bgr=bgr
     )
     data = None if calib is None else open_data(calib, model, batch_size, limit, pictures)
-    options = _core.quantize_options(
-        method, mode, target, _names(exclude), _names(exclude_ops), threads, kinds_by_name(kinds)
+    options = quantize_options(
+        method, mode, target, (exclude, exclude_ops), (enable, disable), statistics, threads, kinds
     )
     if save_ranges is not None:
         _core.check_calibration_path(save_ranges)
-    if statistics is not None:
-        options.statistics = statistics._native
     if ranges is not None:
         options.ranges = dict(ranges) if isinstance(ranges, Mapping) else _core.load_ranges(ranges)
     if (metric is None) != (max_drop is None):
@@ -125,6 +128,26 @@ def quantize(
     return Model(quantized)
 
 
+def quantize_options(
+    method: str,
+    mode: str,
+    target: str,
+    exclusions: tuple[_Names, _Names],
+    techniques: tuple[_Names, _Names],
+    statistics: Calibration | None,
+    threads: int,
+    kinds: Kinds | None = None,
+) -> _core.QuantizeOptions:
+    nodes, operators = map(_names, exclusions)
+    options = _core.quantize_options(
+        method, mode, target, nodes, operators, threads, kinds_by_name(kinds)
+    )
+    options.enable, options.disable = map(_names, techniques)
+    if statistics is not None:
+        options.statistics = statistics._native
+    return options
+
+
 def _damage_text(check: Comparison) -> str:
     text = "the int8 model is damaged: " + "; ".join(check.damage)
     if check.nodes_at_fault:
@@ -136,5 +159,5 @@ def _drop_from(score: float, metric: Callable[[Model], float]) -> Callable[[_cor
     return lambda candidate: float(score - metric(Model(candidate)))
 
 
-def _names(names: str | Iterable[str]) -> list[str]:
+def _names(names: _Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)

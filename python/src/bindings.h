@@ -13,6 +13,7 @@ void BindModel(nb::module_& module);
 void BindGraph(nb::module_& module);
 void BindData(nb::module_& module);
 void BindCalibration(nb::module_& module);
+void BindRecipe(nb::module_& module);
 void BindOps(nb::module_& module);
 
 /// Lets other threads run while it lives.

@@ -129,6 +129,11 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOpti
                         DescribeComparison(check), MessageForPython(saved.why_not_run));
 }
 
+Recipe ChooseRecipeOn(const Model& model, DataSource* data, const QuantizeOptions& options) {
+  const InterruptScope between_steps([check = SignalCheck()]() mutable { check(0, std::nullopt); });
+  return Released([&] { return ChooseRecipe(model, data, options); });
+}
+
 nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
                         const std::optional<Path>& report, const KindNames& kinds) {
   CheckedData checked(data, {reference, model});
@@ -172,12 +177,15 @@ void BindCalibration(nb::module_& module) {
   module.def("gather", Gather);
   nb::class_<QuantizeOptions>(module, "QuantizeOptions")
       .def_rw("statistics", &QuantizeOptions::statistics)
+      .def_rw("enable", &QuantizeOptions::enable)
+      .def_rw("disable", &QuantizeOptions::disable)
       .def_rw("ranges", &QuantizeOptions::ranges)
       .def("set_goal", SetGoal, "min_sqnr_db"_a.none(), "drop"_a.none(), "max_drop"_a,
            "max_seconds"_a, "max_trials"_a);
   module.def("quantize_options", OptionsOf);
   module.def("quantize_model", QuantizeModel, "model"_a, "data"_a.none(), "options"_a,
              "report"_a.none(), "output"_a.none());
+  module.def("choose_recipe", ChooseRecipeOn, "model"_a, "data"_a.none(), "options"_a);
   module.def("load_ranges", [](const Path& path) { return LoadRanges(path); });
   module.def("save_ranges",
              [](const Ranges& ranges, const Path& path) { SaveRanges(ranges, path); });

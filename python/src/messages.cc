@@ -9,6 +9,7 @@ void NameOptionsByKeywords() {
       {"Calibration::Save()", "Calibration.save()"},
       {"DataOptions::pictures", "preset=, resize=, crop=, letterbox=, mean=, std=, bgr="},
       {"DescribeOperator(\"{}\")", "help(requant.sym.{})"},
+      {"ListNodes()", "Model.nodes()"},
       {"ListOnnxOperators()", "The command `requant ops --onnx`"},
       {"ListOperators()", "dir(requant.sym)"},
       {"LoadOptions::outputs", "load(outputs=)"},

@@ -60,6 +60,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   BindModel(module);
   BindGraph(module);
   BindData(module);
+  BindRecipe(module);
   BindCalibration(module);
   BindOps(module);
 }

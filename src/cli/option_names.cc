@@ -9,6 +9,7 @@ void NameOptionsByFlags() {
       {"Calibration::Save()", "`requant calibrate`"},
       {"DataOptions::pictures", "--preset, --resize, --crop, --letterbox, --mean, --std, --bgr"},
       {"DescribeOperator(\"{}\")", "`requant ops {}`"},
+      {"ListNodes()", "`requant inspect --nodes`"},
       {"ListOnnxOperators()", "`requant ops --onnx`"},
       {"ListOperators()", "`requant ops`"},
       {"LoadOptions::outputs", "--output"},

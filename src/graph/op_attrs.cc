@@ -78,7 +78,7 @@ std::vector<Node> FloatFormOf(const Node& node) {
   const Attrs attrs = WithoutRounding(node.attrs);
   for (const Op* op : Op::All()) {
     const auto* quantized_op = op->attr<FQuantizedOp>();
-    if (op->attr<FPortableForm>() == nullptr || quantized_op == nullptr || !op->Accepts(attrs)) {
+    if (quantized_op == nullptr || !op->Accepts(attrs)) {
       continue;
     }
     Node form = Node::Call(op->name, node.name, attrs);

@@ -8,7 +8,7 @@ namespace requant {
 
 FloatLayers::FloatLayers(const Graph& graph) : graph_(graph) {
   for (const Node& node : graph.nodes) {
-    if (AttrOf<FWeights>(node) != nullptr) ++sharers_[{node.op, node.inputs[1]}];
+    if (AttrOf<FWeights>(node) != nullptr) ++reader_counts_[{node.op, node.inputs[1]}];
   }
 }
 
@@ -17,7 +17,7 @@ std::optional<FloatLayerView> FloatLayers::ViewOf(const Node& node) const {
   for (size_t input = 1; input < node.inputs.size(); ++input) {
     if (!graph_.producer(node.inputs[input]).is_constant()) return std::nullopt;
   }
-  if (sharers_.at({node.op, node.inputs[1]}) > 1) return std::nullopt;
+  if (reader_counts_.at({node.op, node.inputs[1]}) > 1) return std::nullopt;
   const WeightInfo info = WeightInfoOf(node);
   return FloatLayerView(node, graph_.producer(node.inputs[1]),
                         info.has_bias ? &graph_.producer(node.inputs[2]) : nullptr, info);
@@ -71,6 +71,12 @@ Edge FloatLayerView::AddScaled(GraphBuilder& builder, Edge data, const ChannelSc
                                        Tensor({matrix_.rows()}, bias)));
   }
   return builder.Call(node_.op->name, node_.name, inputs, attrs);
+}
+
+bool HasUnknownWeights(const Graph& graph, const Node& node) {
+  return AttrOf<FWeights>(node) != nullptr &&
+         !std::all_of(node.inputs.begin() + 1, node.inputs.end(),
+                      [&](Edge input) { return graph.producer(input).is_constant(); });
 }
 
 }  // namespace requant

@@ -1,6 +1,6 @@
 #pragma once
 
-// What rescaling needs of a layer: how much each input channel matters, and other weights.
+// What equalization needs of a layer: how much each input channel matters, and other weights.
 
 #include <map>
 #include <optional>
@@ -9,17 +9,12 @@
 
 #include "operator/nn/weight_matrix.h"
 #include "requant/plugin/graph.h"
+#include "requant/recipe.h"
 
 namespace requant {
 
-/// Each channel becomes (x - centre) * gain. Either list may be empty.
-struct ChannelScaling {
-  std::vector<float> gains;
-  std::vector<float> centres;
-
-  float gain(int64_t channel) const { return gains.empty() ? 1 : gains[channel]; }
-  float centre(int64_t channel) const { return centres.empty() ? 0 : centres[channel]; }
-};
+/// Weights are rounded beforehand, so those of a layer must be known.
+bool HasUnknownWeights(const Graph& graph, const Node& node);
 
 /// A float layer whose weight and bias are known.
 class FloatLayerView {
@@ -56,13 +51,14 @@ class FloatLayers {
  public:
   explicit FloatLayers(const Graph& graph);
 
-  /// Nothing for any other node, nor for a layer that shares its weight: rescaling would copy it.
+  /// Nothing for any other node, nor for a layer that shares its weight: equalization would copy
+  /// it.
   std::optional<FloatLayerView> ViewOf(const Node& node) const;
 
  private:
   const Graph& graph_;
   /// How many layers of each operator read a weight.
-  std::map<std::pair<const Op*, Edge>, int> sharers_;
+  std::map<std::pair<const Op*, Edge>, int> reader_counts_;
 };
 
 }  // namespace requant

@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "graph_pass/recipe.h"
 #include "requant/plugin/graph.h"
+#include "requant/recipe.h"
 
 namespace requant {
 
@@ -31,24 +31,17 @@ Graph Simplify(const Graph& graph);
 Graph MergeFunctions(const Graph& graph,
                      const std::function<bool(const Node&)>& stays_apart = nullptr);
 
-/// Replaces the recipe's nodes by their quantized twins, with conversions at the borders. The
-/// result runs as it is, taking its ranges at run time.
-Graph QuantizeGraph(const Graph& graph, const Recipe& recipe);
+/// Replaces the nodes of the recipe's model by the quantized operators of their schemes, with
+/// conversions at the borders. Recurrent layers have a pass of their own.
+Graph ApplySchemes(const Recipe& recipe);
 
-/// Where a GELU's result is only rounded to 8 bits by rows, takes one that is four times as fast
-/// and within 0.0002.
-Graph CoarsenGelu(const Graph& graph);
-
-/// Writes the recipe's ranges into a graph that QuantizeGraph made.
-Graph SetCalibrationTable(const Graph& graph, const Recipe& recipe);
+/// Writes the ranges into the nodes that round those tensors.
+Graph SetCalibrationTable(const Graph& graph, const Ranges& table);
 
 /// Joins each layer with the add, rounding and clamp that follow it. No integer changes.
 Graph Fuse(const Graph& graph, bool float_layers_too = true);
 
 /// Joins a quantized add that no layer took with the ReLU that follows it. No integer changes.
 Graph FuseRelu(const Graph& graph);
-
-/// The attribute in which QuantizeGraph names the float tensor whose range a node is to get.
-inline constexpr const char* kCalibratesAttr = "__calibrates__";
 
 }  // namespace requant

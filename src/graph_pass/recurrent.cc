@@ -1,69 +1,50 @@
 #include "graph_pass/recurrent.h"
 
-#include <cmath>
-#include <numeric>
+#include <algorithm>
+#include <set>
 
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
-#include "graph_pass/nearest_codes.h"
 #include "operator/recurrent/recurrent.h"
 #include "operator/recurrent/rnn.h"
 
 namespace requant {
 namespace {
 
-/// Marks the layers of a chosen RNN.
-constexpr const char* kChosen = "__chosen__";
-
 bool IsFloatConstant(const Node& node) {
   return node.is_constant() && node.value.dtype() == DType::kFloat32;
 }
 
-/// `marks` are added to the attributes of the layers.
-Graph Split(const Graph& graph, const std::function<bool(const Node&)>& is_chosen,
-            const Attrs& marks) {
+Scheme SchemeIn(const std::map<std::string, NodeRecipe>& nodes, const Node& node) {
+  const auto found = nodes.find(node.name);
+  return found != nodes.end() ? found->second.scheme : Scheme::kFloat;
+}
+
+Graph Split(const Graph& graph, const std::function<bool(const Node&)>& is_chosen) {
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    if (!node.Is("RNN") || !IsFloatConstant(graph.producer(node.inputs[1])) || !is_chosen(node)) {
+    if (!node.Is("RNN") || !HasConstantMatrices(graph, node) || !is_chosen(node)) {
       return std::nullopt;
     }
-    return AtNode(node,
-                  [&] { return AddLayersOfRnn(rewriter, node, rewriter.Map(node.inputs), marks); });
+    return AtNode(node, [&] { return AddLayersOfRnn(rewriter, node, rewriter.Map(node.inputs)); });
   });
 }
 
-/// Whether the data's matrix is a small part of the work, and rounding it does much damage.
-bool IsBetterInFloat(const Rounded& weight, const Shape& hidden, float data_size) {
-  // A gate goes from nearly shut to nearly open within 4.
-  constexpr double kMostGateError = 0.25;
-  const int64_t inputs = weight.codes.shape()[1];
-  const std::vector<float> ends = weight.max.ToVector<float>();
-  const double step =
-      std::accumulate(ends.begin(), ends.end(), 0.0) / INT8_MAX / static_cast<double>(ends.size());
-  return hidden.rank() == 3 && 3 * inputs <= hidden[2] &&
-         data_size * step * std::sqrt(static_cast<double>(inputs) / 12) > kMostGateError;
-}
-
-Rewriter::Replacement WithInt8Matrices(const Graph& graph, Rewriter& rewriter, const Node& layer,
-                                       bool pair_bounded, float data_size) {
+std::vector<Edge> WithInt8Matrices(const Graph& graph, Rewriter& rewriter, const Node& layer,
+                                   Scheme scheme, bool pair_bounded) {
   Attrs attrs = layer.attrs;
-  attrs.erase(kChosen);
   attrs.erase("float_weight");
   std::vector<Edge> inputs = rewriter.Map(layer.inputs);
   for (const std::string& name : kRecurrentMatrices) {
     const std::optional<int> input = FindInput(layer, name);
     if (!input) continue;
-    const Node& matrix = graph.producer(layer.inputs[*input]);
-    const Shape& shape = matrix.value.shape();
-    if (!IsFloatConstant(matrix) || shape.rank() != 3) return std::nullopt;
-    RequireFinite(matrix.value, name.c_str());
-    const Rounded rounded =
-        RoundToNearest(matrix.value.Reshaped({shape.size(0, 2), shape[2]}), {pair_bounded}, 0, {});
-    if (name == "weight" &&
-        IsBetterInFloat(rounded, graph.producer(layer.inputs[2]).value.shape(), data_size)) {
+    if (name == "weight" && scheme == Scheme::kPerRowState) {
       attrs["float_weight"] = "True";
       continue;
     }
+    const Node& matrix = graph.producer(layer.inputs[*input]);
+    const Shape& shape = matrix.value.shape();
+    const Rounded rounded = RoundRecurrentMatrix(matrix.value, pair_bounded);
     const auto constant = [&](const char* ending, const Tensor& value, int64_t cols) {
       return rewriter.Parameter(matrix.name + ending, value.Reshaped({shape[0], shape[1], cols}));
     };
@@ -76,20 +57,50 @@ Rewriter::Replacement WithInt8Matrices(const Graph& graph, Rewriter& rewriter, c
 
 }  // namespace
 
-Graph SplitRnns(const Graph& graph) { return Split(graph, Always, {}); }
+bool HasConstantMatrices(const Graph& graph, const Node& layer) {
+  if (layer.Is("RNN")) return IsFloatConstant(graph.producer(layer.inputs[1]));
+  return std::all_of(kRecurrentMatrices.begin(), kRecurrentMatrices.end(), [&](const auto& name) {
+    const std::optional<int> input = FindInput(layer, name);
+    if (!input) return true;
+    const Node& matrix = graph.producer(layer.inputs[*input]);
+    return IsFloatConstant(matrix) && matrix.value.shape().rank() == 3;
+  });
+}
 
-Graph QuantizeRecurrent(const Graph& graph, const std::function<bool(const Node&)>& is_chosen,
-                        bool pair_bounded,
-                        const std::function<float(const std::string&)>& size_of) {
-  const Graph layers = Split(graph, is_chosen, {{kChosen, "True"}});
+Graph SplitRnns(const Graph& graph) { return Split(graph, Always); }
+
+Graph SplitChosenRnns(const Graph& graph, std::map<std::string, NodeRecipe>& nodes) {
+  Graph layers =
+      Split(graph, [&](const Node& stack) { return SchemeIn(nodes, stack) != Scheme::kFloat; });
+  std::set<std::string> old_layers;
+  for (const Node& node : graph.nodes) {
+    if (node.Is(kRecurrentOp)) old_layers.insert(node.name);
+  }
+  for (const Node& node : layers.nodes) {
+    if (node.Is(kRecurrentOp) && old_layers.count(node.name) == 0) {
+      nodes[node.name] = {Scheme::kPerRow, "it is a recurrent layer"};
+    }
+  }
+  return layers;
+}
+
+Rounded RoundRecurrentMatrix(const Tensor& matrix, bool pair_bounded) {
+  RequireFinite(matrix, "weight");
+  const Shape& shape = matrix.shape();
+  return RoundToNearest(matrix.Reshaped({shape.size(0, 2), shape[2]}), {pair_bounded}, 0, {});
+}
+
+Graph QuantizeRecurrent(const Graph& graph, std::map<std::string, NodeRecipe> nodes,
+                        bool pair_bounded) {
+  const Graph layers = SplitChosenRnns(graph, nodes);
   return Rewrite(layers, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = layers.nodes[id];
-    if (!node.Is(kRecurrentOp) || (node.attrs.count(kChosen) == 0 && !is_chosen(node))) {
+    const Scheme scheme = SchemeIn(nodes, node);
+    if (!node.Is(kRecurrentOp) || scheme == Scheme::kFloat || !HasConstantMatrices(layers, node)) {
       return std::nullopt;
     }
-    const float size = size_of ? size_of(layers.TensorName(node.inputs[0])) : 0;
     return AtNode(node,
-                  [&] { return WithInt8Matrices(layers, rewriter, node, pair_bounded, size); });
+                  [&] { return WithInt8Matrices(layers, rewriter, node, scheme, pair_bounded); });
   });
 }
 

@@ -1,22 +1,29 @@
 #pragma once
 
-// The passes for recurrent layers. Both take only those whose weights are constants.
+// The passes for recurrent layers. They take only those whose weights are constants.
 
-#include <functional>
+#include <map>
+#include <string>
 
+#include "graph_pass/nearest_codes.h"
 #include "requant/plugin/graph.h"
+#include "requant/recipe.h"
 
 namespace requant {
 
+bool HasConstantMatrices(const Graph& graph, const Node& layer);
+
 /// Makes one _requant_recurrent of each layer of MXNet's RNN.
 Graph SplitRnns(const Graph& graph);
+/// Only the stacks that `nodes` quantizes. It gains an entry for each of their layers.
+Graph SplitChosenRnns(const Graph& graph, std::map<std::string, NodeRecipe>& nodes);
 
-/// Gives the chosen recurrent nodes int8 matrices. They need no calibration. Weights that keep the
-/// pair bound run twice as fast on AVX2, and are a little coarser. `size_of` gives the largest
-/// size of a tensor's values, or 0: where a few inputs are so large that rounding would throw the
-/// gates off, their matrix stays float.
-Graph QuantizeRecurrent(const Graph& graph, const std::function<bool(const Node&)>& is_chosen,
-                        bool pair_bounded,
-                        const std::function<float(const std::string&)>& size_of = nullptr);
+/// To the nearest codes, with a range for each row. Weights that keep the pair bound run twice as
+/// fast on AVX2, and are a little coarser.
+Rounded RoundRecurrentMatrix(const Tensor& matrix, bool pair_bounded);
+
+/// Gives int8 matrices to the recurrent nodes that `nodes` quantizes. They need no calibration.
+Graph QuantizeRecurrent(const Graph& graph, std::map<std::string, NodeRecipe> nodes,
+                        bool pair_bounded);
 
 }  // namespace requant

@@ -1,26 +1,51 @@
+#include <cmath>
+
 #include "graph/rewrite.h"
+#include "graph_pass/float_names.h"
 #include "graph_pass/passes.h"
 #include "requant/plugin/format.h"
-#include "requant/plugin/op.h"
-#include "requant/plugin/op_attrs.h"
 
 namespace requant {
+namespace {
 
-Graph SetCalibrationTable(const Graph& graph, const Recipe& recipe) {
+void RequireValid(const Graph& graph, Ranges table) {
+  for (const auto& [name, range] : table) {
+    if (!std::isfinite(range.first) || !std::isfinite(range.second) || range.first > range.second) {
+      Fail(ErrorKind::kInvalidOption,
+           "the range of '{}' is [{}, {}]. Give two finite numbers, the smaller one first", name,
+           range.first, range.second);
+    }
+  }
+  for (int id = 0; id < graph.size(); ++id) {
+    for (int index = 0; index < graph.nodes[id].num_outputs; ++index) {
+      table.erase(FloatTensorName(graph, {id, index}));
+    }
+  }
+  if (table.empty()) return;
+  Fail(ErrorKind::kInvalidOption,
+       "a range is given for '{}', but the model has no such tensor. {} lists its tensors",
+       table.begin()->first, OptionName("ListNodes()"));
+}
+
+}  // namespace
+
+Graph SetCalibrationTable(const Graph& graph, const Ranges& table) {
+  RequireValid(graph, table);
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    Attrs attrs = node.attrs;
-    const auto tag = attrs.extract(kCalibratesAttr);
-    if (!tag) return std::nullopt;
+    const auto range =
+        RoundsAnActivation(graph, node) ? table.find(FloatTensorName(graph, {id, 0})) : table.end();
+    if (range == table.end()) return std::nullopt;
     std::vector<Edge> inputs = rewriter.Map(node.inputs);
-    if (const std::optional<Range> range = recipe.Of(tag.mapped()).range) {
-      // An add that has the range rounds to it by itself, and once.
-      if (node.Is("_contrib_requantize") && TakesCalibratedRange(graph.producer(node.inputs[0]))) {
-        return inputs;
-      }
-      attrs["min_calib_range"] = Format("{}", range->min);
-      attrs["max_calib_range"] = Format("{}", range->max);
+    // An add that has the range rounds to it by itself, and once.
+    if (node.Is("_contrib_requantize") &&
+        HasFlag<FNeedRequantize>(graph.producer(node.inputs[0])) &&
+        TakesCalibratedRange(graph.producer(node.inputs[0]))) {
+      return inputs;
     }
+    Attrs attrs = node.attrs;
+    attrs["min_calib_range"] = Format("{}", range->second.first);
+    attrs["max_calib_range"] = Format("{}", range->second.second);
     return rewriter.AddAll(Node::Call(node.op->name, node.name, attrs, inputs));
   });
 }

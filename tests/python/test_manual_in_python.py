@@ -1,4 +1,4 @@
-"""The examples of docs/python.md, as one program."""
+"""The examples of docs/passes.md and docs/python.md, as one program."""
 
 import re
 import shutil

@@ -15,8 +15,8 @@
 #include "graph_pass/recurrent.h"
 #include "kernel/isa.h"
 #include "operator/quantization/output_param.h"
-#include "quantize/build.h"
-#include "quantize/statistics/float_graph.h"
+#include "quantize/preparation.h"
+#include "quantize/steps.h"
 #include "requant/plugin/format.h"
 #include "support/network.h"
 #include "support/random_graph.h"
@@ -195,29 +195,31 @@ TEST_F(RandomGraphs, EveryPassKeepsTheFloatResult) {
   });
 }
 
-TEST_F(RandomGraphs, EveryRescalingKeepsTheFloatResult) {
+TEST_F(RandomGraphs, EveryEqualizationKeepsTheFloatResult) {
   ForEachGraph(80, [&](const RandomGraph& random) {
     const Yardstick yardstick = YardstickOf(random);
-    const Graph graph = SimplifiedFloatGraph(random.model);
-    const Calibration seen = Calibration::Gather(random.model, *OpenData(random.batches), 1);
     QuantizeOptions options = random.options;
     options.method = CalibrationMethod::kAuto;
-    const Exclusions exclusions(options, random.model.graph(), graph);
-    Decisions decisions = Builder(graph, seen.statistics(), options, exclusions).Decide({});
-
-    Rescaled rescaled = LiftChannels(graph, decisions.recipe, seen.statistics(), seen.samples());
-    size_t changed_layers = 0;
-    const auto check = [&](const char* name) {
-      Count(name, rescaled.layers.size() > std::exchange(changed_layers, rescaled.layers.size()));
-      EXPECT_TRUE(
-          yardstick.Near(Interpret(rescaled.graph, random.feed()), yardstick.exact(), kFloatError))
+    options.statistics = Calibration::Gather(random.model, *OpenData(random.batches), 1);
+    const Preparation prepared(random.model, nullptr, options);
+    const Job job(prepared.blank, options, prepared.exclusions, random.batches);
+    Recipe recipe = Settle(job, RunSteps(job, prepared.blank, Stage::kDraft, Stage::kDraft));
+    const auto scaled_layers = [&] {
+      return std::count_if(recipe.nodes.begin(), recipe.nodes.end(), [](const auto& entry) {
+        return !entry.second.data_scaling.gains.empty();
+      });
+    };
+    const auto check = [&](const char* name, Recipe (*step)(const Job&, Recipe)) {
+      const auto before = scaled_layers();
+      recipe = step(job, recipe);
+      Count(name, scaled_layers() > before);
+      EXPECT_TRUE(yardstick.Near(Interpret(recipe.model.graph(), random.feed()), yardstick.exact(),
+                                 kFloatError))
           << name;
     };
-    check("LiftChannels");
-    LiftInputs(rescaled, decisions.recipe, seen.statistics(), seen.samples());
-    check("LiftInputs");
-    SmoothRows(rescaled, decisions.recipe, seen.statistics());
-    check("SmoothRows");
+    check("EqualizeChannels", EqualizeChannels);
+    check("EqualizeInputs", EqualizeInputs);
+    check("ApplySmoothQuant", ApplySmoothQuant);
   });
 }
 

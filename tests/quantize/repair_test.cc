@@ -1,6 +1,6 @@
-#include "quantize/repair/repair.h"
-
 #include "core/threads.h"
+#include "quantize/repair/remedies.h"
+#include "quantize/steps.h"
 #include "support/network.h"
 
 namespace requant::test {
@@ -19,7 +19,7 @@ std::vector<Batch> PeakyImages(int count) {
   return batches;
 }
 
-TEST(Repair, NarrowsOnlyIfItCanMeasureOnSixteenBatchesOrOnAll) {
+TEST(Repair, ClipsOnlyIfItCanMeasureOnSixteenBatchesOrOnAll) {
   Network net;
   const auto scaled = [&](Edge in, double weight) {
     return net.Op("Convolution", {in, net.Constant(Floats({weight}, Shape{1, 1, 1, 1}))},
@@ -30,21 +30,25 @@ TEST(Repair, NarrowsOnlyIfItCanMeasureOnSixteenBatchesOrOnAll) {
   const Model model =
       net.Done({net.Op("clip", {scaled(shifted, 1)}, {{"a_min", "0"}, {"a_max", "8"}})});
   const ThreadScope scope(1);
-  const auto narrowed = [&](int batch_count, double work) {
+  const auto clipped = [&](int batch_count, double work) {
     const std::vector<Batch> batches = PeakyImages(batch_count);
     const Calibration seen = Calibration::Gather(model, *OpenData(batches), 1);
-    const QuantizeOptions options;
+    QuantizeOptions options;
+    options.threads = 1;
     const Exclusions none(options, model.graph(), model.graph());
-    const Builder builder(model.graph(), seen.statistics(), options, none);
-    return Repairer(builder, batches, 1).Cheap(work).narrowed.size();
+    Recipe blank{model};
+    blank.statistics = std::make_shared<Statistics>(seen.statistics());
+    const Job job(blank, options, none, batches);
+    const Recipe draft = RunSteps(job, blank, Stage::kDraft, Stage::kDraft);
+    return Remedies(job, draft).WithCheapOnes(work).ranges.size();
   };
   // About 50 measurements of six nodes, each of which counts as 1e5.
   constexpr double kWorkOfABatch = 3.2e7;
-  EXPECT_EQ(narrowed(32, 8 * kWorkOfABatch), 0);
-  EXPECT_GT(narrowed(32, 20 * kWorkOfABatch), 0);
-  EXPECT_GT(narrowed(12, 14 * kWorkOfABatch), 0);
+  EXPECT_EQ(clipped(32, 8 * kWorkOfABatch), 0);
+  EXPECT_GT(clipped(32, 20 * kWorkOfABatch), 0);
+  EXPECT_GT(clipped(12, 14 * kWorkOfABatch), 0);
   // So few show no rare peak at all.
-  EXPECT_EQ(narrowed(4, 8 * kWorkOfABatch), 0);
+  EXPECT_EQ(clipped(4, 8 * kWorkOfABatch), 0);
 }
 
 }  // namespace

@@ -97,6 +97,8 @@ class Parser {
         "Who runs it: requant, mxnet or onnx (default: by OUT's ending)");
     AddList("--exclude", "NAME", args_.quantize.exclude, "Nodes that stay in float");
     AddList("--exclude-op", "OP", args_.quantize.exclude_ops, "Operators that stay in float");
+    AddList("--enable", "NAME", args_.quantize.enable, "Techniques to add to the method");
+    AddList("--disable", "NAME", args_.quantize.disable, "Techniques to take from it");
     AddList("--stats", "FILE", args_.statistics_paths, "Statistics that `calibrate` wrote");
     Add("--ranges", "FILE", args_.ranges_path, "Ranges to take in place of the chosen ones");
     Add("--save-ranges", "FILE", args_.saved_ranges_path, "Write the ranges as JSON");
@@ -156,6 +158,7 @@ class Parser {
   void DeclareInspect() {
     AddCommand("inspect", "Show a model's inputs, outputs, operators and size", InspectCommand);
     AddModel();
+    command_->add_flag("--nodes", args_.nodes, "List each node, with its scheme and range");
   }
 
   void DeclareBench() {

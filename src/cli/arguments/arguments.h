@@ -61,6 +61,8 @@ struct Arguments {
 
   std::vector<std::string> inputs;  ///< Each is FILE or NAME=FILE.
 
+  bool nodes = false;
+
   int runs = 50;
   int warmup = 5;
   bool profile = false;

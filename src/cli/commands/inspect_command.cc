@@ -43,6 +43,30 @@ std::string OperatorTable(const ModelSummary& summary) {
   return Table(rows, "><");
 }
 
+std::string NodeTable(const std::vector<NodeInfo>& nodes) {
+  Rows rows = {{"node", "operator", "scheme", "result", "range"}};
+  for (const NodeInfo& node : nodes) {
+    rows.push_back(
+        {node.name, node.op, ToString(node.scheme), Join(node.outputs),
+         node.range ? fmt::format("{:.4g} to {:.4g}", node.range->first, node.range->second) : ""});
+  }
+  return Table(rows, "<<<<<");
+}
+
+Json NodesJson(const std::vector<NodeInfo>& nodes) {
+  Json objects = Json::array();
+  for (const NodeInfo& node : nodes) {
+    const Json range = node.range ? Json(*node.range) : Json();
+    objects.push_back(Json::object({{"name", node.name},
+                                    {"op", node.op},
+                                    {"inputs", node.inputs},
+                                    {"outputs", node.outputs},
+                                    {"scheme", ToString(node.scheme)},
+                                    {"range", range}}));
+  }
+  return objects;
+}
+
 std::string PromiseText(const ModelSummary& summary) {
   const auto& by_cpu = summary.cpu_dependent_nodes;
   const auto& by_batch = summary.batch_dependent_nodes;
@@ -80,19 +104,21 @@ Report InspectCommand(const Arguments& args) {
   rows.push_back({"layers", LayersText(summary)});
   rows.push_back({"parameters", ParametersText(summary, has_parameters)});
 
-  return {
-      fmt::format("{}\n{}\n{}", Table(rows, "<<"), OperatorTable(summary), PromiseText(summary)),
-      Json::object({{"inputs", TensorsJson(inputs)},
-                    {"optional_inputs", TensorsJson(model.optional_inputs())},
-                    {"outputs", TensorsJson(outputs)},
-                    {"operators", summary.operators},
-                    {"int8_layers", summary.int8_layers},
-                    {"float_layers", summary.float_layers},
-                    {"has_parameters", has_parameters},
-                    {"parameter_count", summary.parameter_count},
-                    {"parameter_bytes", summary.parameter_bytes},
-                    {"cpu_dependent_nodes", summary.cpu_dependent_nodes},
-                    {"batch_dependent_nodes", summary.batch_dependent_nodes}})};
+  const std::vector<NodeInfo> nodes = args.nodes ? ListNodes(model) : std::vector<NodeInfo>();
+  return {fmt::format("{}\n{}\n{}", Table(rows, "<<"),
+                      args.nodes ? NodeTable(nodes) : OperatorTable(summary), PromiseText(summary)),
+          Json::object({{"inputs", TensorsJson(inputs)},
+                        {"optional_inputs", TensorsJson(model.optional_inputs())},
+                        {"outputs", TensorsJson(outputs)},
+                        {"operators", summary.operators},
+                        {"nodes", args.nodes ? NodesJson(nodes) : Json()},
+                        {"int8_layers", summary.int8_layers},
+                        {"float_layers", summary.float_layers},
+                        {"has_parameters", has_parameters},
+                        {"parameter_count", summary.parameter_count},
+                        {"parameter_bytes", summary.parameter_bytes},
+                        {"cpu_dependent_nodes", summary.cpu_dependent_nodes},
+                        {"batch_dependent_nodes", summary.batch_dependent_nodes}})};
 }
 
 }  // namespace requant::cli

@@ -54,9 +54,13 @@ void MarkQuantizedRnns(Symbol& symbol) {
 }
 
 Graph QuantizeMarkedRnns(Graph graph) {
-  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), IsMarked)) return graph;
+  std::map<std::string, NodeRecipe> marked;
+  for (const Node& node : graph.nodes) {
+    if (IsMarked(node)) marked[node.name].scheme = Scheme::kPerRow;
+  }
+  if (marked.empty()) return graph;
   // MXNet's weights use all 127 steps, and ours are to be no coarser.
-  return QuantizeRecurrent(FoldConstants(graph), IsMarked, /*pair_bounded=*/false);
+  return QuantizeRecurrent(FoldConstants(graph), marked, /*pair_bounded=*/false);
 }
 
 Graph SettleFirstStates(Graph graph, bool numpy_shapes) {

@@ -168,10 +168,9 @@ void Compute(const OpCall& call) {
 }  // namespace
 
 std::vector<Edge> AddLayersOfRnn(GraphBuilder& builder, const Node& rnn,
-                                 const std::vector<Edge>& inputs, const Attrs& marks) {
+                                 const std::vector<Edge>& inputs) {
   const Stack stack(rnn);
-  Attrs attrs = LayerAttrs(rnn);
-  attrs.insert(marks.begin(), marks.end());
+  const Attrs attrs = LayerAttrs(rnn);
   const int layers = stack.param.num_layers;
   const Tensor parameters = builder.producer(inputs[1]).value;
   int64_t cols = stack.InputsFor(parameters.shape());

@@ -9,7 +9,7 @@
 namespace requant {
 namespace {
 
-/// Whether f(g * x) = g * f(x) for g > 0. A clip is so only within its bounds, which rescaling
+/// Whether f(g * x) = g * f(x) for g > 0. A clip is so only within its bounds, which equalization
 /// minds.
 bool IsHomogeneous(const Node& node) {
   const std::optional<kernel::Unary> unary = UnaryOf(node);

@@ -1,21 +1,28 @@
+// Centres and scales the channels of data that is rounded by rows, where that lowers the error.
+// This is SmoothQuant (Xiao et al., 2023) with offsets.
+
 #include <cmath>
 
-#include "quantize/equalize/equalize.h"
+#include "graph_pass/layer_view.h"
+#include "quantize/equalize/scale_data.h"
+#include "quantize/steps.h"
+#include "quantize/tuning.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
 
 /// The layers that round a tensor by rows along its last axis.
-std::map<Edge, std::vector<int>> FindRowReaders(const Rescaled& rescaled,
-                                                const FloatLayers& float_layers,
+std::map<Edge, std::vector<int>> FindRowReaders(const FloatLayers& float_layers,
                                                 const Recipe& recipe,
                                                 const Statistics& statistics) {
-  const Graph& graph = rescaled.graph;
+  const Graph& graph = recipe.model.graph();
   std::map<Edge, std::vector<int>> readers;
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (recipe.row_nodes.count(node.name) == 0 || rescaled.layers.count(node.name) > 0) continue;
+    if (recipe.SchemeOf(node.name) != Scheme::kPerRow ||
+        !recipe.nodes.at(node.name).data_scaling.gains.empty())
+      continue;
     const std::optional<FloatLayerView> layer = float_layers.ViewOf(node);
     if (!layer) continue;
     const auto seen = statistics.channels.find(graph.TensorName(node.inputs[0]));
@@ -67,8 +74,8 @@ std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
     if (!std::isnormal(scaling.gains.back()) || !std::isfinite(scaling.centres[c]))
       return std::nullopt;
   }
-  constexpr double kLeastGain = 1.4;  // 1.5 dB, for the time that it takes.
-  if (Noise(extremes, weights, {}) < kLeastGain * Noise(extremes, weights, scaling)) {
+  if (Noise(extremes, weights, {}) <
+      tuning::kLeastGainOfSmoothing * Noise(extremes, weights, scaling)) {
     return std::nullopt;
   }
   return scaling;
@@ -76,11 +83,12 @@ std::optional<ChannelScaling> ChooseScaling(const ChannelExtremes& extremes,
 
 }  // namespace
 
-void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& statistics) {
-  const Graph& graph = rescaled.graph;
+Recipe ApplySmoothQuant(const Job& job, Recipe recipe) {
+  const Statistics& statistics = job.statistics;
+  const Graph& graph = recipe.model.graph();
   const FloatLayers float_layers(graph);
-  std::set<int> layers;
-  for (const auto& [tensor, readers] : FindRowReaders(rescaled, float_layers, recipe, statistics)) {
+  std::map<int, ChannelScaling> layers;
+  for (const auto& [tensor, readers] : FindRowReaders(float_layers, recipe, statistics)) {
     const ChannelExtremes& extremes = EntryOf(statistics.channels, graph.TensorName(tensor));
     std::vector<float> weights(extremes.size());
     for (const int id : readers) {
@@ -91,10 +99,9 @@ void SmoothRows(Rescaled& rescaled, const Recipe& recipe, const Statistics& stat
     const auto scaling =
         ChooseScaling(extremes, EntryOf(statistics.layers, graph.nodes[readers[0]].name), weights);
     if (!scaling) continue;
-    layers.insert(readers.begin(), readers.end());
-    for (const int id : readers) rescaled.layers[graph.nodes[id].name] = *scaling;
+    for (const int id : readers) layers[id] = *scaling;
   }
-  ScaleDataOf(layers, -1, rescaled);
+  return ScaleDataOf(layers, -1, std::move(recipe));
 }
 
 }  // namespace requant

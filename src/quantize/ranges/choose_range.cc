@@ -151,7 +151,7 @@ Range RangeAheadOf(const kernel::Function& function, const Histogram& histogram)
   return RangeOf(histogram, LeastErrorSpan(whole, error_of));
 }
 
-Range WithRoomForUnseen(const Histogram& histogram, Range range, int64_t samples, int64_t copies) {
+Range WithHeadroom(const Histogram& histogram, Range range, int64_t samples, int64_t copies) {
   constexpr int64_t kEdgeShare = 64;
   constexpr int64_t kCrowd = 8;
   const float factor = 1 + 1 / std::sqrt(static_cast<float>(std::max<int64_t>(samples, 8)));

@@ -36,7 +36,8 @@ Ranges Parse(const std::string& text) {
     Fail("it is not valid JSON: {}", error.what());
   }
   if (!file.is_object() || !file[kVersionKey].is_number() || !file["ranges"].is_object()) {
-    Fail("it lacks \"{}\" or \"ranges\". Start from a file that --save-ranges wrote", kVersionKey);
+    Fail("it lacks \"{}\" or \"ranges\". Start from a file that {} wrote", kVersionKey,
+         OptionName("SaveRanges()"));
   }
   if (file[kVersionKey] != kVersion) {
     Fail("it has format version {}, but this requant reads version {}. Upgrade requant",

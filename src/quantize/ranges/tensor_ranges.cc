@@ -4,8 +4,10 @@
 #include "graph/rewrite.h"
 #include "operator/elementwise/elementwise.h"
 #include "quantize/ranges/choose_range.h"
-#include "quantize/ranges/narrow_range.h"
+#include "quantize/ranges/clip_range.h"
+#include "quantize/recipe/edit.h"
 #include "quantize/statistics/coverage.h"
+#include "quantize/tuning.h"
 
 namespace requant {
 namespace {
@@ -25,13 +27,12 @@ bool HandsPositivesOn(const Node& node) {
 }  // namespace
 
 TensorRanges::TensorRanges(const Graph& graph, const Statistics& statistics,
-                           const QuantizeOptions& options)
+                           const QuantizeOptions& options, const Techniques& techniques)
     : statistics_(statistics),
       options_(options),
+      techniques_(techniques),
       effective_samples_(EffectiveSamples(graph, statistics)) {
-  // In its data's range such a table rounds no second time, which is worth steps so much coarser.
-  constexpr float kMostCoarsening = 1.4F;
-  if (options.method != CalibrationMethod::kAuto) return;
+  if (!techniques.function_ranges) return;
   const Readers readers(graph);
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
@@ -46,14 +47,20 @@ TensorRanges::TensorRanges(const Graph& graph, const Statistics& statistics,
     if (!HandsPositivesOn(node)) continue;
     const Range in = Choose(data);
     const Range out = Choose(result);
-    if (in.max - in.min > (out.max - out.min) * kMostCoarsening) continue;
+    if (in.max - in.min > (out.max - out.min) * tuning::kMostCoarsening) continue;
     chosen_[data] = chosen_[result] = in;
     tied_.insert({data, result});
   }
 }
 
 bool TensorRanges::calibrates() const {
-  return options_.method != CalibrationMethod::kNone && statistics_.samples > 0;
+  return techniques_.range_method != CalibrationMethod::kNone && statistics_.samples > 0;
+}
+
+bool TensorRanges::stay_unknown() const {
+  // With neither data nor ranges, the caller of ChooseRecipe sets a table later.
+  return techniques_.range_method == CalibrationMethod::kNone ||
+         (!calibrates() && !options_.ranges.empty());
 }
 
 bool TensorRanges::is_narrow() const { return effective_samples_ < kEnoughSamples; }
@@ -61,18 +68,17 @@ bool TensorRanges::is_narrow() const { return effective_samples_ < kEnoughSample
 Range TensorRanges::Choose(const std::string& tensor) const {
   const Histogram& seen = EntryOf(statistics_.tensors, tensor);
   const auto table = functions_.find(tensor);
-  const bool is_auto = options_.method == CalibrationMethod::kAuto;
   // What is rare in narrow data may be common elsewhere.
   const CalibrationMethod method =
-      is_auto && is_narrow() ? CalibrationMethod::kNaive : options_.method;
+      techniques_.headroom && is_narrow() ? CalibrationMethod::kNaive : techniques_.range_method;
   const Range range =
       table != functions_.end() ? RangeAheadOf(table->second, seen) : ChooseRange(seen, method);
   // Without zero points, a range wastes too many of its steps already, unless much is unseen.
-  const bool widens = is_auto && (TraitsOf(options_.target).has_zero_points || is_narrow()) &&
+  const bool widens = techniques_.headroom &&
+                      (TraitsOf(options_.target).has_zero_points || is_narrow()) &&
                       statistics_.inputs.count(tensor) == 0;
   if (!widens) return range;
-  return WithRoomForUnseen(seen, range, effective_samples_,
-                           statistics_.samples / effective_samples_);
+  return WithHeadroom(seen, range, effective_samples_, statistics_.samples / effective_samples_);
 }
 
 Range TensorRanges::Chosen(const std::string& tensor) const {
@@ -82,19 +88,17 @@ Range TensorRanges::Chosen(const std::string& tensor) const {
 }
 
 std::optional<Range> TensorRanges::Given(const std::string& tensor) const {
-  const auto given = options_.ranges.find(tensor);
-  if (given == options_.ranges.end()) return std::nullopt;
-  return Range{given->second.first, given->second.second};
+  return RangeIn(options_.ranges, tensor);
 }
 
-std::optional<Range> TensorRanges::Roomy(const std::string& tensor) const {
+std::optional<Range> TensorRanges::Unclipped(const std::string& tensor) const {
   const std::optional<Range> given = Given(tensor);
   if (!calibrates()) return given;
-  // A range that was narrowed and saved must give the same model when it is read back.
-  return given && !IsNarrowed(*given, Chosen(tensor)) ? *given : Chosen(tensor);
+  // A range that was clipped and saved must give the same model when it is read back.
+  return given && !IsClipped(*given, Chosen(tensor)) ? *given : Chosen(tensor);
 }
 
-bool TensorRanges::MayNarrow(const std::string& tensor) const {
+bool TensorRanges::MayClip(const std::string& tensor) const {
   return !is_narrow() && !Given(tensor) && statistics_.inputs.count(tensor) == 0 &&
          tied_.count(tensor) == 0;
 }

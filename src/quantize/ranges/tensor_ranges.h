@@ -8,6 +8,7 @@
 #include "kernel/elementwise/function.h"
 #include "quantize/recipe/target.h"
 #include "quantize/statistics/statistics.h"
+#include "quantize/techniques.h"
 
 namespace requant {
 
@@ -15,9 +16,13 @@ namespace requant {
 /// arguments must outlive it.
 class TensorRanges {
  public:
-  TensorRanges(const Graph& graph, const Statistics& statistics, const QuantizeOptions& options);
+  TensorRanges(const Graph& graph, const Statistics& statistics, const QuantizeOptions& options,
+               const Techniques& techniques);
 
+  /// Whether the statistics choose ranges.
   bool calibrates() const;
+  /// Whether the tensors that have no given range will take theirs at run time.
+  bool stay_unknown() const;
   /// See EffectiveSamples.
   int64_t effective_samples() const { return effective_samples_; }
   /// Whether the data is too narrow to show which values are rare.
@@ -25,15 +30,16 @@ class TensorRanges {
   /// Only where it calibrates.
   Range Chosen(const std::string& tensor) const;
   std::optional<Range> Given(const std::string& tensor) const;
-  /// The given one or else the chosen one, as it was before any narrowing.
-  std::optional<Range> Roomy(const std::string& tensor) const;
-  bool MayNarrow(const std::string& tensor) const;
+  /// The given one or else the chosen one, as it was before any clipping.
+  std::optional<Range> Unclipped(const std::string& tensor) const;
+  bool MayClip(const std::string& tensor) const;
 
  private:
   Range Choose(const std::string& tensor) const;
 
   const Statistics& statistics_;
   const QuantizeOptions& options_;
+  const Techniques& techniques_;
   int64_t effective_samples_;
   /// Of the tensors that only a table reads.
   std::map<std::string, kernel::Function> functions_;

@@ -39,10 +39,9 @@ Exclusions::Exclusions(const QuantizeOptions& options, const Graph& original,
     names_.insert(node->name);
   }
   if (!unknown.empty()) {
-    Fail(
-        "cannot exclude {}: the model has no node of that name. `requant inspect --json` lists its "
-        "layers",
-        QuoteList(unknown));
+    Fail(ErrorKind::kInvalidOption,
+         "cannot exclude {}: the model has no node of that name. {} lists its nodes",
+         QuoteList(unknown), OptionName("ListNodes()"));
   }
 }
 

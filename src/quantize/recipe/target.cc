@@ -21,7 +21,9 @@ constexpr TargetTraits kRequant{Always,
                                 ExactOnAvx2,
                                 /*has_row_ranges=*/true,
                                 /*has_functions=*/true,
-                                /*has_known_costs=*/true};
+                                /*has_known_costs=*/true,
+                                /*folds_bias_adds=*/true,
+                                /*shares_accumulators=*/true};
 constexpr TargetTraits kMxnet{
     mxnet::HasInt8Kernel,     mxnet::GivesFloat,      1, false, mxnet::GridOf,
     /*has_row_ranges=*/false, /*has_functions=*/false};

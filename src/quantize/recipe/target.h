@@ -8,7 +8,7 @@ namespace requant {
 
 /// What the consumer of a quantized model runs well.
 struct TargetTraits {
-  /// Whether it has an int8 kernel for a float node that has a twin here.
+  /// Whether it has an int8 kernel for a float node that has a quantized form here.
   bool (*has_kernel)(const Node& node);
   /// Whether the sums of this float product can go to float without being rounded to 8 bits.
   bool (*gives_float)(const Node& product);
@@ -24,6 +24,10 @@ struct TargetTraits {
   bool has_functions = true;
   /// Whether EstimateTime describes its kernels.
   bool has_known_costs = false;
+  /// Whether a constant that is added to a layer's result becomes its bias.
+  bool folds_bias_adds = false;
+  /// Whether a float reader of accumulators leaves them unrounded for a quantized one.
+  bool shares_accumulators = false;
 };
 
 const TargetTraits& TraitsOf(Target target);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "quantize/repair/remedies.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -44,8 +45,8 @@ std::string ToString(const GoalOutcome& outcome) {
   return text;
 }
 
-Trial PursueGoal(const Goal& goal, const Builder& builder, const Repairs& start, const Model& first,
-                 Repairer& repairer, const std::function<Comparison(const Model&)>& check) {
+Attempt PursueGoal(const Goal& goal, const Job& job, const Recipe& draft, Attempt first,
+                   const std::function<Comparison(const Model&)>& check) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
   int trials = 1;
@@ -53,23 +54,26 @@ Trial PursueGoal(const Goal& goal, const Builder& builder, const Repairs& start,
     return trials < goal.max_trials &&
            std::chrono::duration<double>(Clock::now() - began).count() < goal.max_seconds;
   };
-  Trial best{start, first, Judge(goal, first, check)};
-  const std::vector<Repairs> ladder =
-      best.outcome.is_met || !has_budget() ? std::vector{start} : repairer.Ladder(start);
+  Attempt best = std::move(first);
+  GoalOutcome reached = Judge(goal, best.model, check);
+  const std::vector<Recipe> ladder =
+      reached.is_met || !has_budget() ? std::vector{draft} : Remedies(job, draft).Ladder();
   size_t missed = 0;
   size_t met = ladder.size();
   while (met - missed > 1 && has_budget()) {
     const size_t step =
         met < ladder.size() ? (missed + met) / 2 : std::min(2 * missed + 1, met - 1);
-    const Model model = builder.Build(builder.Decide(ladder[step]), first.metadata());
-    const GoalOutcome outcome = Judge(goal, model, check);
+    Attempt attempt(job, ladder[step]);
+    const GoalOutcome outcome = Judge(goal, attempt.model, check);
     ++trials;
     (outcome.is_met ? met : missed) = step;
-    if (outcome.is_met || (!best.outcome.is_met && IsCloser(goal, outcome, best.outcome))) {
-      best = {ladder[step], model, outcome};
+    if (outcome.is_met || (!reached.is_met && IsCloser(goal, outcome, reached))) {
+      best = std::move(attempt);
+      reached = outcome;
     }
   }
-  best.outcome.trials = trials;
+  reached.trials = trials;
+  best.goal = reached;
   return best;
 }
 

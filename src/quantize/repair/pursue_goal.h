@@ -1,18 +1,14 @@
 #pragma once
 
-#include "quantize/repair/repair.h"
+#include <functional>
+
+#include "quantize/attempt.h"
 
 namespace requant {
 
-struct Trial {
-  Repairs repairs;
-  Model model;
-  GoalOutcome outcome;
-};
-
-/// Tries ever more repairs until the goal holds, and then fewer again. Gives the model with the
-/// fewest that meets it, or else the best. `first` is the model that `start` gives.
-Trial PursueGoal(const Goal& goal, const Builder& builder, const Repairs& start, const Model& first,
-                 Repairer& repairer, const std::function<Comparison(const Model&)>& check);
+/// Tries ever more remedies until the goal holds, and then fewer again. Gives the attempt with the
+/// fewest that meets it, or else the best. `first` is what `draft` gives.
+Attempt PursueGoal(const Goal& goal, const Job& job, const Recipe& draft, Attempt first,
+                   const std::function<Comparison(const Model&)>& check);
 
 }  // namespace requant

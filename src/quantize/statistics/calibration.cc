@@ -16,7 +16,7 @@ Calibration Calibration::Gather(const Model& model, DataSource& data, int thread
   threads = ResolveThreadCount(threads);
   const ThreadScope scope(threads);
   // With functions unmerged, since targets and exclusions differ in which they merge.
-  StatisticsCollector collector(SimplifiedFloatGraph(model), threads, CalibrationMethod::kAuto);
+  StatisticsCollector collector(SimplifiedFloatGraph(model), threads, Techniques());
   FittedBatches batches(data, model);
   ForEachBatch(batches, on_progress, [&](const Batch& batch) { collector.Add(batch); });
   Statistics statistics = std::move(collector).TakeStatistics();
@@ -30,7 +30,8 @@ void Calibration::Save(const std::string& path) const { SaveStatistics(*statisti
 
 Calibration Calibration::MergedWith(const Calibration& other) const {
   if (statistics_->fingerprint != other.statistics_->fingerprint) {
-    Fail("the statistics are of different models. Merge only those of one");
+    Fail(ErrorKind::kInvalidOption,
+         "the statistics are of different models. Merge only those of one");
   }
   Statistics merged = *statistics_;
   merged.Merge(*other.statistics_);
@@ -39,7 +40,8 @@ Calibration Calibration::MergedWith(const Calibration& other) const {
 
 void Calibration::RequireOf(const Model& model) const {
   if (statistics_->fingerprint != FingerprintOf(model.graph()))
-    Fail("the statistics are of another model, or of other parameters. Gather them again");
+    Fail(ErrorKind::kInvalidOption,
+         "the statistics are of another model, or of other parameters. Gather them again");
 }
 
 int64_t Calibration::samples() const { return statistics_->samples; }

@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "kernel/vectorized.h"
+#include "quantize/tuning.h"
 
 namespace requant {
 namespace {
@@ -63,8 +64,14 @@ void ChannelExtremes::Merge(const ChannelExtremes& other) {
   }
 }
 
-std::optional<Range> ChannelExtremes::Typical(int64_t channel) const {
-  if (samples == 0) return std::nullopt;
+void ChannelExtremes::AssumeUsualPeaks() {
+  samples = 1;
+  for (const float end : min) min_sums.push_back(end / tuning::kUsualSpread);
+  for (const float end : max) max_sums.push_back(end / tuning::kUsualSpread);
+}
+
+Range ChannelExtremes::Typical(int64_t channel) const {
+  if (samples == 0) return {};
   const auto count = static_cast<double>(samples);
   return Range{static_cast<float>(min_sums[channel] / count),
                static_cast<float>(max_sums[channel] / count)};

@@ -16,16 +16,17 @@ struct ChannelExtremes {
 
   int64_t size() const { return static_cast<int64_t>(max.size()); }
   Range operator[](int64_t channel) const { return {min[channel], max[channel]}; }
-  /// The mean of the extremes of single samples, which are counted along the first axis. Nothing
-  /// for statistics from a file of version 1.
-  std::optional<Range> Typical(int64_t channel) const;
+  /// The mean of the extremes of single samples.
+  Range Typical(int64_t channel) const;
 
   /// For statistics_file.h.
   template <class Visit>
   void ForEachField(Visit& visit) {
     visit(rank, axis, min, max);
-    if (visit.version >= 2) visit(samples, min_sums, max_sums);
+    visit.version >= 2 ? visit(samples, min_sums, max_sums) : AssumeUsualPeaks();
   }
+  /// For a file of version 1, which has only the extremes.
+  void AssumeUsualPeaks();
   bool IsSound() const {
     return min.size() == max.size() && min_sums.size() == max_sums.size() &&
            min_sums.size() == (samples > 0 ? min.size() : 0);

@@ -14,7 +14,7 @@ std::optional<double> SpreadOf(const ChannelExtremes& extremes) {
   double all = 0;
   double typical = 0;
   for (int64_t channel = 0; extremes.samples > 0 && channel < extremes.size(); ++channel) {
-    const Range range = *extremes.Typical(channel);
+    const Range range = extremes.Typical(channel);
     all += double{extremes.max[channel]} - extremes.min[channel];
     typical += double{range.max} - range.min;
   }

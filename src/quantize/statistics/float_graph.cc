@@ -15,7 +15,8 @@ Graph SimplifiedFloatGraph(const Model& model) {
   kernel::ActiveIsa();  // Throws for a bad REQUANT_ISA, before a sample can be blamed for it.
   for (const Node& node : model.graph().nodes) {
     if (ComputesInIntegers(node)) {
-      Fail("the model is quantized already: node '{}' is a {}. Quantize the float model instead",
+      Fail(ErrorKind::kUnsupported,
+           "the model is quantized already: node '{}' is a {}. Quantize the float model instead",
            node.name, node.op->name);
     }
   }

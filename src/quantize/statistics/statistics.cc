@@ -24,11 +24,17 @@ void Statistics::Merge(const Statistics& other) {
   nodes_that_ran.insert(other.nodes_that_ran.begin(), other.nodes_that_ran.end());
 }
 
-StatisticsCollector::StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method)
+StatisticsCollector::StatisticsCollector(const Graph& graph, int threads,
+                                         const Techniques& techniques)
     : executor_(graph, threads),
       padding_finder_(graph, threads),
-      method_(method),
-      batch_axes_(BatchAxes(Model(graph))) {}
+      // Some techniques look at a histogram, whatever the method.
+      method_(techniques.range_method == CalibrationMethod::kNaive &&
+                      (techniques.headroom || techniques.function_ranges || techniques.row_ranges)
+                  ? CalibrationMethod::kMse
+                  : techniques.range_method),
+      batch_axes_(BatchAxes(Model(graph))),
+      needs_channels_(techniques.equalization || techniques.smoothquant) {}
 
 void StatisticsCollector::Add(const Batch& batch) {
   statistics_.samples += std::max<int64_t>(SampleCount(batch), 1);
@@ -81,8 +87,7 @@ void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
   statistics_.tensors.try_emplace(name, method_ != CalibrationMethod::kNaive)
       .first->second.Add(values);
   // Those of the layers show how varied the samples are.
-  if (method_ == CalibrationMethod::kAuto ||
-      AttrOf<FWeights>(executor_.program().graph.producer(edge)) != nullptr) {
+  if (needs_channels_ || AttrOf<FWeights>(executor_.program().graph.producer(edge)) != nullptr) {
     const Shape& shape = values.shape();
     const bool is_time_major = shape.rank() > 2 && values.layout() == Layout::kRowMajor &&
                                shape[1] == time_major_batch_ && shape[0] != time_major_batch_;
@@ -92,7 +97,7 @@ void StatisticsCollector::Observe(Edge edge, const Tensor& all) {
 
 void StatisticsCollector::ObserveData(const Node& layer, const Tensor& data) {
   // Only here do an input's channels vary fastest.
-  if (method_ == CalibrationMethod::kAuto && LayerOf(layer).channels_last &&
+  if (needs_channels_ && LayerOf(layer).channels_last &&
       executor_.program().graph.producer(layer.inputs[0]).is_input()) {
     statistics_.input_channels[layer.name].Add(data);
   }

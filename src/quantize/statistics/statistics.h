@@ -9,6 +9,7 @@
 #include "data/likeness.h"
 #include "quantize/statistics/channel_extremes.h"
 #include "quantize/statistics/input_moments.h"
+#include "quantize/techniques.h"
 #include "requant/plugin/format.h"
 #include "requant/quantize.h"
 #include "runtime/executor.h"
@@ -48,7 +49,8 @@ template <class Entry>
 const Entry& EntryOf(const std::map<std::string, Entry>& entries, const std::string& name) {
   const auto found = entries.find(name);
   if (found == entries.end()) {
-    Fail("the statistics lack '{}', so their file is damaged. Gather them again", name);
+    Fail(ErrorKind::kInvalidFile,
+         "the statistics lack '{}', so their file is damaged. Gather them again", name);
   }
   return found->second;
 }
@@ -56,8 +58,8 @@ const Entry& EntryOf(const std::map<std::string, Entry>& entries, const std::str
 /// Runs a float graph, and sums up each of its float tensors as it appears, without its padding.
 class StatisticsCollector final : private Executor::Observer {
  public:
-  /// Gathers only what `method` needs.
-  StatisticsCollector(const Graph& graph, int threads, CalibrationMethod method);
+  /// Gathers only what these techniques need.
+  StatisticsCollector(const Graph& graph, int threads, const Techniques& techniques);
 
   void Add(const Batch& batch);
   Statistics TakeStatistics() && { return std::move(statistics_); }
@@ -75,6 +77,7 @@ class StatisticsCollector final : private Executor::Observer {
   std::map<std::string, int> batch_axes_;
   /// The present batch's extent, if some input has it on axis 1.
   std::optional<int64_t> time_major_batch_;
+  bool needs_channels_;
   Padding padding_;
   Statistics statistics_;
 };

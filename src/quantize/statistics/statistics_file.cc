@@ -100,8 +100,8 @@ Statistics Read(const std::vector<NamedTensor>& arrays) {
     for (const NamedTensor& array : arrays) {
       if (array.name == name) return array.tensor;
     }
-    Fail("it holds no statistics: the array '{}' is missing. `requant calibrate` writes them",
-         name);
+    Fail("it holds no statistics: the array '{}' is missing. {} writes them", name,
+         OptionName("Calibration::Save()"));
   };
   const std::vector<int64_t> version = find(kVersionName).ToVector<int64_t>();
   if (version.size() != 1 || version[0] < 1 || version[0] > kVersion) {

@@ -38,37 +38,37 @@ std::vector<double> DampedCovariance(const InputMoments::Block& block,
 
 }  // namespace
 
-std::optional<ErrorFeedback> ErrorFeedback::For(const InputMoments::Block& block, int64_t count,
-                                                const ChannelScaling& columns, bool has_bias) {
+std::optional<Gptq> Gptq::For(const InputMoments::Block& block, int64_t count,
+                              const ChannelScaling& columns, bool has_bias) {
   const int64_t width = block.width;
-  ErrorFeedback feedback;
-  for (const double sum : block.sums) feedback.means_.push_back(sum / static_cast<double>(count));
-  feedback.shares_.resize(width * width);
+  Gptq gptq;
+  for (const double sum : block.sums) gptq.means_.push_back(sum / static_cast<double>(count));
+  gptq.shares_.resize(width * width);
   std::vector<double> rest =
-      DampedCovariance(block, feedback.means_, static_cast<double>(count), columns);
+      DampedCovariance(block, gptq.means_, static_cast<double>(count), columns);
   for (int64_t i = 0; i < width; ++i) {
-    feedback.means_[i] = (feedback.means_[i] - columns.centre(i)) * columns.gain(i);
+    gptq.means_[i] = (gptq.means_[i] - columns.centre(i)) * columns.gain(i);
   }
   for (int64_t i = 0; !has_bias && i < width; ++i) {
-    for (int64_t j = 0; j <= i; ++j) rest[i * width + j] += feedback.means_[i] * feedback.means_[j];
+    for (int64_t j = 0; j <= i; ++j) rest[i * width + j] += gptq.means_[i] * gptq.means_[j];
   }
-  feedback.variances_.resize(width);
+  gptq.variances_.resize(width);
   for (int64_t k = width - 1; k >= 0; --k) {
     const double* last = &rest[k * width];
     if (!std::isfinite(last[k]) || last[k] <= 0) return std::nullopt;
-    feedback.variances_[k] = last[k];
+    gptq.variances_[k] = last[k];
     for (int64_t i = 0; i < k; ++i) {
       const double share = last[i] / last[k];
-      feedback.shares_[i * width + k] = static_cast<float>(share);
+      gptq.shares_[i * width + k] = static_cast<float>(share);
       double* row = &rest[i * width];
       for (int64_t j = 0; j <= i; ++j) row[j] -= share * last[j];
     }
   }
-  return feedback;
+  return gptq;
 }
 
-ErrorFeedback::Loss ErrorFeedback::Round(const float* weights, const Encoding& encoding,
-                                         const WeightGrid& grid, int8_t* codes) const {
+Gptq::Loss Gptq::Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,
+                       int8_t* codes) const {
   const auto width = static_cast<int64_t>(means_.size());
   std::vector<float> targets(weights, weights + width);
   Loss loss;

@@ -12,13 +12,13 @@ namespace requant {
 
 /// Rounds weights one after the other, and lets those not yet rounded make up for each error, as
 /// far as their inputs go together. This is the method of GPTQ (Frantar et al., 2022).
-class ErrorFeedback {
+class Gptq {
  public:
   /// Nothing if the moments are unusable, as after a NaN in the data.
   /// Each column of the data has become (x - centre) * gain since. Without `has_bias`, nothing
   /// will make up for the mean of the error, and so that counts too.
-  static std::optional<ErrorFeedback> For(const InputMoments::Block& block, int64_t count,
-                                          const ChannelScaling& columns, bool has_bias);
+  static std::optional<Gptq> For(const InputMoments::Block& block, int64_t count,
+                                 const ChannelScaling& columns, bool has_bias);
 
   /// What rounding does to a result.
   struct Loss {

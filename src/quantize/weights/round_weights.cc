@@ -8,10 +8,41 @@
 #include "graph_pass/quantized_builder.h"
 #include "operator/nn/weight_matrix.h"
 #include "operator/quantization/layer_sums.h"
+#include "quantize/recipe/edit.h"
+#include "quantize/recipe/target.h"
+#include "quantize/statistics/statistics.h"
 #include "quantize/weights/gptq.h"
 
 namespace requant {
 namespace {
+
+/// What is known beforehand of the data that a layer reads.
+struct LayerData {
+  float scale = 0;  ///< 0 if it is unknown.
+  const InputMoments* moments = nullptr;
+  ChannelScaling scaling;
+};
+
+std::map<std::string, LayerData> DataOfLayers(const Recipe& recipe) {
+  const Graph& graph = recipe.model.graph();
+  std::map<std::string, LayerData> layers;
+  for (const Node& node : graph.nodes) {
+    const Scheme scheme = recipe.SchemeOf(node.name);
+    if (AttrOf<FWeights>(node) == nullptr || scheme == Scheme::kFloat) continue;
+    LayerData& layer = layers[node.name];
+    layer.scaling = recipe.nodes.at(node.name).data_scaling;
+    const std::string data = graph.TensorName(node.inputs[0]);
+    if (const auto range = RangeIn(recipe.ranges, data); range && scheme == Scheme::kPerTensor) {
+      layer.scale = StepOf(EncodingOf(*range, recipe.Of(data).dtype));
+    }
+    if (recipe.statistics == nullptr) continue;
+    const auto moments = recipe.statistics->layers.find(node.name);
+    if (moments != recipe.statistics->layers.end() && moments->second.count() > 0) {
+      layer.moments = &moments->second;
+    }
+  }
+  return layers;
+}
 
 ChannelScaling ByColumn(const ChannelScaling& channels, const InputMoments::Block& block,
                         int64_t group_inputs) {
@@ -25,9 +56,9 @@ ChannelScaling ByColumn(const ChannelScaling& channels, const InputMoments::Bloc
 }
 
 /// Widens the range of a short row a little, to where its weights happen to lie closest to codes.
-/// In a long row, luck evens out.
-void ChooseLuckiestRange(const ErrorFeedback& feedback, const float* weights,
-                         const WeightGrid& grid, const Quantized& codes, int64_t row) {
+/// In a long row, that evens out.
+void SearchScale(const Gptq& gptq, const float* weights, const WeightGrid& grid,
+                 const Quantized& codes, int64_t row) {
   constexpr int kTrials = 32;
   constexpr float kMostWidening = 0.25F;
   std::vector<int8_t> unused(codes.data.shape()[1]);
@@ -37,7 +68,7 @@ void ChooseLuckiestRange(const ErrorFeedback& feedback, const float* weights,
     const float end = finest * (1 + kMostWidening * static_cast<float>(trial) / kTrials);
     if (!std::isfinite(end)) break;
     const Encoding encoding = EncodingOf({-end, end}, DType::kInt8);
-    best = std::min(best, {feedback.Round(weights, encoding, grid, unused.data()).variance, end});
+    best = std::min(best, {gptq.Round(weights, encoding, grid, unused.data()).variance, end});
   }
   codes.SetRange({-best.second, best.second}, row);
 }
@@ -60,16 +91,15 @@ void RoundForData(const Tensor& rows, const WeightMatrix& matrix, const WeightGr
   ParallelFor(blocks, 1, [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end; ++index) {
       const InputMoments::Block& block = moments.blocks()[index];
-      const std::optional<ErrorFeedback> feedback =
-          ErrorFeedback::For(block, moments.count(),
-                             ByColumn(data.scaling, block, matrix.group_inputs()), span == cols);
-      for (int64_t i = 0; feedback && i < group_rows; ++i) {
+      const std::optional<Gptq> gptq =
+          Gptq::For(block, moments.count(), ByColumn(data.scaling, block, matrix.group_inputs()),
+                    span == cols);
+      for (int64_t i = 0; gptq && i < group_rows; ++i) {
         const int64_t row = block.group * group_rows + i;
         const float* weights = rows.data<float>();
-        if (tries_ranges) ChooseLuckiestRange(*feedback, weights + row * cols, grid, codes, row);
+        if (tries_ranges) SearchScale(*gptq, weights + row * cols, grid, codes, row);
         for (int64_t first = row * cols + block.first; first < (row + 1) * cols; first += span) {
-          losses[index * group_rows + i] = feedback
-                                               ->Round(weights + first, codes.encoding(row), grid,
+          losses[index * group_rows + i] = gptq->Round(weights + first, codes.encoding(row), grid,
                                                        rounded.codes.data<int8_t>() + first)
                                                .mean;
         }
@@ -139,7 +169,7 @@ std::vector<Edge> AddLayer(Rewriter& rewriter, const Node& layer, std::vector<Op
 
 /// Layers that differ only in their data, as the steps of an unrolled recurrence do. Their
 /// parameters are rounded once, for the data of them all.
-struct Sharers {
+struct TiedLayers {
   void Add(const LayerData& layer) {
     if (data.moments != nullptr && layer.moments != nullptr) {
       if (data.moments != &pooled) pooled = *std::exchange(data.moments, &pooled);
@@ -157,33 +187,34 @@ struct Sharers {
 
 }  // namespace
 
-Graph RoundWeights(const Graph& graph, const std::map<std::string, LayerData>& layers,
-                   const TargetTraits& target) {
+Graph RoundWeights(const Graph& graph, const Recipe& recipe) {
+  const std::map<std::string, LayerData> layers = DataOfLayers(recipe);
+  const TargetTraits& target = TraitsOf(recipe.target);
   const EdgeMap<DType> types = InferTypes(graph);
-  // A rescaled layer has a weight of its own, and so shares none.
-  std::map<std::tuple<bool, Attrs, DType, Edge, Edge>, Sharers> by_kind;
-  std::vector<Sharers*> sharers_of(graph.size());
+  // An equalized layer has a weight of its own, and so shares none.
+  std::map<std::tuple<bool, Attrs, DType, Edge, Edge>, TiedLayers> by_kind;
+  std::vector<TiedLayers*> tied_of(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (AttrOf<FWeights>(node) == nullptr || !IsQuantized(node)) continue;
     const WeightInfo info = WeightInfoOf(node);
     const Edge bias = info.has_bias ? node.inputs[2] : Edge{};
-    sharers_of[id] =
+    tied_of[id] =
         &by_kind[{info.transposed, node.attrs, types[node.inputs[0]], node.inputs[1], bias}];
     if (const auto data = layers.find(node.name); data != layers.end()) {
-      sharers_of[id]->Add(data->second);
+      tied_of[id]->Add(data->second);
     }
   }
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    Sharers* sharers = sharers_of[id];
-    if (sharers == nullptr) return std::nullopt;
+    TiedLayers* tied = tied_of[id];
+    if (tied == nullptr) return std::nullopt;
     return AtNode(node, [&] {
-      if (sharers->rounded.empty()) {
-        sharers->rounded = AddRoundedParameters(graph, rewriter, node, sharers->data,
-                                                types[node.inputs[0]], target);
+      if (tied->rounded.empty()) {
+        tied->rounded =
+            AddRoundedParameters(graph, rewriter, node, tied->data, types[node.inputs[0]], target);
       }
-      return AddLayer(rewriter, node, sharers->rounded);
+      return AddLayer(rewriter, node, tied->rounded);
     });
   });
 }

@@ -15,9 +15,9 @@ struct NoisyRange {
 };
 
 /// Moves each end towards zero while that lowers the noise at the model's outputs.
-NoisyRange Narrow(NoisyRange start, const std::function<double(Range)>& noise_of);
+NoisyRange Clip(NoisyRange start, const std::function<double(Range)>& noise_of);
 
-/// Whether Narrow can arrive at `range` from `start`.
-bool IsNarrowed(Range range, Range start);
+/// Whether Clip can arrive at `range` from `start`.
+bool IsClipped(Range range, Range start);
 
 }  // namespace requant

@@ -1,17 +1,17 @@
-#include "quantize/ranges/narrow_range.h"
+#include "quantize/ranges/clip_range.h"
 
 #include <cmath>
 
 namespace requant {
 namespace {
 
-constexpr int kMostNarrowings = 12;
+constexpr int kMostClippingSteps = 12;
 
 float After(int steps, float end) { return static_cast<float>(end * std::exp2(-steps / 4.0)); }
 
 }  // namespace
 
-NoisyRange Narrow(NoisyRange start, const std::function<double(Range)>& noise_of) {
+NoisyRange Clip(NoisyRange start, const std::function<double(Range)>& noise_of) {
   constexpr double kLeastGain = 1.1;
   NoisyRange kept = start;
   for (float Range::*end : {&Range::max, &Range::min}) {
@@ -20,7 +20,7 @@ NoisyRange Narrow(NoisyRange start, const std::function<double(Range)>& noise_of
     if (reach < (kept.range.max - kept.range.min) / 5) continue;
     NoisyRange best = kept;
     int steps = 0;
-    for (; steps < kMostNarrowings; steps += 2) {
+    for (; steps < kMostClippingSteps; steps += 2) {
       Range trial = best.range;
       trial.*end = After(steps + 2, start.range.*end);
       if (trial.min >= trial.max) break;
@@ -36,9 +36,9 @@ NoisyRange Narrow(NoisyRange start, const std::function<double(Range)>& noise_of
   return kept.noise < start.noise ? kept : start;
 }
 
-bool IsNarrowed(Range range, Range start) {
+bool IsClipped(Range range, Range start) {
   const auto is_reached = [](float end, float first) {
-    for (int steps = 0; steps <= kMostNarrowings; ++steps) {
+    for (int steps = 0; steps <= kMostClippingSteps; ++steps) {
       if (After(steps, first) == end) return true;
     }
     return false;

@@ -1,0 +1,77 @@
+// The passes that carry a recipe out. They decide nothing.
+
+#include "quantize/attempt.h"
+
+#include "graph/node_error.h"
+#include "graph/recurrent_layers.h"
+#include "graph_pass/layer_view.h"
+#include "graph_pass/passes.h"
+#include "graph_pass/recurrent.h"
+#include "quantize/steps.h"
+#include "quantize/weights/round_weights.h"
+
+namespace requant {
+namespace {
+
+/// Users may have edited it.
+void RequireValid(const Recipe& recipe) {
+  std::map<std::string, NodeRecipe> unknown = recipe.nodes;
+  for (const Node& node : recipe.model.graph().nodes) {
+    if (node.op != nullptr) unknown.erase(node.name);
+    const Scheme scheme = recipe.SchemeOf(node.name);
+    if (scheme == Scheme::kFloat || node.op == nullptr) continue;
+    const auto refuse = [&](const std::string& cause) {
+      Fail(ErrorKind::kInvalidOption, "node '{}' ({}) cannot be {}: {}. Give it another scheme",
+           node.name, node.op->name, ToString(scheme), cause);
+    };
+    const Graph& graph = recipe.model.graph();
+    const TargetTraits& target = TraitsOf(recipe.target);
+    if (scheme == Scheme::kPerTensor ? !target.has_kernel(node) : !target.has_row_ranges) {
+      refuse("the target has no kernel for that");
+    }
+    if (AttrOf<FRecurrentWeights>(node) != nullptr) {
+      if (scheme == Scheme::kPerTensor) refuse("a recurrent layer takes ranges by row");
+      if (!HasConstantMatrices(graph, node)) refuse("its weights are no parameters");
+    } else if (scheme == Scheme::kPerRowState) {
+      refuse("it is no recurrent layer");
+    } else if (HasUnknownWeights(graph, node)) {
+      refuse("its weights are no parameters");
+    }
+  }
+  if (unknown.empty()) return;
+  Fail(ErrorKind::kInvalidOption,
+       "the recipe has a scheme for '{}', but its model has no such node. {} lists them",
+       unknown.begin()->first, OptionName("ListNodes()"));
+}
+
+Recipe Finished(const Job& job, const Recipe& draft, Ranges& ranges) {
+  Recipe settled = Settle(job, draft);
+  for (const auto& [name, range] : settled.ranges) {
+    if (settled.Of(name).rounds_itself()) ranges[name] = range;
+  }
+  if (!job.techniques.gptq) settled.statistics = nullptr;
+  return RunSteps(job, std::move(settled), Stage::kEqualize, Stage::kFinish);
+}
+
+}  // namespace
+
+Model QuantizeGraph(const Recipe& recipe) {
+  RequireValid(recipe);
+  Graph graph = ApplySchemes(recipe);
+  graph = RoundWeights(graph, recipe);
+  graph = FoldConstants(graph);
+  graph = QuantizeRecurrent(graph, recipe.nodes, /*pair_bounded=*/true);
+  Metadata metadata = recipe.model.metadata();
+  metadata.target = recipe.target;
+  return {std::move(graph), std::move(metadata)};
+}
+
+Model SetCalibrationTable(const Model& quantized, const Ranges& table) {
+  return {SetCalibrationTable(quantized.graph(), table), quantized.metadata()};
+}
+
+Attempt::Attempt(const Job& job, const Recipe& draft)
+    : recipe(Finished(job, draft, ranges)),
+      model(SetCalibrationTable(QuantizeGraph(recipe), recipe.ranges)) {}
+
+}  // namespace requant
