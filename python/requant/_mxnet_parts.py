@@ -97,12 +97,13 @@ def _expose(symbol: Symbol, params: Arrays, example: Arrays) -> tuple[Symbol, Ar
         "data_names": [],
         "ctx": mx.cpu(),
     }
-    try:
-        return symbol.optimize_for("requant_parts", args, aux, **options), args
-    except mx.MXNetError:
-        if example:
-            raise
-    # Some operators, such as Custom, cannot do without shapes.
+    # Without shapes some operators fail to infer, and a Custom node prints its traceback too.
+    if example or all(node.op != "Custom" for node in nodes_of(heads_of(symbol.tojson()))):
+        try:
+            return symbol.optimize_for("requant_parts", args, aux, **options), args
+        except mx.MXNetError:
+            if example:
+                raise
     return symbol.optimize_for("requant_parts", args, aux, skip_infer=True, **options), args
 
 
