@@ -45,6 +45,12 @@ foreach(name webp stb)
   endif()
 endforeach()
 
+# Only its C++ header, which needs no library.
+find_file(kissfft_header kissfft/kissfft.hh)
+if(NOT kissfft_header)
+  string(APPEND missing_packages " libkissfft-dev")
+endif()
+
 # Only the classes that protobuf generates from ONNX's schema.
 requant_find(Protobuf libprotobuf-dev)
 find_library(onnx_proto_library onnx_proto)

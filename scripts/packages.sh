@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # The system's packages. A command says what it needs, and then calls install_missing.
 
-readonly libraries=(libcli11-dev libdmlc-dev libfmt-dev libhwy-dev libjpeg-dev libonnx-dev libpng-dev
-  libprotobuf-dev libstb-dev libtiff-dev libwebp-dev libzip-dev nlohmann-json3-dev zlib1g-dev)
+readonly libraries=(libcli11-dev libdmlc-dev libfmt-dev libhwy-dev libjpeg-dev libkissfft-dev libonnx-dev
+  libpng-dev libprotobuf-dev libstb-dev libtiff-dev libwebp-dev libzip-dev nlohmann-json3-dev
+  zlib1g-dev)
 
 missing=()
 

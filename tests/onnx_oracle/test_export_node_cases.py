@@ -36,4 +36,5 @@ def test_round_trip(case, constants):
         feed = {name: x.astype(t) for (name, x), t in zip(feed.items(), dtypes, strict=False)}
         results = run_onnxruntime(written, feed)
         results = {k: y.astype("f4") if y.dtype == "f2" else y for k, y in results.items()}
-        assert_results(case, results, outputs, 1e-5)
+        # ONNX Runtime's spectra are off by 1e-6 of their largest bin, which is in the hundreds.
+        assert_results(case, results, outputs, 5e-4 if case.operators & {"DFT", "STFT"} else 1e-5)

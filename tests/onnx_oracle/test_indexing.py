@@ -180,3 +180,30 @@ def test_bad_arguments_are_refused(bad, feed, words):
     feed = {"x": X, **feed}
     with pytest.raises(requant.Error, match=words):
         run(load(make_model(bad, feed)), feed)
+
+
+@pytest.mark.parametrize("is_sorted", [0, 1])
+@pytest.mark.parametrize("axis", [{}, {"axis": 0}, {"axis": -1}])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.int8])
+def test_unique(dtype, axis, is_sorted):
+    x = np.random.default_rng(0).integers(-1, 2, (4, 2, 5))[[0, 1, 0, 3, 2, 1]][
+        ..., [0, 1, 2, 1, 4]
+    ]
+    unique = node("Unique", "x", "y places inverse counts", sorted=is_sorted, **axis)
+    check(unique, {"x": x.astype(dtype)})
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.float32([np.nan, 0, -np.inf, -0.0, np.nan, -2]),
+        np.uint64([2**64 - 1, 3, 2**63, 2**64 - 2, 3]),
+        np.float32([]),
+    ],
+)
+def test_unique_orders_as_numpy_does(x):
+    model = load(make_model(node("Unique", "x", "y places inverse counts"), {"x": x}))
+    for actual, expected in zip(
+        run(model, {"x": x}).values(), np.unique(x, True, True, True), strict=True
+    ):
+        np.testing.assert_array_equal(actual, expected)

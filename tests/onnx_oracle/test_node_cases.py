@@ -5,7 +5,6 @@ is how real models hold weights, axes and shapes.
 """
 
 import pickle
-import re
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -52,6 +51,10 @@ def trials(case, *, constants):
 def assert_results(case, results, outputs, least_atol):
     assert list(results) == list(outputs)
     for name, expected in outputs.items():
+        if case.name.startswith("bernoulli"):  # Any draw is right. test_random.py counts them.
+            assert (results[name].shape, results[name].dtype) == (expected.shape, expected.dtype)
+            assert set(results[name]) <= {0, 1}
+            continue
         coarse = COARSE.get(expected.dtype.name, 0)
         rtol, atol = max(case.rtol, coarse), max(case.atol, coarse, least_atol)
         assert_same(results[name], expected, rtol=rtol, atol=atol, name=name)
@@ -94,5 +97,5 @@ def test_each_unclaimed_line_names_a_case():
 def test_the_manual_lists_the_claimed_operators():
     manual = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
     section = manual.split("### Operators that are read")[1].split("\n## ")[0]
-    own, contrib = (set(re.findall(r"\w+", block)) for block in section.split("```")[1::2])
-    assert own | {f"com.microsoft.{name}" for name in contrib} == CLAIMED
+    blocks = zip(["", "com.microsoft.", "ai.onnx.ml."], section.split("```")[1::2], strict=True)
+    assert {domain + name for domain, block in blocks for name in block.split()} == CLAIMED

@@ -1,5 +1,7 @@
 """Masks, padding and changing shapes."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -180,3 +182,28 @@ def test_a_sample_ignores_its_batch(method):
     np.testing.assert_array_equal(run(int8, {"x": both})["y"][:1], alone)
     if method == "none":
         np.testing.assert_allclose(alone, both[:1], atol=0.01)
+
+
+def cached_attention():
+    """A model and its data, for which an earlier version gathered the stored statistics."""
+    x = np.float32(np.arange(48).reshape(2, 3, 8) % 7 - 3) / 4
+    feed = {"x": x, "mask": np.ones((2, 1, 3, 5), bool), "past": x[:, :2].reshape(2, 2, 2, 4)}
+    heads = {"q_num_heads": 2, "kv_num_heads": 2}
+    nodes = [
+        node("MatMul", "x w", "q"),
+        node("Attention", "q x x mask past past", "a k v", is_causal=1, scale=0.3, **heads),
+        node("Attention", "a a a bias", "b", softcap=2.5, **heads),
+        node("Attention", "k k v", "c"),
+        node("MatMul", "b w"),
+    ]
+    constants = {"w": np.float32(np.arange(64).reshape(8, 8) % 5 - 2) / 4, "bias": x[0, :, :3]}
+    return make_model(nodes, feed, constants, outputs=["y", "c"], opset=23), feed
+
+
+def test_stored_statistics_still_fit_a_model_with_attention():
+    proto, feed = cached_attention()
+    stored = Path(__file__).parents[1] / "python/stored/statistics_3_attention.npz"
+    int8 = requant.quantize(
+        load(proto), statistics=requant.Calibration.load(stored), method="naive", mode="full"
+    )
+    assert sqnr(run_onnxruntime(proto, feed)["y"], run(int8, feed)["y"]) > 20

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <algorithm>
+
 #include "graph/parameter_values.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
@@ -25,6 +27,10 @@ Graph SimplifiedFloatGraph(const Model& model) {
 }
 
 int64_t FingerprintOf(const Graph& graph) {
+  // Statistics are of the nodes that spell attention out, and stored ones count those.
+  const auto is_attention = [](const Node& node) { return node.Is("_requant_attention"); };
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), is_attention))
+    return FingerprintOf(SpellOut(graph));
   uLong checksum = 0;
   const auto add = [&](const void* bytes, size_t count) {
     if (count > 0) checksum = crc32_z(checksum, static_cast<const Bytef*>(bytes), count);

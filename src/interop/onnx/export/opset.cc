@@ -21,7 +21,7 @@ int64_t LeastOpset(const GraphProto& graph) {
 }
 
 /// From opset 18 on, axes are an input and Split counts its parts. From 20 on, "bilinear" is
-/// "linear".
+/// "linear", and DFT's axis is an input.
 void RespellFor(int64_t opset, GraphProto& graph) {
   for (NodeProto& node : graph.nodes) {
     Attributes& attributes = node.attributes;
@@ -33,6 +33,11 @@ void RespellFor(int64_t opset, GraphProto& graph) {
           {node.inputs.back(), Tensor({static_cast<int64_t>(axes.size())}, axes)});
     } else if (node.op_type == "Split" && node.inputs.size() == 1) {
       attributes["num_outputs"] = static_cast<int64_t>(node.outputs.size());
+    } else if (node.op_type == "DFT" && opset >= 20 && attributes.count("axis") != 0) {
+      const Ints axis{std::get<int64_t>(attributes.extract("axis").mapped())};
+      node.inputs.resize(2);
+      node.inputs.push_back(node.outputs[0] + "/axis");
+      graph.initializers.push_back({node.inputs.back(), Tensor({}, axis)});
     } else if (node.op_type == "GridSample" && opset >= 20) {
       auto& mode = std::get<std::string>(
           attributes.try_emplace("mode", std::string("linear")).first->second);

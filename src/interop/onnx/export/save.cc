@@ -14,6 +14,7 @@
 #include "interop/onnx/export/opset.h"
 #include "interop/onnx/export/qdq.h"
 #include "interop/onnx/file/writer.h"
+#include "interop/onnx/import/random_seeds.h"
 #include "interop/sample_shapes.h"
 #include "requant/plugin/op_attrs.h"
 
@@ -82,6 +83,24 @@ Graph WithListedInputs(const Graph& graph, const Metadata& metadata) {
   });
 }
 
+/// ONNX's random operators take no seed as an input, so the one that reading added goes again.
+void DropSeedInput(const Graph& graph, GraphProto& written) {
+  const auto is_random = [&](int id) { return graph.nodes[id].Is("_requant_random"); };
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!graph.nodes[id].is_input() || graph.nodes[id].name != kSeedInput) continue;
+    const Readers readers(graph);
+    const std::vector<int>& reading = readers.of({id, 0});
+    if (readers.IsOutput({id, 0}) || !std::all_of(reading.begin(), reading.end(), is_random))
+      return;
+    const auto drop = [](auto& list) {
+      const auto is_seed = [](const auto& entry) { return entry.name == kSeedInput; };
+      list.erase(std::remove_if(list.begin(), list.end(), is_seed), list.end());
+    };
+    drop(written.inputs);
+    drop(written.initializers);
+  }
+}
+
 void RequireTranslations(const Graph& graph) {
   std::set<std::string> missing;
   for (const Node& node : graph.nodes) {
@@ -112,6 +131,7 @@ ModelProto ExportModel(const Model& model) {
     if (node.default_value.has_data())
       file.graph.initializers.push_back({node.name, node.default_value});
   }
+  DropSeedInput(typed, file.graph);
   SettleOpset(file);
   return file;
 }

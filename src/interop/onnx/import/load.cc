@@ -12,6 +12,7 @@
 #include "interop/onnx/import/dynamic_products.h"
 #include "interop/onnx/import/graph_import.h"
 #include "interop/onnx/import/input_defaults.h"
+#include "interop/onnx/import/random_seeds.h"
 
 namespace requant::onnx {
 namespace {
@@ -60,8 +61,9 @@ Graph Translate(ModelProto model, const LoadOptions& options, Metadata& metadata
   const bool is_cut = !options.outputs.empty();
   if (is_cut) model.graph.outputs = ChosenOutputs(model.graph, options.outputs);
   ApplyShapes(model.graph, options.shapes);
-  const Feed defaults = TakeInputDefaults(model, options.shapes);
+  Feed defaults = TakeInputDefaults(model, options.shapes);
   const ListedParameters listed(model);
+  SeedRandomNodes(model.graph, defaults);
   RespellDynamicProducts(model.graph);
   Graph graph = GraphImport(model.opsets).Import(std::move(model.graph), is_cut);
   for (Node& node : graph.nodes) {

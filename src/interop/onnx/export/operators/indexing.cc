@@ -1,5 +1,6 @@
 // Operators that read and write at indices, or by the lengths of sequences.
 
+#include "core/dtype.h"
 #include "interop/onnx/export/operators/positions.h"
 #include "interop/onnx/export/opset.h"
 
@@ -125,6 +126,14 @@ Values PaddedNonzero(Translation& t) {
   return {indices, t.Extent(indices, 1)};
 }
 
+Values PaddedUnique(Translation& t) {
+  // ONNX Runtime has it for few types.
+  const Value data = t.InputAs(0, IsFloating(t.type(0)) ? t.type(0) : DType::kInt64);
+  const Values lists = t.EmitMany(4, "Unique", {data},
+                                  {{"axis", int64_t{0}}, {"sorted", int64_t{t.Flag("sorted")}}});
+  return {lists[1], lists[2], lists[3], t.Extent(lists[1], 0)};
+}
+
 Value Lengths(Translation& t) {
   if (t.Flag("use_sequence_length")) return Indices(t);
   const int64_t axis = t.Int("axis");
@@ -166,7 +175,7 @@ REQUANT_EXPORT({"take", AlongAxis("Gather")},
                {"_requant_dynamic_one_hot", DynamicOneHot},
                {"_requant_resolve_indices", ResolveIndices}, {"_contrib_boolean_mask", BooleanMask},
                {"_npx_nonzero", NonzeroRows}, {"_requant_padded_nonzero", PaddedNonzero},
-               {"SequenceMask", SequenceMask}, {"SequenceLast", SequenceLast},
-               {"SequenceReverse", SequenceReverse});
+               {"_requant_padded_unique", PaddedUnique}, {"SequenceMask", SequenceMask},
+               {"SequenceLast", SequenceLast}, {"SequenceReverse", SequenceReverse});
 
 }  // namespace requant::onnx

@@ -1,6 +1,6 @@
-// The float operators that ONNX Runtime's optimizer writes, taken apart again.
+// The operators that ONNX Runtime's optimizer writes, taken apart again.
 
-#include "interop/onnx/import/node_import.h"
+#include "interop/onnx/import/operators/lists.h"
 
 namespace requant::onnx {
 namespace {
@@ -31,6 +31,39 @@ void SkipNormalization(NodeImport& node) {
       0, node.EmitOnnx(kRms ? "RMSNormalization" : "LayerNormalization", {sum, node.input(2), beta},
                        {{"epsilon", node.attr("epsilon", 1e-12F)}}));
   node.SetOutput(3, sum);
+}
+
+/// BERT's three embeddings and their normalization. In the quantized form, the five parameters are
+/// codes, whose scales are 6 inputs further on and whose zero points 11.
+template <bool kQuantized>
+void EmbedNormalization(NodeImport& node) {
+  node.Ignore({"mask_index_type"});
+  const auto in_float = [&](Edge values, int input) {
+    if (!kQuantized) return values;
+    return node.EmitOnnx("DequantizeLinear",
+                         {values, node.input(input + 6), node.input(input + 11)});
+  };
+  const auto rows_of = [&](int table, Edge ids) {
+    return in_float(node.EmitOnnx("Gather", {node.input(table), ids}), table);
+  };
+  const Edge ids = node.input(0);
+  const Edge words = rows_of(2, ids);
+  const Edge positions = !kQuantized && node.has_input(8)
+                             ? node.input(8)
+                             : CountUpTo(node, ExtentList(node, ids, 1, 2));
+  Edge sum = node.Emit("broadcast_add", {words, rows_of(3, positions)});
+  if (node.has_input(1)) sum = node.Emit("broadcast_add", {sum, rows_of(4, node.input(1))});
+  node.SetOutput(0, node.EmitOnnx("LayerNormalization",
+                                  {sum, in_float(node.input(5), 5), in_float(node.input(6), 6)},
+                                  {{"epsilon", node.attr("epsilon", 1e-12F)}}));
+  node.SetOutput(2, sum);
+  if (!node.needs_output(1)) return;
+  // The count of each sample's tokens, or 0 without a mask.
+  const Edge mask = node.has_input(7) ? node.input(7) : node.Emit("zeros_like", {ids});
+  const Edge is_token = node.EmitOnnx("Equal", {mask, node.Scalar(1, node.dtype(mask))});
+  const Edge ones = node.Emit("Cast", {is_token}, {{"dtype", DType::kInt32}});
+  node.SetOutput(1,
+                 node.EmitOnnx("ReduceSum", {ones, node.Vector({1})}, {{"keepdims", int64_t{0}}}));
 }
 
 Edge Activated(NodeImport& node, const std::string& name, const std::vector<float>& params,
@@ -75,6 +108,8 @@ const ImportTable kContribImports{
     {"com.microsoft.QuickGelu", QuickGelu},
     {"com.microsoft.SkipLayerNormalization", SkipNormalization<false>},
     {"com.microsoft.SkipSimplifiedLayerNormalization", SkipNormalization<true>},
+    {"com.microsoft.EmbedLayerNormalization", EmbedNormalization<false>},
+    {"com.microsoft.QEmbedLayerNormalization", EmbedNormalization<true>},
     {"com.microsoft.FusedConv", FusedConv},
     {"com.microsoft.FusedGemm", FusedGemm},
 };

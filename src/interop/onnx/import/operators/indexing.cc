@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/dtype.h"
-#include "interop/onnx/import/node_import.h"
+#include "interop/onnx/import/operators/lists.h"
 
 namespace requant::onnx {
 namespace {
@@ -83,6 +83,25 @@ void Compress(NodeImport& node) {
   node.Return("take", {data, indices}, Along(axis.value_or(0)));
 }
 
+void Unique(NodeImport& node) {
+  const std::optional<int64_t> axis = node.attr<int64_t>("axis");
+  const Edge data = axis ? node.input(0) : node.Emit("Reshape", {node.input(0)}, {{"shape", -1}});
+  const Edge slices =
+      axis.value_or(0) == 0
+          ? data
+          : node.Emit("_np_moveaxis", {data}, {{"source", Ints{*axis}}, {"destination", Ints{0}}});
+  const Edges padded =
+      node.EmitAll("_requant_padded_unique", {slices}, {{"sorted", node.flag("sorted", true)}});
+  const auto found = [&](Edge list) {
+    return SliceBetween(node, list, 0, node.Vector({0}), padded[3]);
+  };
+  const Edge places = found(padded[0]);
+  node.Return("take", {data, places}, Along(axis.value_or(0)));
+  node.SetOutput(1, places);
+  node.SetOutput(2, padded[1]);
+  node.SetOutput(3, found(padded[2]));
+}
+
 void ReverseSequence(NodeImport& node) {
   const auto time_axis = node.attr<int64_t>("time_axis", 0);
   if (node.attr<int64_t>("batch_axis", 1) == time_axis) Fail("time_axis and batch_axis are equal");
@@ -100,6 +119,7 @@ const ImportTable kIndexingImports{{"Gather", Gather},
                                    {"Trilu", Trilu},
                                    {"NonZero", NonZero},
                                    {"Compress", Compress},
+                                   {"Unique", Unique},
                                    {"ReverseSequence", ReverseSequence}};
 
 }  // namespace

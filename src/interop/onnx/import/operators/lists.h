@@ -33,4 +33,30 @@ inline bool FitsAttribute(const std::optional<Ints>& list, int64_t least) {
                              [&](int64_t value) { return value >= least && value <= INT32_MAX; });
 }
 
+/// The extents of the axes [first, last), as a list.
+inline Edge ExtentList(NodeImport& node, Edge data, int64_t first, int64_t last = Shape::kMaxRank) {
+  return node.EmitOnnx("Shape", {data}, {{"start", first}, {"end", last}});
+}
+
+inline Edge JoinLists(NodeImport& node, const Edges& lists) {
+  return node.EmitOnnx("Concat", lists, {{"axis", int64_t{0}}});
+}
+
+/// All elements of a tensor, as an int64 list.
+inline Edge AsList(NodeImport& node, Edge numbers) {
+  const Edge wide = node.EmitOnnx("CastLike", {numbers, node.Vector({})});
+  return node.Emit("Reshape", {wide}, {{"shape", Ints{-1}}});
+}
+
+/// 0, 1 and so on as int64, for a count that is a list of one.
+inline Edge CountUpTo(NodeImport& node, Edge count) {
+  return node.EmitOnnx("Range", {node.Scalar(0, DType::kInt64), node.Emit("_np_squeeze", {count}),
+                                 node.Scalar(1, DType::kInt64)});
+}
+
+/// The part of an axis between two lists of one.
+inline Edge SliceBetween(NodeImport& node, Edge data, int64_t axis, Edge begin, Edge end) {
+  return node.EmitOnnx("Slice", {data, begin, end, node.Vector({axis})});
+}
+
 }  // namespace requant::onnx
