@@ -16,10 +16,10 @@
 #include "requant/checked_data.h"
 #include "requant/convert.h"
 #include "requant/error.h"
-#include "requant/interrupt.h"
 #include "requant/quantize.h"
 #include "requant/report.h"
 #include "requant/shards.h"
+#include "signals.h"
 
 namespace requant::python {
 namespace {
@@ -34,25 +34,6 @@ OutputKinds KindsOf(const KindNames& names) {
   for (const auto& [output, name] : names) kinds[output] = ParseOutputKind(name);
   return kinds;
 }
-
-/// Runs Python's signal handlers between batches, and throws what they raise.
-class SignalCheck {
- public:
-  void operator()(int64_t /*done*/, std::optional<int64_t> /*total*/) {
-    // Not after every batch: while another thread computes, getting the GIL takes 5 ms.
-    constexpr std::chrono::milliseconds kInterval(50);
-    if (Clock::now() < due_) return;
-    const nb::gil_scoped_acquire gil;
-    if (!gil.is_valid()) throw Error("Python is shutting down");
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    due_ = Clock::now() + kInterval;
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point due_;
-};
 
 QuantizeOptions OptionsOf(const std::string& method, const std::string& mode,
                           const std::string& target, Names exclude, Names exclude_ops, int threads,
@@ -78,7 +59,7 @@ void SetGoal(QuantizeOptions& options, std::optional<double> min_sqnr_db,
 Calibration Gather(const Model& model, DataSource& data, int threads) {
   CheckedData checked(data, {model});
   Calibration calibration =
-      Released([&] { return Calibration::Gather(model, checked, threads, SignalCheck()); });
+      Interruptible([&] { return Calibration::Gather(model, checked, threads, SignalCheck()); });
   Warn(checked.warnings());
   return calibration;
 }
@@ -104,19 +85,18 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOpti
     CheckSavePath(*output);
     CheckCanSave(model, options.target, *output);
   }
-  const InterruptScope between_steps([check = SignalCheck()]() mutable { check(0, std::nullopt); });
   std::optional<CheckedData> checked;
   if (data != nullptr) checked.emplace(*data, std::vector{model});
   QuantizeResult result =
-      Released([&] { return Quantize(model, checked ? &*checked : nullptr, options); });
+      Interruptible([&] { return Quantize(model, checked ? &*checked : nullptr, options); });
   if (checked) Warn(checked->warnings());
   SavedModel saved;
   if (output) {
-    saved = Released([&] { return SaveQuantized(model, options, result, *output); });
+    saved = Interruptible([&] { return SaveQuantized(model, options, result, *output); });
     Warn(Released([&] { return SaveWarnings(result.model, *output); }));
   }
   const ReportOptions review{options.threads, SignalCheck(), "", {}};
-  const Comparison check = Released([&] {
+  const Comparison check = Interruptible([&] {
                              return Review(model, result, report.value_or(""), review);
                            }).value_or(Comparison{});
   const std::string slowness =
@@ -137,7 +117,7 @@ Recipe ChooseRecipeOn(const Model& model, DataSource* data, const QuantizeOption
 nb::tuple CompareModels(const Model& reference, const Model& model, DataSource& data, int threads,
                         const std::optional<Path>& report, const KindNames& kinds) {
   CheckedData checked(data, {reference, model});
-  const Comparison comparison = Released([&] {
+  const Comparison comparison = Interruptible([&] {
     return report ? WriteReport(reference, model, checked, *report,
                                 {threads, SignalCheck(), "", {}, KindsOf(kinds)})
                   : Compare(reference, model, checked,
@@ -152,7 +132,7 @@ using Shard = std::pair<Names, std::vector<double>>;
 Shard CompareOnShard(const Model& reference, const Model& model, DataSource& data, int threads,
                      const KindNames& kinds) {
   ShardComparison shard =
-      Released([&] { return CompareShard(reference, model, data, threads, KindsOf(kinds)); });
+      Interruptible([&] { return CompareShard(reference, model, data, threads, KindsOf(kinds)); });
   return {std::move(shard.outputs), std::move(shard.sums)};
 }
 

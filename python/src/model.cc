@@ -17,6 +17,7 @@
 #include "requant/inspect.h"
 #include "requant/session.h"
 #include "requant/shards.h"
+#include "signals.h"
 
 namespace requant::python {
 namespace {
@@ -77,7 +78,7 @@ nb::dict Summarize(const Model& model) {
 nb::dict Run(const Session& session, const nb::dict& inputs) {
   const Feed feed = ImportFeed(inputs);
   nb::dict outputs;
-  for (NamedTensor& output : Released([&] { return session.Run(feed); })) {
+  for (NamedTensor& output : Interruptible([&] { return session.Run(feed); })) {
     outputs[nb::cast(output.name)] = ExportArray(std::move(output.tensor));
   }
   return outputs;

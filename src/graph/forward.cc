@@ -82,6 +82,13 @@ void RunOnce(const Step& step, const OpCall& call) {
   step.run({call.node, call.in, call.out, scratch.get()});
 }
 
+bool DecideOutputs(const Node& node, const std::vector<Tensor>& inputs) {
+  for (int input = 0; input < static_cast<int>(inputs.size()); ++input) {
+    if (!inputs[input].has_data() && !ReadsOnlyShape(node, input)) return false;
+  }
+  return true;
+}
+
 std::vector<Tensor> Evaluate(const Node& node, std::vector<Tensor> inputs) {
   return AtNode(node, [&] {
     const std::vector<Layout> layouts = InputLayouts(node, inputs);

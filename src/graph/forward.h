@@ -23,6 +23,9 @@ Step ComputeStep(const OpCall& call);
 /// Runs a step once, with scratch memory of its own.
 void RunOnce(const Step& step, const OpCall& call);
 
+/// Whether each input has its data, or lends only its shape.
+bool DecideOutputs(const Node& node, const std::vector<Tensor>& inputs);
+
 /// Runs one node on tensors of any layout, and returns new ones.
 std::vector<Tensor> Evaluate(const Node& node, std::vector<Tensor> inputs);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graph/node_error.h"
+#include "graph/subgraphs.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 
@@ -184,6 +185,7 @@ Graph GraphBuilder::Finish(std::vector<Output> outputs) && {
   graph_.outputs = std::move(outputs);
   DropUnused(graph_);
   MakeNamesUnique(graph_.nodes);
+  NestSubgraphs(graph_);
   UniqueNames names;
   for (Output& output : graph_.outputs) {
     output.name = names.Derive(output.name.empty() ? graph_.TensorName(output.edge) : output.name);

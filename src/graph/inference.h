@@ -3,6 +3,7 @@
 // Types and shapes of a whole graph. Shapes given to these functions replace the declared ones, and
 // all throw for a graph that fits no size of its open extents.
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,6 +20,10 @@ EdgeMap<DType> InferTypes(const Graph& graph, const std::map<std::string, DType>
 
 /// All that can be proved of each tensor, with names for the open extents.
 ShapeInference InferFacts(const Graph& graph, const std::map<std::string, Shape>& inputs = {});
+
+/// The same for the results of one subgraph, in a run that has these tensors outside it.
+std::vector<TensorFacts> InferResults(const Graph& graph, int holder, int subgraph,
+                                      const std::function<Tensor(Edge)>& outside);
 
 /// Each tensor's shape, with Shape::kOpen for an extent that may change from run to run. Nothing
 /// where the rank may.

@@ -3,39 +3,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/branches.h"
+#include "graph/forward.h"
+#include "graph/node_error.h"
 #include "graph/node_inference.h"
+#include "graph/subgraphs.h"
 #include "requant/error.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
-
-/// What holds for a tensor that is one of two.
-TensorFacts EitherOf(const TensorFacts& a, const TensorFacts& b) {
-  if (a.is_impossible || b.is_impossible) return a.is_impossible ? b : a;
-  TensorFacts either;
-  either.dtype = a.dtype;
-  if (!a.shape || !b.shape || a.shape->rank() != b.shape->rank()) return either;
-  Shape& shape = either.shape.emplace(*a.shape);
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] != (*b.shape)[axis]) shape[axis] = kUnknownExtent;
-  }
-  return either;
-}
-
-std::vector<TensorFacts> FactsOfChoice(const Node& node, const std::vector<TensorFacts>& in) {
-  const Tensor& condition = in[0].value;
-  std::vector<TensorFacts> out(node.num_outputs);
-  for (int index = 0; index < node.num_outputs; ++index) {
-    const TensorFacts& then = in[1 + index];
-    const TensorFacts& otherwise = in[1 + node.num_outputs + index];
-    out[index] = !condition.has_data()        ? EitherOf(then, otherwise)
-                 : TakesThen(node, condition) ? then
-                                              : otherwise;
-  }
-  return out;
-}
 
 /// Nothing if the types do not fit. An untyped input may be what a run will mend.
 std::optional<DTypes> TypesIfTheyFit(const Node& node, const std::vector<TensorFacts>& in) {
@@ -80,16 +56,41 @@ void ShapeInference::AddCall(const Node& node, bool surely_runs) {
   in.reserve(node.inputs.size());
   for (const Edge input : node.inputs) in.push_back((*this)[input]);
   Facts out(node.num_outputs, {DType::kFloat32, {}, {}, {}, true});
+  bool fits = false;
   try {
-    if (HasFlag<FChoosesBranch>(node)) {
-      out = FactsOfChoice(node, in);
+    if (const auto* rule = AttrOf<FInferFacts>(node)) {
+      out = AtNode(node, [&] { return (*rule)(node, in); });
+      fits = true;
     } else if (std::none_of(in.begin(), in.end(), std::mem_fn(&TensorFacts::is_impossible))) {
       out = ByRule(node, in, surely_runs);
+      fits = true;
     }
   } catch (const Error&) {
     if (surely_runs) throw;
   }
+  // A loop that never runs still gives empty stacks of these types.
+  const std::optional<DTypes> types = fits ? std::nullopt : TypesIfTheyFit(node, in);
+  for (size_t index = 0; types && index < out.size(); ++index) out[index].dtype = (*types)[index];
   Append({std::move(out)});
+}
+
+void ShapeInference::AddArgument(const Node& node, const Variation& variation) {
+  AddCall(node, false);
+  std::optional<Shape>& shape = nodes_.back().outputs[0].shape;
+  if (shape || variation.rank) return;
+  shape = (*this)[node.inputs[0]].shape;
+  for (int axis = 0; shape && axis < shape->rank(); ++axis) {
+    if (variation.axes[axis]) (*shape)[axis] = kUnknownExtent;
+  }
+  NameUnknownExtents(shape);
+}
+
+void ShapeInference::AddKnown(const std::vector<Tensor>& outputs) {
+  Entry entry;
+  for (const Tensor& output : outputs) {
+    entry.outputs.push_back({output.dtype(), output.shape(), output, {}, false});
+  }
+  Append(std::move(entry));
 }
 
 void ShapeInference::Append(Entry entry) {
@@ -158,6 +159,33 @@ ShapeInference::Facts ShapeInference::ByOtherOperators(const Node& node, const F
     out[index].shape = inner[spelling.results[index]].shape;
   }
   return out;
+}
+
+std::vector<Tensor> InferForBinding(const Node& node, const std::vector<Tensor>& inputs) {
+  // Each plan keeps what is computed here, so large results are left to the run.
+  constexpr size_t kMostBytes = size_t{1} << 20;
+  std::vector<Tensor> outputs = DescribeOutputs(node, inputs);
+  if (DecideOutputs(node, inputs) && outputs[0].bytes() <= kMostBytes)
+    return Evaluate(node, inputs);
+  const int first_range = DataOutputCount(node);
+  if (first_range == node.num_outputs) return outputs;
+  std::vector<Tensor> with_range = outputs;
+  for (int index = first_range; index < node.num_outputs; ++index) {
+    with_range[index] = Tensor(outputs[index].dtype(), outputs[index].shape());
+  }
+  return TryInferRange({node, inputs, with_range}) ? with_range : outputs;
+}
+
+TensorFacts EitherOf(const TensorFacts& a, const TensorFacts& b) {
+  if (a.is_impossible || b.is_impossible) return a.is_impossible ? b : a;
+  TensorFacts either;
+  either.dtype = a.dtype;
+  if (!a.shape || !b.shape || a.shape->rank() != b.shape->rank()) return either;
+  Shape& shape = either.shape.emplace(*a.shape);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != (*b.shape)[axis]) shape[axis] = kUnknownExtent;
+  }
+  return either;
 }
 
 std::optional<Shape> WithoutNames(std::optional<Shape> shape) {

@@ -18,10 +18,10 @@ bool IsSmallAndWhole(const TensorFacts& facts) {
                             facts.dtype == DType::kBool);
 }
 
-/// What the node's forward gets for an input. Nothing if that is not known.
-std::optional<Tensor> ArgumentFor(const Node& node, int input, const TensorFacts& facts) {
+/// With data if the elements are known. Nothing if not even the shape is.
+std::optional<Tensor> AsTensor(const TensorFacts& facts) {
   if (facts.value.has_data()) return facts.value;
-  if (!facts.has_closed_shape() || !ReadsOnlyShape(node, input)) return std::nullopt;
+  if (!facts.has_closed_shape()) return std::nullopt;
   return Tensor::View(nullptr, facts.dtype, *facts.shape);
 }
 
@@ -49,11 +49,11 @@ std::vector<Tensor> TryToEvaluate(const Node& node, const std::vector<TensorFact
   for (int input = 0; input < static_cast<int>(in.size()); ++input) {
     if (input < symbolic && !IsSmallAndWhole(in[input])) return {};
     const std::optional<Tensor> argument =
-        input < symbolic ? SymbolicElements(in[input]) : ArgumentFor(node, input, in[input]);
+        input < symbolic ? SymbolicElements(in[input]) : AsTensor(in[input]);
     if (!argument) return {};
     arguments.push_back(*argument);
   }
-  return Evaluate(node, arguments);
+  return DecideOutputs(node, arguments) ? Evaluate(node, arguments) : std::vector<Tensor>();
 }
 
 /// Computes with 1 for each open element, and then opens the results that one of those reached.

@@ -4,10 +4,10 @@
 #include <cfloat>
 #include <set>
 
-#include "graph/branches.h"
 #include "graph/forward.h"
 #include "graph/inference.h"
 #include "graph/node_error.h"
+#include "graph/subgraphs.h"
 #include "operator/quantization/linear.h"
 
 namespace requant {
@@ -65,7 +65,7 @@ LinearGraph::LinearGraph(const Graph& graph)
     : graph_(graph), types_(InferTypes(graph)), depths_(graph.size()), destinations_(graph) {
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    int depth = node.is_input() || HasFlag<FChoosesBranch>(node) ? kTooDeep : 0;
+    int depth = node.is_input() || IsControlFlow(node) ? kTooDeep : 0;
     for (const Edge input : node.inputs) depth = std::max(depth, depths_[input.node] + 1);
     depths_[id] = std::min(depth, kTooDeep);
   }

@@ -1,8 +1,9 @@
-#include "graph/branches.h"
 #include "graph/folding_budget.h"
 #include "graph/forward.h"
 #include "graph/inference.h"
+#include "graph/node_error.h"
 #include "graph/rewrite.h"
+#include "graph/subgraphs.h"
 #include "graph_pass/passes.h"
 #include "requant/error.h"
 #include "requant/plugin/op.h"
@@ -28,7 +29,6 @@ Graph SpellOut(const Graph& graph) {
 }
 
 Graph FoldConstants(const Graph& graph) {
-  const Branches branches(graph);
   FoldingBudget budget;
   for (const Node& node : graph.nodes) {
     if (node.is_constant()) budget.CountParameter(node.value);
@@ -37,11 +37,13 @@ Graph FoldConstants(const Graph& graph) {
     const Node& node = graph.nodes[id];
     if (node.op == nullptr) return std::nullopt;
     const auto value_of = [&](Edge input) { return rewriter.producer(rewriter.Map(input)).value; };
-    if (HasFlag<FChoosesBranch>(node)) {
+    if (const auto* pick = AttrOf<FPicksSubgraph>(node)) {
       const Tensor condition = value_of(node.inputs[0]);
       if (!condition.has_data()) return std::nullopt;
-      return rewriter.Map(ChosenInputs(node, condition));
+      const int picked = AtNode(node, [&] { return (*pick)(node, condition); });
+      return rewriter.Map(node.subgraphs[picked].results);
     }
+    if (IsControlFlow(node)) return std::nullopt;
     std::vector<Tensor> inputs;
     for (const Edge input : node.inputs) {
       inputs.push_back(value_of(input));
@@ -55,8 +57,8 @@ Graph FoldConstants(const Graph& graph) {
         constants.push_back(rewriter.Parameter(graph.TensorName(old_edge), value));
       }
     } catch (const Error&) {
-      // A branch need only make sense when it is taken.
-      if (branches.of(id) == Branches::kAlways) throw;
+      // A subgraph need only make sense when it runs.
+      if (!node.holder) throw;
       return std::nullopt;
     }
     return constants;

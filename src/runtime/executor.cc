@@ -8,7 +8,9 @@
 #include "core/strided.h"
 #include "core/team_limit.h"
 #include "core/threads.h"
+#include "graph/inference.h"
 #include "graph/node_error.h"
+#include "graph/subgraphs.h"
 #include "requant/interrupt.h"
 #include "requant/plugin/format.h"
 #include "runtime/feed.h"
@@ -38,13 +40,19 @@ bool AreAlike(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && a.dtype() == b.dtype() && a.layout() == b.layout();
 }
 
+/// Goes by the elements too, if `key` has them.
+bool MatchesKey(const Tensor& key, const Tensor& tensor) {
+  return AreAlike(key, tensor) &&
+         (!key.has_data() || std::memcmp(key.raw(), tensor.raw(), key.bytes()) == 0);
+}
+
 }  // namespace
 
 struct Executor::BoundPlan {
   BoundPlan(const Program& program, const std::vector<Tensor>& inputs)
       : given(Described(inputs, nullptr)),
         types(InputTypes(program, inputs)),
-        plan(program, Described(inputs, &types)) {
+        plan(program, Progress::AtStart(program.graph, Described(inputs, &types))) {
     RequireDeclaredRanks(program, inputs);  // Last, since a layer's own complaint says more.
   }
 
@@ -53,10 +61,11 @@ struct Executor::BoundPlan {
   Plan plan;
 };
 
-/// The plan that follows a pause, for one value of the awaited tensor.
+/// The plan that follows a pause, as PlanAfter was asked for it.
 struct Executor::Sequel {
   std::weak_ptr<const Plan> paused;
-  Tensor value;
+  std::optional<int> subgraph;
+  std::vector<Tensor> given;
   std::shared_ptr<const Plan> plan;
 };
 
@@ -83,6 +92,12 @@ struct Executor::Workspace {
     return copy;
   }
 
+  /// A tensor that outlasts the plan. It may be shared, so nothing may write to it.
+  Tensor Keep(const Plan& plan, const Slot& slot) const {
+    if (slot.buffer >= 0) return Take(plan, slot, slot.tensor.layout());
+    return slot.input >= 0 ? inputs[slot.input] : slot.tensor;
+  }
+
   void Run(const Plan& plan, const Graph& graph, Observer* observer) {
     Reserve(plan.arena_bytes);
     for (const PlannedStep& step : plan.steps) {
@@ -104,6 +119,7 @@ struct Executor::Workspace {
 
   std::shared_ptr<std::byte> arena;
   size_t arena_bytes = 0;
+  /// The model's, and then what lasts from one plan to the next. All plans share the arena.
   std::vector<Tensor> inputs;
   std::vector<Tensor> in;
   std::vector<Tensor> out;
@@ -138,6 +154,48 @@ class Executor::Turn {
   const Executor& executor_;
 };
 
+/// Serves the node at which a plan has paused.
+class Executor::Runner final : public SubgraphRunner {
+ public:
+  Runner(const Executor& executor, const std::shared_ptr<const Plan>& paused,
+         const Progress& progress, Workspace& workspace, Observer* observer)
+      : executor_(executor),
+        paused_(paused),
+        progress_(progress),
+        workspace_(workspace),
+        observer_(observer) {}
+
+  const Graph& graph() const override { return executor_.program_.graph; }
+
+  Tensor Read(Edge edge) const override {
+    return workspace_.Keep(*paused_, progress_.SlotOf(graph(), edge));
+  }
+
+  std::vector<Tensor> Run(int subgraph, const std::vector<Tensor>& arguments) override {
+    std::vector<Tensor>& inputs = workspace_.inputs;
+    inputs.insert(inputs.end(), arguments.begin(), arguments.end());
+    const std::shared_ptr<const Plan> last = executor_.RunToEnd(
+        executor_.PlanAfter(paused_, subgraph, arguments), workspace_, observer_);
+    std::vector<Tensor> results;
+    results.reserve(last->outputs.size());
+    for (const Slot& slot : last->outputs) results.push_back(workspace_.Keep(*last, slot));
+    inputs.resize(progress_.input_count);
+    return results;
+  }
+
+  std::vector<TensorFacts> Describe(int subgraph) const override {
+    return InferResults(graph(), progress_.tasks.back().node, subgraph,
+                        [&](Edge edge) { return Read(edge); });
+  }
+
+ private:
+  const Executor& executor_;
+  const std::shared_ptr<const Plan>& paused_;
+  const Progress& progress_;
+  Workspace& workspace_;
+  Observer* observer_;
+};
+
 Executor::Executor(Graph graph, int threads)
     : threads_(threads), program_(Prepare(std::move(graph), threads)) {}
 
@@ -165,20 +223,49 @@ std::shared_ptr<const Executor::BoundPlan> Executor::PlanFor(
 }
 
 std::shared_ptr<const Plan> Executor::PlanAfter(const std::shared_ptr<const Plan>& paused,
-                                                const Tensor& value) const {
+                                                std::optional<int> subgraph,
+                                                const std::vector<Tensor>& given) const {
   const std::lock_guard lock(plans_mutex_);
   const auto found = std::find_if(sequels_.begin(), sequels_.end(), [&](const Sequel& sequel) {
-    return sequel.paused.lock() == paused &&
-           std::memcmp(sequel.value.raw(), value.raw(), value.bytes()) == 0;
+    return sequel.paused.lock() == paused && sequel.subgraph == subgraph &&
+           std::equal(sequel.given.begin(), sequel.given.end(), given.begin(), MatchesKey);
   });
   if (found != sequels_.end()) {
     sequels_.splice(sequels_.begin(), sequels_, found);
   } else {
-    sequels_.push_front(
-        {paused, value, std::make_shared<const Plan>(program_, *paused->pause, value)});
+    const Progress& pause = paused->pause.value();
+    Progress next = subgraph        ? pause.InSubgraph(program_.graph, *subgraph, given)
+                    : pause.awaited ? pause.WithAwaited(given[0])
+                                    : pause.WithOutputs(given);
+    sequels_.push_front({paused, subgraph, pause.awaited ? given : Described(given, nullptr),
+                         std::make_shared<const Plan>(program_, std::move(next))});
     if (sequels_.size() > kMaxSequels) sequels_.pop_back();
   }
   return sequels_.front().plan;
+}
+
+std::shared_ptr<const Plan> Executor::RunToEnd(std::shared_ptr<const Plan> plan,
+                                               Workspace& workspace, Observer* observer) const {
+  std::vector<Tensor>& inputs = workspace.inputs;
+  while (true) {
+    workspace.Run(*plan, program_.graph, observer);
+    const std::optional<Progress>& pause = plan->pause;
+    if (!pause) return plan;
+    const size_t kept = plan->outputs.size() - (pause->awaited ? 1 : 0);
+    for (size_t index = 0; index < kept; ++index) {
+      inputs.push_back(workspace.Keep(*plan, plan->outputs[index]));
+    }
+    std::vector<Tensor> given;
+    if (pause->awaited) {
+      given.push_back(workspace.Take(*plan, plan->outputs.back(), Layout::kRowMajor));
+    } else {
+      const Node& node = program_.graph.nodes[pause->tasks.back().node];
+      Runner runner(*this, plan, *pause, workspace, observer);
+      given = AtNode(node, [&] { return (*AttrOf<FRunsSubgraphs>(node))(node, runner); });
+      inputs.insert(inputs.end(), given.begin(), given.end());
+    }
+    plan = PlanAfter(plan, std::nullopt, given);
+  }
 }
 
 std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) const {
@@ -197,15 +284,7 @@ std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) con
   }
 
   if (observer != nullptr) observer->OnStart(inputs);
-  std::shared_ptr<const Plan> plan(bound, &bound->plan);
-  for (workspace->Run(*plan, graph, observer); plan->pause;
-       workspace->Run(*plan, graph, observer)) {
-    for (size_t index = 0; index + 1 < plan->outputs.size(); ++index) {
-      const Slot& kept = plan->outputs[index];
-      inputs.push_back(workspace->Take(*plan, kept, kept.tensor.layout()));
-    }
-    plan = PlanAfter(plan, workspace->Take(*plan, plan->outputs.back(), Layout::kRowMajor));
-  }
+  const std::shared_ptr<const Plan> plan = RunToEnd({bound, &bound->plan}, *workspace, observer);
 
   std::vector<NamedTensor> outputs;
   outputs.reserve(plan->outputs.size());

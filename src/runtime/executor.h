@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/fork.h"
@@ -12,7 +13,8 @@ namespace requant {
 /// Runs a graph as it is: binds a plan for each set of input shapes, and gives each run an arena.
 class Executor {
  public:
-  /// Sees the tensors of a run, each before any later step can overwrite it.
+  /// Sees the tensors of a run, each before any later step can overwrite it. It sees the steps of
+  /// a loop in each iteration.
   class Observer {
    public:
     virtual ~Observer() = default;
@@ -34,10 +36,17 @@ class Executor {
   struct Sequel;
   struct Workspace;
   class Turn;
+  class Runner;
 
   std::shared_ptr<const BoundPlan> PlanFor(const std::vector<Tensor>& inputs) const;
+  /// For a subgraph of the node at which a plan has paused, with these arguments. Or else for the
+  /// rest, with the awaited value or that node's outputs.
   std::shared_ptr<const Plan> PlanAfter(const std::shared_ptr<const Plan>& paused,
-                                        const Tensor& value) const;
+                                        std::optional<int> subgraph,
+                                        const std::vector<Tensor>& given) const;
+  /// Runs a plan and those that follow its pauses. Returns the last, whose outputs are the results.
+  std::shared_ptr<const Plan> RunToEnd(std::shared_ptr<const Plan> plan, Workspace& workspace,
+                                       Observer* observer) const;
 
   int threads_;
   Program program_;

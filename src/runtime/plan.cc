@@ -1,23 +1,20 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <utility>
 
 #include "core/strided.h"
-#include "graph/branches.h"
 #include "graph/forward.h"
-#include "graph/inference.h"
 #include "graph/node_error.h"
+#include "graph/node_inference.h"
+#include "graph/shape_inference.h"
+#include "graph/subgraphs.h"
 #include "requant/plugin/op.h"
 #include "runtime/place_buffers.h"
 
 namespace requant {
 namespace {
-
-Tensor WithoutData(const Tensor& tensor, Layout layout) {
-  return Tensor::View(nullptr, tensor.dtype(), tensor.shape(), layout);
-}
 
 std::vector<Tensor> TensorsOf(const std::vector<Slot>& slots) {
   std::vector<Tensor> tensors;
@@ -33,36 +30,59 @@ void CopyEach(const OpCall& call) {
 /// Turns nodes into steps, and gives each result a buffer of its own.
 class StepBuilder {
  public:
-  StepBuilder(const Program& program, EdgeMap<Slot>& slots)
-      : program_(program), branches_(program.graph), slots_(slots), reordered_(program.graph) {}
+  StepBuilder(const Program& program, Progress& progress)
+      : program_(program), progress_(progress) {}
 
-  /// Returns the tensor whose elements it needs first, if there is one.
-  std::optional<Edge> Add(int id) {
-    const Node& node = program_.graph.nodes[id];
-    Edge condition;
-    const std::optional<bool> runs = branches_.Runs(
-        id, [&](Edge edge) { return slots_[edge].tensor; }, &condition);
-    if (!runs) return condition;
-    if (!*runs) return std::nullopt;
-    try {
-      HasFlag<FChoosesBranch>(node) ? AddChoice(id) : AddCall(id);
-    } catch (const UnknownValue& unknown) {
-      return node.inputs[unknown.input];
+  /// Does the next task. Returns false if the plan must pause for it.
+  bool Advance() {
+    Progress::Task& task = progress_.tasks.back();
+    const Node& node = program_.graph.nodes[task.node];
+    if (!task.sources.empty()) {
+      HandOn(task.node, task.sources);
+    } else if (AttrOf<FRunsSubgraphs>(node) != nullptr) {
+      return false;
+    } else if (const auto* pick = AttrOf<FPicksSubgraph>(node)) {
+      const Tensor condition = SlotOf(node.inputs[0]).tensor;
+      if (!condition.has_data()) return Await(node.inputs[0]);
+      const Subgraph& picked = node.subgraphs[(*pick)(node, condition)];
+      task.sources = picked.results;
+      progress_.Schedule(picked.nodes);
+      return true;
+    } else {
+      try {
+        AddCall(task.node);
+      } catch (const UnknownValue& unknown) {
+        return Await(node.inputs[unknown.input]);
+      }
     }
-    return std::nullopt;
+    progress_.tasks.pop_back();
+    return true;
+  }
+
+  std::vector<Slot> SlotsOf(const std::vector<Edge>& edges) const {
+    std::vector<Slot> slots;
+    slots.reserve(edges.size());
+    for (const Edge edge : edges) slots.push_back(SlotOf(edge));
+    return slots;
   }
 
   std::vector<PlannedStep> steps;
   std::vector<size_t> buffer_bytes;
 
  private:
+  Slot SlotOf(Edge edge) const { return progress_.SlotOf(program_.graph, edge); }
+
+  bool Await(Edge edge) {
+    progress_.awaited = edge;
+    return false;
+  }
+
   int NewBuffer(size_t bytes) {
     buffer_bytes.push_back(bytes);
     return static_cast<int>(buffer_bytes.size()) - 1;
   }
 
-  Slot InLayout(Edge edge, Layout layout, int reader) {
-    Slot slot = slots_[edge];
+  Slot InLayout(Edge edge, const Slot& slot, Layout layout, int reader) {
     const Tensor& tensor = slot.tensor;
     if (tensor.has_data() || tensor.layout() == layout || LayoutsCoincide(tensor.shape())) {
       return {tensor.As(layout), slot.input, slot.buffer};
@@ -76,45 +96,21 @@ class StepBuilder {
     return *other;
   }
 
-  /// Makes the node's range outputs constants, if they are known before the run.
-  void FoldRange(int id, const std::vector<Tensor>& in, std::vector<Tensor> out) {
-    const Node& node = program_.graph.nodes[id];
-    const int first = DataOutputCount(node);
-    if (first == node.num_outputs) return;
-    for (int index = first; index < node.num_outputs; ++index) {
-      out[index] = Tensor(out[index].dtype(), out[index].shape());
+  /// Gives each output a buffer. Later nodes read those that have data as constants.
+  void AddOutputs(const std::vector<Tensor>& outputs, PlannedStep& planned) {
+    for (const Tensor& output : outputs) {
+      const Edge edge{planned.node, static_cast<int>(planned.out.size())};
+      planned.out.push_back({WithoutData(output, output.layout()), -1, NewBuffer(output.bytes())});
+      progress_.slots[edge] = output.has_data() ? Slot{output} : planned.out.back();
     }
-    if (!TryInferRange({node, in, out})) return;
-    for (int index = first; index < node.num_outputs; ++index) slots_[{id, index}] = {out[index]};
-  }
-
-  /// Computes the node now, if all that it reads is known. Each plan keeps such results, so large
-  /// ones are left to the run.
-  bool Fold(int id, const std::vector<Tensor>& in, const std::vector<Tensor>& out) {
-    constexpr size_t kMostBytes = size_t{1} << 20;
-    const Node& node = program_.graph.nodes[id];
-    for (int input = 0; input < static_cast<int>(in.size()); ++input) {
-      if (!in[input].has_data() && !ReadsOnlyShape(node, input)) return false;
-    }
-    if (out[0].bytes() > kMostBytes) return false;
-    const std::vector<Tensor> values = Evaluate(node, in);
-    for (int index = 0; index < node.num_outputs; ++index) slots_[{id, index}] = {values[index]};
-    return true;
   }
 
   /// Copies, so that an observer sees the node's results.
-  void AddChoice(int id) {
-    const Node& node = program_.graph.nodes[id];
-    const Tensor& condition = slots_[node.inputs[0]].tensor;
-    if (!condition.has_data()) throw UnknownValue{0};
+  void HandOn(int id, const std::vector<Edge>& sources) {
     PlannedStep planned;
     planned.node = id;
-    planned.in = slots_.Gather(ChosenInputs(node, condition));
-    for (int index = 0; index < node.num_outputs; ++index) {
-      const Tensor& chosen = planned.in[index].tensor;
-      planned.out.push_back({WithoutData(chosen, chosen.layout()), -1, NewBuffer(chosen.bytes())});
-      slots_[{id, index}] = chosen.has_data() ? planned.in[index] : planned.out.back();
-    }
+    planned.in = SlotsOf(sources);
+    AddOutputs(TensorsOf(planned.in), planned);
     planned.step.run = CopyEach;
     planned.scratch_buffer = NewBuffer(0);
     steps.push_back(std::move(planned));
@@ -124,21 +120,23 @@ class StepBuilder {
     const Node& node = program_.graph.nodes[id];
     PlannedStep planned;
     planned.node = id;
-    planned.in = slots_.Gather(node.inputs);
+    planned.in = SlotsOf(node.inputs);
     const std::vector<Layout> layouts = InputLayouts(node, TensorsOf(planned.in));
     for (int input = 0; input < static_cast<int>(layouts.size()); ++input) {
       Slot& slot = planned.in[input];
       slot = ReadsOnlyShape(node, input) ? Slot{WithoutData(slot.tensor, layouts[input])}
-                                         : InLayout(node.inputs[input], layouts[input], id);
+                                         : InLayout(node.inputs[input], slot, layouts[input], id);
     }
     const std::vector<Tensor> in = TensorsOf(planned.in);
-    const std::vector<Tensor> out = DescribeOutputs(node, in);
-    if (Fold(id, in, out)) return;
-    for (int index = 0; index < node.num_outputs; ++index) {
-      planned.out.push_back({out[index], -1, NewBuffer(out[index].bytes())});
-      slots_[{id, index}] = planned.out.back();
+    const std::vector<Tensor> known = InferForBinding(node, in);
+    if (known[0].has_data()) {
+      for (int index = 0; index < node.num_outputs; ++index) {
+        progress_.slots[{id, index}] = {known[index]};
+      }
+      return;
     }
-    FoldRange(id, in, out);
+    AddOutputs(known, planned);
+    const std::vector<Tensor> out = TensorsOf(planned.out);
     const OpCall call{node, in, out};
     planned.step = program_.prepared[id] ? program_.prepared[id]->Bind(call) : ComputeStep(call);
     planned.scratch_buffer = NewBuffer(planned.step.scratch_bytes);
@@ -147,9 +145,8 @@ class StepBuilder {
   }
 
   const Program& program_;
-  Branches branches_;
-  EdgeMap<Slot>& slots_;
-  EdgeMap<std::optional<Slot>> reordered_;
+  Progress& progress_;
+  std::map<Edge, std::optional<Slot>> reordered_;
 };
 
 /// Drops the steps whose results only lent their shapes.
@@ -172,61 +169,26 @@ void DropUnneededSteps(size_t buffer_count, Plan& plan) {
                    plan.steps.end());
 }
 
-/// Makes each buffer that is still to be read an output of this plan, and an input of the next.
-void Pause(const Graph& graph, Progress progress, Plan& plan) {
-  const Slot awaited = progress.slots[progress.awaited];
-  std::set<Edge> still_read;
-  for (const Output& output : graph.outputs) still_read.insert(output.edge);
-  for (int id = progress.next_node; id < graph.size(); ++id) {
-    still_read.insert(graph.nodes[id].inputs.begin(), graph.nodes[id].inputs.end());
-  }
-  for (const Edge edge : still_read) {
-    Slot& slot = progress.slots[edge];
-    if (slot.buffer < 0) continue;
-    plan.outputs.push_back(slot);
-    slot = {slot.tensor, progress.input_count++};
-  }
-  plan.outputs.push_back(awaited);
-  plan.pause = std::move(progress);
-}
-
-void Bind(const Program& program, Progress progress, Plan& plan) {
-  const Graph& graph = program.graph;
-  StepBuilder builder(program, progress.slots);
-  std::optional<Edge> awaited;
-  for (; progress.next_node < graph.size(); ++progress.next_node) {
-    const Node& node = graph.nodes[progress.next_node];
-    if (node.op != nullptr) awaited = AtNode(node, [&] { return builder.Add(progress.next_node); });
-    if (awaited) break;
-  }
-  if (awaited) {
-    progress.awaited = *awaited;
-    Pause(graph, std::move(progress), plan);
-  } else {
-    for (const Output& output : graph.outputs) plan.outputs.push_back(progress.slots[output.edge]);
-  }
-  plan.steps = std::move(builder.steps);
-  DropUnneededSteps(builder.buffer_bytes.size(), plan);
-  PlaceBuffers(std::move(builder.buffer_bytes), plan);
-}
-
 }  // namespace
 
-Plan::Plan(const Program& program, const std::vector<Tensor>& inputs) {
-  Progress start{0, EdgeMap<Slot>(program.graph), 0, {}};
-  for (int id = 0; id < program.graph.size(); ++id) {
-    const Node& node = program.graph.nodes[id];
-    if (node.is_parameter) start.slots[{id, 0}] = {node.value};
-    if (!node.is_input()) continue;
-    const Tensor& input = inputs[start.input_count];
-    start.slots[{id, 0}] = {WithoutData(input, input.layout()), start.input_count++};
+Plan::Plan(const Program& program, Progress progress) {
+  const Graph& graph = program.graph;
+  StepBuilder builder(program, progress);
+  for (bool goes_on = true; goes_on && !progress.tasks.empty();) {
+    goes_on = AtNode(graph.nodes[progress.tasks.back().node], [&] { return builder.Advance(); });
   }
-  Bind(program, std::move(start), *this);
-}
-
-Plan::Plan(const Program& program, Progress paused, const Tensor& value) {
-  paused.slots[paused.awaited] = {value};
-  Bind(program, std::move(paused), *this);
+  if (progress.tasks.empty()) {
+    outputs = builder.SlotsOf(progress.results);
+  } else {
+    std::optional<Slot> awaited;
+    if (progress.awaited) awaited = progress.SlotOf(graph, *progress.awaited);
+    outputs = progress.Suspend(graph);
+    if (awaited) outputs.push_back(*awaited);
+    pause = std::move(progress);
+  }
+  steps = std::move(builder.steps);
+  DropUnneededSteps(builder.buffer_bytes.size(), *this);
+  PlaceBuffers(std::move(builder.buffer_bytes), *this);
 }
 
 }  // namespace requant

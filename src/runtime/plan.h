@@ -4,18 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "graph/edge_map.h"
 #include "runtime/program.h"
+#include "runtime/progress.h"
 
 namespace requant {
-
-/// A tensor of a plan. With neither an input nor a buffer it is a constant, and `tensor` has its
-/// data.
-struct Slot {
-  Tensor tensor;
-  int input = -1;
-  int buffer = -1;
-};
 
 struct PlannedStep {
   /// The node that runs, or for a change of layout the one that needs it.
@@ -29,26 +21,15 @@ struct PlannedStep {
   std::optional<int> in_place;
 };
 
-/// How far binding has come, and what it knows of each tensor.
-struct Progress {
-  int next_node = 0;
-  EdgeMap<Slot> slots;
-  int input_count = 0;
-  /// The tensor whose elements binding needs to go on.
-  Edge awaited;
-};
-
-/// A program for one set of input shapes and types: its steps, and each tensor's place in one
-/// arena. Where a shape or a branch depends on data, the plan pauses, and another takes over.
+/// A program or a subgraph for one set of input shapes and types: its steps, and each tensor's
+/// place in one arena. Where a shape or a branch depends on data, and at a loop, the plan pauses,
+/// and another takes over.
 struct Plan {
-  /// `inputs` are in the program's order. Their data is not read.
-  Plan(const Program& program, const std::vector<Tensor>& inputs);
-  /// Goes on from a pause, at which the awaited tensor was `value`.
-  Plan(const Program& program, Progress paused, const Tensor& value);
+  Plan(const Program& program, Progress progress);
 
   std::vector<PlannedStep> steps;
-  /// The model's outputs. Or, at a pause, the tensors that later plans take as further inputs, and
-  /// then the awaited one.
+  /// The results. Or, at a pause, the tensors that later plans take as further inputs, and then the
+  /// awaited one, if any.
   std::vector<Slot> outputs;
   std::optional<Progress> pause;
   std::vector<size_t> buffer_offsets;

@@ -5,6 +5,7 @@
 #include "graph/node_error.h"
 #include "graph/parameter_values.h"
 #include "graph/rewrite.h"
+#include "graph/subgraphs.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
 #include "requant/plugin/format.h"
@@ -18,6 +19,7 @@ Graph Compile(const Graph& graph, bool fuse) {
 }
 
 Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.size()) {
+  NestSubgraphs(graph);  // Its outputs may have been changed in place.
   const Readers readers(graph);
   std::vector<size_t> absorbed_reads(graph.size());
   RequireParameterValues(graph);

@@ -1,6 +1,7 @@
 #include "requant/session.h"
 
 #include <chrono>
+#include <map>
 #include <utility>
 
 #include "core/threads.h"
@@ -18,8 +19,17 @@ class Stopwatch final : public Executor::Observer {
   void OnStep(const PlannedStep& step, const OpCall& call) override {
     const std::chrono::duration<double, std::milli> time = Clock::now() - start_;
     const Node& node = call.node;
-    steps.push_back({node.name, step.changes_layout ? "(change of layout)" : node.op->name,
-                     step.step.kernel, step.step.multiply_adds, time.count()});
+    // The iterations of a loop add up.
+    const size_t place =
+        step.changes_layout && !node.holder
+            ? steps.size()
+            : places_.try_emplace({step.node, step.changes_layout}, steps.size()).first->second;
+    if (place == steps.size()) {
+      steps.push_back({node.name, step.changes_layout ? "(change of layout)" : node.op->name,
+                       step.step.kernel, 0, 0});
+    }
+    steps[place].multiply_adds += step.step.multiply_adds;
+    steps[place].milliseconds += time.count();
     start_ = Clock::now();
   }
 
@@ -29,6 +39,7 @@ class Stopwatch final : public Executor::Observer {
   using Clock = std::chrono::steady_clock;
 
   Clock::time_point start_;
+  std::map<std::pair<int, bool>, size_t> places_;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-#include "graph/branches.h"
 #include "graph/recurrent_layers.h"
+#include "graph/subgraphs.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
 #include "requant/plugin/parameter.h"
@@ -12,10 +12,13 @@ namespace {
 TEST(Registry, EveryOperatorHasInferenceAndAForward) {
   for (const OperatorInfo& info : ListOperators()) {
     const Op& op = *Op::Find(info.name);
-    if (op.attr<FChoosesBranch>() != nullptr) continue;  // Binding does its work.
-    EXPECT_NE(op.attr<FInferShape>(), nullptr) << info.name;
+    EXPECT_NE(op.attr<FInferShape>() == nullptr, op.attr<FInferFacts>() == nullptr) << info.name;
     EXPECT_NE(op.attr<FInferType>(), nullptr) << info.name;
-    EXPECT_NE(op.attr<FCompute>() == nullptr, op.attr<FPortableForm>() == nullptr) << info.name;
+    const std::vector<bool> ways_to_run{
+        op.attr<FCompute>() != nullptr, op.attr<FPortableForm>() != nullptr,
+        op.attr<FPicksSubgraph>() != nullptr, op.attr<FRunsSubgraphs>() != nullptr,
+        op.attr<FIsArgument>() != nullptr};
+    EXPECT_EQ(std::count(ways_to_run.begin(), ways_to_run.end(), true), 1) << info.name;
     EXPECT_NE(info.description, "") << info.name;
     const DType* recurrent = op.attr<FRecurrentWeights>();
     const bool has_twin = op.attr<FQuantizedOp>() != nullptr ||

@@ -258,12 +258,13 @@ def loop_in_a_loop():
 
 
 @pytest.mark.parametrize("build", [cell_in_a_loop, loop_in_a_loop])
-def test_foreach_runs_at_the_length_that_the_shapes_give(requant, tmp_path, build):
+def test_foreach_runs_with_and_without_shapes(requant, tmp_path, build):
     symbol, feed = build(), {"data": normal(BATCH, STEPS, INPUTS)}
     model = seeded(symbol, feed)
     symbol_file = model.save(tmp_path / "loop-symbol.json")
     shape = "--shape", f"data={BATCH},{STEPS},{INPUTS}"
 
     assert_all_close(run(requant, symbol_file, *shape, feed=feed).values(), model.run(feed))
-
-    assert "--shape" in requant("inspect", symbol_file, check=False).stderr
+    for steps in (1, STEPS + 2):
+        feed = {"data": normal(BATCH, steps, INPUTS)}
+        assert_all_close(run(requant, symbol_file, feed=feed).values(), model.run(feed))

@@ -229,6 +229,25 @@ def test_a_stale_rank_does_not_change_the_result(last, constants):
     assert_same(run(load(proto), feed)["y"], expected)
 
 
+@pytest.mark.parametrize(
+    ("last", "opset"),
+    [
+        (node("BatchNormalization", "t g g g g", "y m v", training_mode=1), 17),
+        (node("LayerNormalization", "t g", "y m", axis=1), 17),
+        (node("Attention", "t t t", q_num_heads=1, kv_num_heads=1), 23),
+    ],
+)
+def test_a_rank_that_is_only_declared_is_checked_in_each_run(last, opset):
+    fitting, other = {"x": floats(2, 3, 3)}, {"x": floats(2, 3, 3, 1)}
+    nodes = [node("Relu", "x", "t"), last]
+    proto = make_model(nodes, fitting, {"g": floats(3)}, opset=opset, shapes={"x": None})
+    proto.graph.value_info.append(helper.make_tensor_value_info("t", TensorProto.FLOAT, [2, 3, 3]))
+    model = load(proto)
+    assert_same(run(model, fitting)["y"], run_onnxruntime(proto, fitting)["y"])
+    with pytest.raises(requant.Error, match="was read for one of rank 3"):
+        run(model, other)
+
+
 @pytest.mark.parametrize("is_listed_as_input", [False, True])
 def test_text_is_an_error_only_where_it_is_needed(is_listed_as_input):
     words = helper.make_tensor("words", TensorProto.STRING, [1], [b"cat"])

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "data/batch_axes.h"
-#include "graph/branches.h"
 #include "graph_pass/masks.h"
 #include "operator/matrix/products.h"
 
@@ -87,11 +86,10 @@ std::optional<Tensor> Padding::LeftOutOf(const Tensor& values) const {
 
 PaddingFinder::PaddingFinder(const Graph& graph, int threads) {
   const std::vector<bool> masked = FindMaskedAttention(graph);
-  const Branches branches(graph);
   GraphBuilder builder;
   std::optional<Edge> softmax;
   for (int id = 0; id < graph.size() && !softmax; ++id) {
-    if (masked[id] && branches.of(id) == Branches::kAlways) softmax = Edge{id, 0};
+    if (masked[id] && !graph.nodes[id].holder) softmax = Edge{id, 0};
   }
   if (!softmax) return;
   batch_axes_ = BatchAxes(Model(graph));

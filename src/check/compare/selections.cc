@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/branches.h"
 #include "graph/forward.h"
 #include "graph/inference.h"
 #include "graph/recurrent_layers.h"
@@ -53,7 +52,6 @@ class Cut {
       : graph_(graph),
         effects_(EffectsOfRounding(graph)),
         types_(InferTypes(graph)),
-        branches_(graph),
         beyond_(graph.size()) {
     for (const Node& node : graph.nodes) builder_.Add(node);
   }
@@ -85,9 +83,9 @@ class Cut {
            edge.index < DataOutputCount(graph_.producer(edge));
   }
 
-  /// Masks and indices are not, nor what a branch may never compute.
+  /// Masks and indices are not, nor what a subgraph may never compute.
   bool IsMeasurable(Edge edge) const {
-    return effects_[edge.node] == Effect::kSmooth && branches_.of(edge.node) == Branches::kAlways &&
+    return effects_[edge.node] == Effect::kSmooth && !graph_.producer(edge).holder &&
            (types_[edge] == DType::kFloat32 || HasRange(graph_.producer(edge)));
   }
 
@@ -114,7 +112,6 @@ class Cut {
   const Graph& graph_;
   std::vector<Effect> effects_;
   EdgeMap<DType> types_;
-  Branches branches_;
   std::vector<bool> beyond_;
   std::set<Edge> taken_;
   GraphBuilder builder_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <functional>
 #include <map>
 #include <set>
@@ -79,29 +80,35 @@ class LayerPair {
     error_.is_int8 = IsQuantized(rounded);
   }
 
-  // For each batch these two in turn, then Fit once, then TryAlone for each batch.
+  // For each batch these three in turn, then Fit once, then TryAlone for each batch.
+
+  void StartBatch() { calls_.clear(); }
 
   void SeeRounded(const OpCall& call) {
-    result_ = SampleOfResult(call, RealResult(call.out));
+    constexpr size_t kMostIterations = 64;
+    if (calls_.size() == kMostIterations) return;
+    calls_.push_back({SampleOfResult(call, RealResult(call.out)), std::nullopt});
     if (!error_.is_int8) return;
     const int range = LayerPorts(call.node).data_range();
-    data_ = SampleOfData(call, RealData(Quantized::In(call, 0, range)));
+    ChannelSample& data =
+        calls_.back().data.emplace(SampleOfData(call, RealData(Quantized::In(call, 0, range))));
     data_type_ = call.in[0].dtype();
     last_range_ = {call.in[range].Clone(), call.in[range + 1].Clone()};
     // Clipped values would make the gain seem smaller, and so hide the clipping. A range that is
     // taken at run time clips nothing, and a large channel may always be at its end.
     if (const std::optional<Range> ends = TakesRangeAtRunTime() ? std::nullopt : LastRange()) {
-      for (float& value : data_->values) {
+      for (float& value : data.values) {
         if (value <= ends->min || value >= ends->max) value = NAN;
       }
     }
   }
 
   void SeeExact(const OpCall& call) {
-    if (result_) accumulated_.Add(*result_, SampleOfResult(call, call.out[0]));
-    if (data_) scaling_.Add(SampleOfData(call, call.in[0]), *data_);
-    result_.reset();
-    data_.reset();
+    if (calls_.empty()) return;
+    const RoundedCall& rounded = calls_.front();
+    accumulated_.Add(rounded.result, SampleOfResult(call, call.out[0]));
+    if (rounded.data) scaling_.Add(SampleOfData(call, call.in[0]), *rounded.data);
+    calls_.pop_front();
   }
 
   void Fit() {
@@ -222,8 +229,11 @@ class LayerPair {
   Tensor weight_;
   LayerError error_;
 
-  std::optional<ChannelSample> data_;
-  std::optional<ChannelSample> result_;
+  struct RoundedCall {
+    ChannelSample result;
+    std::optional<ChannelSample> data;
+  };
+  std::deque<RoundedCall> calls_;  ///< In a loop, one for each of the first iterations.
   DType data_type_ = DType::kUint8;
   std::vector<Tensor> last_range_;
 
@@ -306,6 +316,7 @@ std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model
   LayerWatch rounded_run(rounded_graph, threads);
   ForEachBatch(*OpenData(samples), options.on_progress, [&](const Batch& batch) {
     padding = padding_finder.Find(batch.feed);
+    for (LayerPair& pair : pairs) pair.StartBatch();
     rounded_run.Run(batch.feed, each(rounded_places, &LayerPair::SeeRounded));
     exact_run.Run(batch.feed, each(exact_places, &LayerPair::SeeExact));
   });

@@ -178,7 +178,7 @@ Model Load(const std::string& symbol_path, const CheckpointBytes* bytes,
     if (!stamp) symbol = Unfuse(symbol);
     if (is_of_plugin) symbol = InlinePluginNodes(symbol, arrays);
     notes = symbol.notes;
-    if (!stamp) symbol = UnrollLoops(std::move(symbol), options);
+    if (!stamp) symbol = TranslateControlFlow(std::move(symbol), options);
     return ImportSymbol(std::move(symbol), {options.outputs, /*as_in_predictor=*/bytes != nullptr});
   });
   if (!is_of_plugin) arrays = read_arrays();

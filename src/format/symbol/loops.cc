@@ -1,9 +1,11 @@
 #include "format/symbol/loops.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "format/file/limits.h"
+#include "format/symbol/control_flow.h"
 #include "format/symbol/recurrent.h"
 #include "format/symbol/symbol_graph.h"
 #include "graph/inference.h"
@@ -18,7 +20,27 @@ using Edges = std::vector<Edge>;
 /// As many as a split has parts.
 constexpr int64_t kMostSteps = 65536;
 
-bool IsLoop(const SymbolNode& node) { return node.op == "_foreach" || node.op == "_npx_foreach"; }
+/// What a subgraph's variables stand for, by their places.
+using Bindings = std::map<size_t, Edge>;
+
+bool HoldsControlFlow(const SymbolNode& node) {
+  return node.op == "_foreach" || node.op == "_npx_foreach" || node.op == "_while_loop" ||
+         node.op == "_cond";
+}
+
+Bindings BindingsOf(const Edges& inputs, const Places& places) {
+  Bindings bound;
+  for (size_t variable = 0; variable < places.size(); ++variable) {
+    bound[variable] = inputs[places[variable]];
+  }
+  return bound;
+}
+
+Edges FirstOutputs(Edge first, size_t count) {
+  Edges outputs(count, first);
+  for (size_t index = 0; index < count; ++index) outputs[index].index = static_cast<int>(index);
+  return outputs;
+}
 
 /// What a copy of the symbol costs, in nodes. One with long attributes or lists counts as several.
 int64_t CostOf(const Symbol& symbol) {
@@ -50,41 +72,15 @@ std::optional<int64_t> LengthOf(Symbol symbol, Edge tensor, const LoadOptions& o
   return (*shape)[0];
 }
 
-/// The node takes its data, then its first states, then all else that its body reads. The body's
-/// heads are one step's results, and then the next states.
-struct Loop {
-  explicit Loop(const SymbolNode& node) {
-    const auto places = [&](const char* key) {
-      OptionalInts values;
-      const auto text = node.attrs.find(key);
-      if (text == node.attrs.end() || !ParseField(text->second, values)) Fail("it lacks {}", key);
-      for (const auto& value : values) variables.push_back(value.value_or(-1));
-      return values.size();
-    };
-    data_count = places("in_data_locs");
-    state_count = places("in_state_locs");
-    places("remain_locs");
-    if (node.subgraphs.size() != 1 || data_count == 0 || variables.size() != node.inputs.size() ||
-        node.subgraphs[0].heads.size() < state_count) {
-      Fail("its inputs and attributes do not fit its body");
-    }
-  }
-
-  size_t data_count;
-  size_t state_count;
-  std::vector<int64_t> variables;  ///< For each input, its place among the body's variables.
-};
-
-class Unroller {
+class ControlFlowTranslator {
  public:
-  Unroller(Symbol header, const LoadOptions& options)
+  ControlFlowTranslator(Symbol header, const LoadOptions& options)
       : options_(options), result_(std::move(header)) {
     result_.nodes.clear();
   }
 
-  /// Adds a symbol's nodes, and returns its heads. A loop's body has `bound` for its variables.
-  Edges AddNodes(const Symbol& symbol, const std::map<int64_t, Edge>* bound,
-                 const std::string& suffix) {
+  /// Adds a symbol's nodes, and returns its heads. A subgraph has `bound` for its variables.
+  Edges AddNodes(const Symbol& symbol, const Bindings* bound, const std::string& suffix) {
     // One edge stands for all outputs of its node, unless they were listed.
     std::vector<Edge> firsts;
     std::map<int, Edges> listed;
@@ -103,7 +99,7 @@ class Unroller {
       }
       return edges;
     };
-    int64_t variables = 0;
+    size_t variables = 0;
     firsts.reserve(symbol.nodes.size());
     for (const SymbolNode& source : symbol.nodes) {
       SymbolNode node{source.op, source.name + suffix, source.attrs, mapped(source.inputs)};
@@ -111,9 +107,8 @@ class Unroller {
         const auto edge = bound->find(variables++);
         if (edge == bound->end()) Fail("its body reads '{}', which it is not given", node.name);
         firsts.push_back(edge->second);
-      } else if (std::optional<Edges> outputs =
-                     IsLoop(node) ? AddLoop(source, node) : std::nullopt) {
-        listed[static_cast<int>(firsts.size())] = *std::move(outputs);
+      } else if (HoldsControlFlow(node)) {
+        listed[static_cast<int>(firsts.size())] = AddHolder(source, node, suffix);
         firsts.emplace_back();
       } else {
         node.subgraphs = source.subgraphs;
@@ -130,26 +125,134 @@ class Unroller {
 
  private:
   /// `node` is `source` with its name and inputs in the result.
-  std::optional<Edges> AddLoop(const SymbolNode& source, const SymbolNode& node) {
+  Edges AddHolder(const SymbolNode& source, const SymbolNode& node, const std::string& suffix) {
     try {
-      const Loop loop(source);
-      const auto [known, is_new] = lengths_.emplace(&source, std::nullopt);
-      if (is_new) known->second = LengthOf(result_, node.inputs[0], options_);
-      if (const std::optional<int64_t> length = known->second) {
-        if (is_new) CountSteps(source.subgraphs[0], *length);
-        repeats_ *= *length;
-        Edges outputs = AddSteps(node, source.subgraphs[0], loop, *length);
-        repeats_ /= *length;
-        return outputs;
+      // The condition of a _while_loop is added twice, with all that it holds.
+      if (static_cast<int64_t>(result_.nodes.size()) > kMostNodes) {
+        Fail("it makes a graph of more than {} nodes, which is the limit", kMostNodes);
       }
-      // The graph may yet be cut before the loop.
-      if (!options_.outputs.empty()) return std::nullopt;
-      Fail(ErrorKind::kInvalidOption,
-           "the number of its steps is unknown. Give the shapes of the model's inputs with {}",
-           OptionName("LoadOptions::shapes"));
+      if (node.op == "_cond") return AddCond(source, node, suffix);
+      return node.op == "_while_loop" ? AddWhile(source, node, suffix)
+                                      : AddForeach(source, node, suffix);
     } catch (const Error& error) {
-      Fail(error.kind(), "node '{}' ({}): {}", node.name, node.op, error.what());
+      Fail("node '{}' ({}): {}", node.name, node.op, error.what());
     }
+  }
+
+  Edges AddCond(const SymbolNode& source, const SymbolNode& node, const std::string& suffix) {
+    const std::vector<Places> ports = CondPorts(source);
+    Edges inputs;
+    for (size_t part = 0; part < ports.size(); ++part) {
+      const Bindings bound = BindingsOf(node.inputs, ports[part]);
+      for (const Edge head : AddNodes(source.subgraphs[part], &bound, suffix))
+        inputs.push_back(head);
+    }
+    const size_t count = source.subgraphs[1].heads.size();
+    const Attrs attrs{{"num_outputs", std::to_string(count)}};
+    return FirstOutputs(result_.Add({"_requant_if", node.name, attrs, inputs}), count);
+  }
+
+  /// MXNet tests the condition ahead of each step, and we ahead of the first and after each.
+  Edges AddWhile(const SymbolNode& source, const SymbolNode& node, const std::string& suffix) {
+    const WhilePorts ports(source);
+    Edges inputs = node.inputs;
+    const auto test = [&](const std::string& ending) {
+      const Bindings bound = BindingsOf(inputs, ports.condition_inputs);
+      return AddNodes(source.subgraphs[0], &bound, ending)[0];
+    };
+    const Edge count = AddWholeNumber(node.name + "_count", ports.most_steps);
+    const Edge condition = test(suffix);
+    Bindings bound = BindingsOf(inputs, ports.body_inputs);
+    Edges states;
+    states.reserve(ports.states.size());
+    for (const size_t variable : ports.states) {
+      states.push_back(bound[variable] = AddState(node, bound[variable]));
+    }
+    ++open_loops_;
+    Edges heads = AddNodes(source.subgraphs[1], &bound, suffix);
+    for (size_t i = 0; i < states.size(); ++i) {
+      inputs[ports.body_inputs[ports.states[i]]] = heads[heads.size() - states.size() + i];
+    }
+    const Edge next_condition = test(suffix + "_next");
+    --open_loops_;
+    return AddLoop(node, {count, condition}, states, std::move(heads), next_condition);
+  }
+
+  Edges AddForeach(const SymbolNode& source, const SymbolNode& node, const std::string& suffix) {
+    const ForeachPorts ports(source);
+    const Symbol& body = source.subgraphs[0];
+    // Inside a loop that stays one, shapes may change from step to step.
+    if (open_loops_ > 0) return AddOpenForeach(node, body, ports, suffix);
+    const auto [known, is_new] = lengths_.emplace(&source, std::nullopt);
+    if (is_new) known->second = LengthOf(result_, node.inputs[0], options_);
+    const std::optional<int64_t> length = known->second;
+    if (!length) return AddOpenForeach(node, body, ports, suffix);
+    if (is_new) CountSteps(body, *length);
+    repeats_ *= *length;
+    Edges outputs = AddSteps(node, body, ports, *length);
+    repeats_ /= *length;
+    return outputs;
+  }
+
+  Edges AddOpenForeach(const SymbolNode& node, const Symbol& body, const ForeachPorts& ports,
+                       const std::string& suffix) {
+    const auto add = [&](const char* op, const char* ending, Attrs attrs, Edges inputs) {
+      return result_.Add({op, node.name + ending, std::move(attrs), std::move(inputs)});
+    };
+    const Edge shape = add("shape_array", "_shape", {}, {node.inputs[0]});
+    const Edge count =
+        add("slice_axis", "_count", {{"axis", "0"}, {"begin", "0"}, {"end", "1"}}, {shape});
+    const Edge holds = AddWholeNumber(node.name + "_condition", 1);
+    const Edge step = AddState(node, AddWholeNumber(node.name + "_first_step", 0));
+    Edges states;
+    Bindings bound;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Edge input = node.inputs[i];
+      if (i < ports.data_count) {
+        input = add("take", "_row", {{"mode", "raise"}}, {input, step});
+        input = add("SliceChannel", "_slice",
+                    {{"axis", "0"}, {"num_outputs", "1"}, {"squeeze_axis", "True"}}, {input});
+      } else if (i < ports.data_count + ports.state_count) {
+        states.push_back(input = AddState(node, input));
+      }
+      bound[ports.variables[i]] = input;
+    }
+    ++open_loops_;
+    Edges heads = AddNodes(body, &bound, suffix);
+    --open_loops_;
+    states.push_back(step);
+    heads.push_back(add("elemwise_add", "_next_step", {}, {step, holds}));
+    Edges outputs = AddLoop(node, {count, holds}, states, std::move(heads), holds);
+    outputs.pop_back();
+    return outputs;
+  }
+
+  Edge AddWholeNumber(const std::string& name, int64_t value) {
+    const Attrs attrs{{"shape", "(1,)"}, {"dtype", "int64"}, {"value", std::to_string(value)}};
+    return result_.Add({"_full", name, attrs, {}});
+  }
+
+  Edge AddState(const SymbolNode& loop, Edge first) {
+    return result_.Add({"_requant_loop_state", loop.name + "_state", {}, {first}});
+  }
+
+  /// `inputs` are the count and the first condition. `heads` end in the next states.
+  Edges AddLoop(const SymbolNode& node, Edges inputs, const Edges& states, Edges heads,
+                Edge next_condition) {
+    const size_t own = inputs.size();
+    // Variables belong to no subgraph anyway, and a weight must have no reader but its layer.
+    std::copy_if(node.inputs.begin(), node.inputs.end(), std::back_inserter(inputs),
+                 [&](Edge input) { return !result_.nodes[input.node].is_variable(); });
+    const Attrs attrs{{"num_captures", std::to_string(inputs.size() - own)},
+                      {"num_states", std::to_string(states.size())},
+                      {"num_scans", std::to_string(heads.size() - states.size())},
+                      {"padded", node.op == "_while_loop" ? "True" : "False"}};
+    std::rotate(heads.begin(), heads.end() - static_cast<std::ptrdiff_t>(states.size()),
+                heads.end());
+    inputs.insert(inputs.end(), states.begin(), states.end());
+    inputs.insert(inputs.end(), heads.begin(), heads.end());
+    inputs.push_back(next_condition);
+    return FirstOutputs(result_.Add({"_requant_loop", node.name, attrs, inputs}), heads.size());
   }
 
   /// For all steps of the loops around, so that too large a graph is refused before it is made.
@@ -163,7 +266,8 @@ class Unroller {
     cost_ += repeats_ * length * cost;
   }
 
-  Edges AddSteps(const SymbolNode& node, const Symbol& body, const Loop& loop, int64_t length) {
+  Edges AddSteps(const SymbolNode& node, const Symbol& body, const ForeachPorts& loop,
+                 int64_t length) {
     const std::string count = std::to_string(length);
     Edges inputs = node.inputs;
     for (size_t i = 0; i < loop.data_count; ++i) {
@@ -172,7 +276,7 @@ class Unroller {
     }
     std::vector<Edges> results(body.heads.size() - loop.state_count);
     for (int64_t step = 0; step < length; ++step) {
-      std::map<int64_t, Edge> bound;
+      Bindings bound;
       for (size_t i = 0; i < inputs.size(); ++i) bound[loop.variables[i]] = inputs[i];
       const Edges heads = AddNodes(body, &bound, Format("_step{}", step));
       for (size_t i = 0; i < results.size(); ++i) results[i].push_back(heads[i]);
@@ -196,15 +300,16 @@ class Unroller {
   std::map<const SymbolNode*, std::optional<int64_t>> lengths_;
   int64_t repeats_ = 1;
   int64_t cost_ = 0;
+  int open_loops_ = 0;
 };
 
 }  // namespace
 
-Symbol UnrollLoops(Symbol symbol, const LoadOptions& options) {
-  if (std::none_of(symbol.nodes.begin(), symbol.nodes.end(), IsLoop)) return symbol;
-  Unroller unroller(symbol, options);
-  Edges heads = unroller.AddNodes(symbol, nullptr, "");
-  return std::move(unroller).Finish(std::move(heads));
+Symbol TranslateControlFlow(Symbol symbol, const LoadOptions& options) {
+  if (std::none_of(symbol.nodes.begin(), symbol.nodes.end(), HoldsControlFlow)) return symbol;
+  ControlFlowTranslator translator(symbol, options);
+  Edges heads = translator.AddNodes(symbol, nullptr, "");
+  return std::move(translator).Finish(std::move(heads));
 }
 
 }  // namespace requant::mxnet

@@ -5,8 +5,9 @@
 
 namespace requant::mxnet {
 
-/// Writes out each `_foreach` step by step. Its length must follow from the shapes of the inputs,
-/// as the symbol declares them or `options` gives them.
-Symbol UnrollLoops(Symbol symbol, const LoadOptions& options);
+/// Gives MXNet's _while_loop, _cond and _foreach our own form. A _foreach is written out step by
+/// step if its length follows from the shapes of the inputs, as the symbol declares them or
+/// `options` gives them.
+Symbol TranslateControlFlow(Symbol symbol, const LoadOptions& options);
 
 }  // namespace requant::mxnet

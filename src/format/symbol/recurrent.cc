@@ -74,6 +74,7 @@ Graph SettleFirstStates(Graph graph, bool numpy_shapes) {
     const auto data = std::find_if(node.inputs.begin(), node.inputs.end(),
                                    [&](Edge input) { return reads_data[input.node]; });
     reads_data[id] = node.is_input() || data != node.inputs.end();
+    if (!node.subgraphs.empty()) return std::nullopt;
     Node settled = node;
     for (Edge& input : settled.inputs) {
       const Shape& axes = open_axes[input.node];

@@ -5,13 +5,12 @@
 
 #include "graph/inference.h"
 #include "graph/node_error.h"
+#include "graph/subgraphs.h"
 
 namespace requant::onnx {
 namespace {
 
 using NameSet = std::unordered_set<std::string>;
-
-constexpr int kNoChoice = Branches::Branch{}.choice;
 
 void AddReads(const NodeProto& node, NameSet& read) {
   read.insert(node.inputs.begin(), node.inputs.end());
@@ -33,11 +32,7 @@ bool Agrees(const Shape& declared, const Shape& inferred) {
 }  // namespace
 
 Exporter::Exporter(const Graph& source)
-    : graph(source),
-      types(InferTypes(source)),
-      facts(InferFacts(source)),
-      values(source),
-      branches_(source) {}
+    : graph(source), types(InferTypes(source)), facts(InferFacts(source)), values(source) {}
 
 GraphProto Exporter::Run() && {
   GraphProto result{"model", {}, {}, {}, {}};
@@ -62,7 +57,7 @@ GraphProto Exporter::Run() && {
     if (!node.is_parameter) continue;
     initializers_.push_back({values[{id, 0}] = NewName(node.name), node.value});
   }
-  AddBranch(kNoChoice, false);
+  AddCalls(OutermostCalls(graph));
   for (const Output& output : graph.outputs) {
     if (values[output.edge] != output.name) {
       nodes.push_back({"Identity", NewName(output.name), {values[output.edge]}, {output.name}});
@@ -94,12 +89,9 @@ Value Exporter::Constant(const std::string& stem, const Tensor& value) {
   return initializers_.back().name;
 }
 
-void Exporter::AddBranch(int choice, bool is_then) {
-  for (int id = 0; id < graph.size(); ++id) {
-    const Branches::Branch& branch = branches_[branches_.of(id)];
-    if (graph.nodes[id].op != nullptr && branch.choice == choice && branch.is_then == is_then) {
-      AtNode(graph.nodes[id], [&] { AddCall(id); });
-    }
+void Exporter::AddCalls(const std::vector<int>& ids) {
+  for (const int id : ids) {
+    if (!HasFlag<FIsArgument>(graph.nodes[id])) AtNode(graph.nodes[id], [&] { AddCall(id); });
   }
 }
 
@@ -107,28 +99,12 @@ void Exporter::AddCall(int id) {
   const Node& node = graph.nodes[id];
   const size_t first_node = nodes.size();
   Translation t(*this, id);
-  const Values results = HasFlag<FChoosesBranch>(node) ? Choose(t, id) : (*TranslatorOf(node))(t);
+  const Values results = (*TranslatorOf(node))(t);
   if (static_cast<int>(results.size()) != node.num_outputs) {
     Fail("its translation gives {} of {} outputs", results.size(), node.num_outputs);
   }
   for (int index = 0; index < node.num_outputs; ++index) values[{id, index}] = results[index];
   NameResults(id, first_node);
-}
-
-Values Exporter::Choose(Translation& t, int id) {
-  const int count = t.node.num_outputs;
-  const auto side = [&](bool is_then) {
-    return t.Subgraph({}, [&] {
-      AddBranch(id, is_then);
-      std::vector<ValueInfo> outputs(count);
-      for (int index = 0; index < count; ++index) {
-        outputs[index] = {t.input(1 + (is_then ? 0 : count) + index), t.output_type(index)};
-      }
-      return outputs;
-    });
-  };
-  return t.EmitMany(count, "If", {t.InputAs(0, DType::kBool)},
-                    {{"then_branch", side(true)}, {"else_branch", side(false)}});
 }
 
 /// Gives the node's name and its tensors' names to the ONNX nodes that make its results.

@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/branches.h"
 #include "graph/edge_map.h"
 #include "graph/shape_inference.h"
 #include "interop/onnx/export/translation.h"
@@ -22,6 +21,8 @@ class Exporter {
   Value NewName(const std::string& stem);
   /// Small ones are stored once.
   Value Constant(const std::string& stem, const Tensor& value);
+  /// Translates nodes. The arguments of a subgraph must have their values already.
+  void AddCalls(const std::vector<int>& ids);
 
   const Graph& graph;
   const EdgeMap<DType> types;
@@ -30,14 +31,11 @@ class Exporter {
   std::vector<NodeProto> nodes;  ///< Of the innermost graph that is being written.
 
  private:
-  void AddBranch(int choice, bool is_then);
   void AddCall(int id);
-  Values Choose(Translation& t, int id);
   void NameResults(int id, size_t first_node);
   ValueInfo Describe(const Output& output) const;
   std::vector<std::string> AxisNames(Edge edge) const;
 
-  Branches branches_;
   std::unordered_map<int64_t, std::string> extent_names_;  ///< What the inputs call them.
   std::unordered_map<std::string, int> name_counts_;
   std::unordered_map<std::string, Value> small_constants_;

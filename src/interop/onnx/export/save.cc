@@ -8,6 +8,7 @@
 #include "graph/inference.h"
 #include "graph/parameter_values.h"
 #include "graph/rewrite.h"
+#include "graph/subgraphs.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
 #include "interop/onnx/export/exporter.h"
@@ -104,7 +105,7 @@ void DropSeedInput(const Graph& graph, GraphProto& written) {
 void RequireTranslations(const Graph& graph) {
   std::set<std::string> missing;
   for (const Node& node : graph.nodes) {
-    if (node.op != nullptr && !HasFlag<FChoosesBranch>(node) && TranslatorOf(node) == nullptr) {
+    if (node.op != nullptr && !HasFlag<FIsArgument>(node) && TranslatorOf(node) == nullptr) {
       missing.insert(node.op->name);
     }
   }

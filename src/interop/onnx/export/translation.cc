@@ -188,6 +188,22 @@ Attribute Translation::Subgraph(const std::vector<ValueInfo>& inputs,
   return std::make_shared<const GraphProto>(std::move(graph));
 }
 
+std::vector<ValueInfo> Translation::EmitSubgraph(int index, const Values& arguments) {
+  const auto& subgraph = node.subgraphs[index];
+  for (size_t place = 0; place < arguments.size(); ++place) {
+    exporter_.values[subgraph.arguments[place]] = arguments[place];
+  }
+  exporter_.AddCalls(subgraph.nodes);
+  std::vector<ValueInfo> results;
+  results.reserve(subgraph.results.size());
+  for (const Edge result : subgraph.results) results.push_back(Describe(result));
+  return results;
+}
+
+ValueInfo Translation::Describe(Edge edge) const {
+  return {value(edge), exporter_.types[edge], WithoutNames(exporter_.facts[edge].shape)};
+}
+
 Translator SameAs(const std::string& op, const Attributes& attributes) {
   return [=](Translation& t) { return t.EmitMany(t.node.num_outputs, op, t.inputs(), attributes); };
 }

@@ -116,6 +116,10 @@ class Translation {
   Value NewName(const std::string& stem);
   Attribute Subgraph(const std::vector<ValueInfo>& inputs,
                      const std::function<std::vector<ValueInfo>()>& body);
+  /// Within such a `body`: emits one of the node's own subgraphs, and gives its results.
+  std::vector<ValueInfo> EmitSubgraph(int index, const Values& arguments = {});
+  /// A tensor's type and shape, under the name that it has so far.
+  ValueInfo Describe(Edge edge) const;
 
  private:
   Exporter& exporter_;

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/branches.h"
 #include "graph/forward.h"
 #include "graph/inference.h"
 #include "graph/node_error.h"
+#include "graph/subgraphs.h"
 #include "requant/plugin/format.h"
 
 namespace requant::onnx {
@@ -32,7 +32,7 @@ std::vector<Edge> Draft::Add(Node node) {
       Fail("it has {} inputs, but takes {}", added.inputs.size(), expected);
     }
     DTypes in;
-    entry.is_constant = !HasFlag<FChoosesBranch>(added);
+    entry.is_constant = !IsControlFlow(added);
     for (const Edge input : added.inputs) {
       in.push_back(dtype(input));
       entry.is_constant &= is_constant(input);
@@ -92,8 +92,12 @@ std::optional<Shape> DraftShapes::Infer(Edge edge, bool opens_inputs) {
   ShapeInference& facts = opens_inputs ? at_any_size_ : as_declared_;
   while (facts.size() <= edge.node) {
     const Node& node = draft_.node(facts.size());
+    if (!opens_inputs && HasFlag<FIsArgument>(node)) {
+      facts.AddArgument(node, {false, ~decltype(Variation::axes)()});  // It usually keeps its rank.
+      continue;
+    }
     if (node.op != nullptr) {
-      facts.AddCall(node, false);  // Only the whole graph will show which branch it is in.
+      facts.AddCall(node, false);  // Only the whole graph will show which subgraph it is in.
       continue;
     }
     std::optional<Shape> shape = node.shape;
@@ -116,10 +120,12 @@ std::optional<Shape> DraftShapes::UsualShape(Edge edge) {
   return node.op == nullptr ? node.shape : Infer(edge, false);
 }
 
-std::optional<int> DraftShapes::UsualRank(Edge edge) {
-  if (const std::optional<Shape> shape = UsualShape(edge)) return shape->rank();
+std::optional<int> DraftShapes::AssumeRank(Edge edge) {
+  if (const std::optional<int> proved = Rank(edge)) return proved;
+  const std::optional<Shape> shape = UsualShape(edge);
   const auto declared = declared_.find(edge);
-  return declared != declared_.end() ? std::optional(declared->second) : std::nullopt;
+  if (!shape && declared == declared_.end()) return std::nullopt;
+  return assumed_ranks[edge] = shape ? shape->rank() : declared->second;
 }
 
 }  // namespace requant::onnx

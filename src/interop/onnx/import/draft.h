@@ -67,10 +67,12 @@ class DraftShapes {
   std::optional<int> Rank(Edge edge);
   /// The shape for inputs as they are declared, with Shape::kOpen where that leaves an extent open.
   std::optional<Shape> UsualShape(Edge edge);
-  /// The rank of that shape, or else what the file says. Files keep such notes from earlier
-  /// versions of the graph, so this is only for translations that have no form for all ranks.
-  std::optional<int> UsualRank(Edge edge);
+  /// The rank if it is proved. Or else that of the usual shape, or what the file says, which is
+  /// then noted for a run to check. This is only for translations that have no form for all ranks.
+  std::optional<int> AssumeRank(Edge edge);
   void Declare(Edge edge, int rank) { declared_[edge] = rank; }
+
+  std::map<Edge, int> assumed_ranks;
 
  private:
   std::optional<Shape> Infer(Edge edge, bool opens_inputs);

@@ -4,6 +4,7 @@
 #include "format/file/input_file.h"
 #include "graph/forward.h"
 #include "graph/recurrent_layers.h"
+#include "graph/subgraphs.h"
 #include "interop/onnx/import/needed_nodes.h"
 #include "requant/plugin/op_attrs.h"
 
@@ -47,23 +48,32 @@ Graph GraphImport::Import(GraphProto graph, bool drops_unread_inputs) && {
     if (scopes_[0].count(input.name) != 0 || (drops_unread_inputs && !IsRead(input.name))) continue;
     Bind(input.name, draft.Add(InputNode(input))[0]);
   }
-  const Edges edges = AddNodes(graph);
+  const std::vector<Value> values = AddNodes(graph);
   std::vector<Output> outputs;
-  outputs.reserve(edges.size());
+  outputs.reserve(values.size());
   for (const ValueInfo& info : graph.outputs) {
-    outputs.push_back({info.name, edges[outputs.size()], info.shape, info.axis_names});
+    const auto* edge = std::get_if<Edge>(&values[outputs.size()]);
+    if (edge == nullptr) Fail("the output '{}' is a sequence, which is not supported", info.name);
+    outputs.push_back({info.name, *edge, info.shape, info.axis_names});
   }
   return std::move(draft).Finish(std::move(outputs));
 }
 
-Edges GraphImport::AddBranch(const GraphProto& graph) {
-  if (!graph.inputs.empty()) Fail("its graph '{}' must have no inputs", graph.name);
+std::vector<Value> GraphImport::AddSubgraph(const GraphProto& graph,
+                                            const std::vector<Value>& inputs) {
+  if (graph.inputs.size() != inputs.size()) {
+    Fail("its graph '{}' has {} inputs, but is given {}", graph.name, graph.inputs.size(),
+         inputs.size());
+  }
   scopes_.emplace_back();
   for (const auto& [name, tensor] : graph.initializers) {
     Bind(name, draft.Add(Node::Parameter(name, tensor))[0]);
   }
-  Edges outputs = AddNodes(graph);
-  // The other branch may give these names to other tensors.
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    Bind(graph.inputs[index].name, inputs[index]);
+  }
+  std::vector<Value> outputs = AddNodes(graph);
+  // Another subgraph may give these names to other tensors.
   for (const ValueInfo& info : graph.value_infos) declared_ranks_.erase(info.name);
   scopes_.pop_back();
   return outputs;
@@ -89,7 +99,7 @@ void GraphImport::Survey(const GraphProto& graph, std::set<std::string>& missing
   for (const ValueInfo& output : graph.outputs) ++reads_[output.name];
 }
 
-Edges GraphImport::AddNodes(const GraphProto& graph) {
+std::vector<Value> GraphImport::AddNodes(const GraphProto& graph) {
   for (const ValueInfo& info : graph.value_infos) {
     // Some exporters write an empty shape for one that they do not know.
     if (info.shape && info.shape->rank() > 0) declared_ranks_[info.name] = info.shape->rank();
@@ -97,12 +107,9 @@ Edges GraphImport::AddNodes(const GraphProto& graph) {
   for (const NodeProto* node : NeededNodes(graph)) {
     InFile(Format("node '{}' ({})", NodeName(*node), node->op_type), [&] { AddNode(*node); });
   }
-  Edges outputs;
-  for (const ValueInfo& info : graph.outputs) {
-    const auto* edge = std::get_if<Edge>(&Find(info.name));
-    if (edge == nullptr) Fail("the output '{}' is a sequence, which is not supported", info.name);
-    outputs.push_back(*edge);
-  }
+  std::vector<Value> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const ValueInfo& info : graph.outputs) outputs.push_back(Find(info.name));
   return outputs;
 }
 
@@ -122,6 +129,7 @@ void GraphImport::AddNode(const NodeProto& proto) {
   } else {
     node.Translate();
     NameNodes(proto, first, node);
+    CheckAssumedRanks(node);
   }
   for (int index = 0; index < node.num_outputs(); ++index) {
     if (!node.needs_output(index)) continue;
@@ -173,14 +181,24 @@ void GraphImport::NameNodes(const NodeProto& proto, int first, const NodeImport&
   const Edge* edge = output != node.outputs_.end() ? std::get_if<Edge>(&output->second) : nullptr;
   int main = edge != nullptr ? edge->node : -1;
   if (!Subgraphs(proto).empty()) {
-    // The nodes of a branch have their own names.
-    if (main < first || !draft.node(main).Is("_requant_if")) return;
+    // The nodes of a subgraph have their own names.
+    if (main < first || AttrOf<FSubgraphs>(draft.node(main)) == nullptr) return;
   } else {
     for (int id = first; id < draft.size(); ++id) {
       if (HasWeights(draft.node(id))) main = id;
     }
   }
   if (main >= first) draft.Rename(main, NodeName(proto));
+}
+
+void GraphImport::CheckAssumedRanks(NodeImport& node) {
+  for (const auto& [checked, rank] : std::exchange(shapes.assumed_ranks, {})) {
+    for (auto& [index, output] : node.outputs_) {
+      const Edge* edge = std::get_if<Edge>(&output);
+      if (edge == nullptr) continue;
+      output = node.Emit("_requant_check_rank", {*edge, checked}, {{"rank", rank}});
+    }
+  }
 }
 
 void GraphImport::Bind(const std::string& name, const Value& value) {
@@ -203,7 +221,10 @@ const Value& GraphImport::Find(const std::string& name) const {
 
 void GraphImport::ExpectReads(const Value& value, int64_t change) {
   if (const auto* edge = std::get_if<Edge>(&value)) return draft.ExpectReads(*edge, change);
-  for (const Edge edge : std::get<Edges>(value)) draft.ExpectReads(edge, change);
+  const auto* packed = std::get_if<PackedSequence>(&value);
+  for (const Edge edge : packed != nullptr ? packed->edges() : std::get<Edges>(value)) {
+    draft.ExpectReads(edge, change);
+  }
 }
 
 }  // namespace requant::onnx

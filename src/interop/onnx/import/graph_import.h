@@ -22,8 +22,8 @@ class GraphImport {
   /// Throws for missing operators, naming all of them. `drops_unread_inputs` is for a cut graph.
   Graph Import(GraphProto graph, bool drops_unread_inputs) &&;
 
-  Edges AddBranch(const GraphProto& graph);
-  bool in_branch() const { return scopes_.size() > 1; }
+  std::vector<Value> AddSubgraph(const GraphProto& graph, const std::vector<Value>& inputs);
+  bool in_subgraph() const { return scopes_.size() > 1; }
   bool IsRead(const std::string& name) const { return reads_.count(name) != 0; }
   int64_t opset(const std::string& domain) const;
 
@@ -35,11 +35,13 @@ class GraphImport {
   /// Counts the reads of each name and the weights, and collects the operators without a
   /// translation.
   void Survey(const GraphProto& graph, std::set<std::string>& missing);
-  Edges AddNodes(const GraphProto& graph);
+  std::vector<Value> AddNodes(const GraphProto& graph);
   void AddNode(const NodeProto& proto);
   /// An Add of a constant for each channel becomes the bias of the layer that feeds only it.
   std::optional<Edge> AddAsBias(Edge sums, Edge addend);
   void NameNodes(const NodeProto& proto, int first, const NodeImport& node);
+  /// Makes the node's outputs depend on the ranks that its translation has assumed.
+  void CheckAssumedRanks(NodeImport& node);
   void Bind(const std::string& name, const Value& value);
   const Value& Find(const std::string& name) const;
   void ExpectReads(const Value& value, int64_t change);

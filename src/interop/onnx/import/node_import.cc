@@ -49,10 +49,12 @@ Edge NodeImport::input(int index) const {
   return *edge;
 }
 
-Edges NodeImport::sequence_input(int index) const {
-  const auto* edges = std::get_if<Edges>(&InputValue(index));
-  if (edges == nullptr) Fail("its input '{}' must be a sequence", proto_.inputs[index]);
-  return *edges;
+const Value& NodeImport::sequence_input(int index) const {
+  const Value& value = InputValue(index);
+  if (std::holds_alternative<Edge>(value)) {
+    Fail("its input '{}' must be a sequence", proto_.inputs[index]);
+  }
+  return value;
 }
 
 Edges NodeImport::inputs() const {
@@ -66,7 +68,7 @@ DType NodeImport::dtype(Edge edge) const { return graph_.draft.dtype(edge); }
 std::optional<int> NodeImport::rank(Edge edge) const { return graph_.shapes.Rank(edge); }
 
 int NodeImport::RequireRank(Edge edge) const {
-  const std::optional<int> known = graph_.shapes.UsualRank(edge);
+  const std::optional<int> known = graph_.shapes.AssumeRank(edge);
   if (!known) {
     Fail(ErrorKind::kInvalidOption,
          "the rank of '{}' must be known at load. Give the shapes of the inputs with {}",
@@ -96,8 +98,8 @@ std::optional<Tensor> NodeImport::constant(Edge edge) const {
   } catch (const TooLargeToFold&) {
     return std::nullopt;  // A run will compute it.
   } catch (const Error&) {
-    if (!graph_.in_branch()) throw;
-    return std::nullopt;  // A branch need only make sense when it is taken.
+    if (!graph_.in_subgraph()) throw;
+    return std::nullopt;  // A subgraph need only make sense when it runs.
   }
 }
 
@@ -161,7 +163,14 @@ Edge NodeImport::Vector(const Ints& values) {
   return Constant(Tensor({static_cast<int64_t>(values.size())}, values));
 }
 
-Edges NodeImport::EmitGraph(const GraphProto& graph) { return graph_.AddBranch(graph); }
+std::vector<Value> NodeImport::EmitGraph(const GraphProto& graph,
+                                         const std::vector<Value>& inputs) {
+  return graph_.AddSubgraph(graph, inputs);
+}
+
+int NodeImport::emitted_count() const { return graph_.draft.size(); }
+
+bool NodeImport::IsRead(const std::string& name) const { return graph_.IsRead(name); }
 
 Edge NodeImport::EmitOnnx(const std::string& op_type, const Edges& inputs,
                           std::map<std::string, Attribute> attributes) {

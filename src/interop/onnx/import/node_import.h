@@ -60,8 +60,18 @@ struct AttrText {
 };
 using AttrTexts = std::map<std::string, AttrText>;
 
-/// What a name in an ONNX graph stands for: a tensor, or a sequence whose length is known at load.
-using Value = std::variant<Edge, Edges>;
+/// A sequence whose length only a run will tell. See operators/packed_sequences.h.
+struct PackedSequence {
+  Edge elements;  ///< Those of all its tensors, as one list.
+  Edge extents;   ///< Their shapes, likewise.
+  Edge table;     ///< A row for each tensor: where it begins and ends in each of those lists.
+  std::set<int> ranks = {};  ///< The ranks that its tensors are known to have.
+
+  Edges edges() const { return {elements, extents, table}; }
+};
+
+/// What a name in an ONNX graph stands for: a tensor, or a sequence of known or unknown length.
+using Value = std::variant<Edge, Edges, PackedSequence>;
 
 /// One ONNX node on its way into our graph.
 class NodeImport {
@@ -78,7 +88,9 @@ class NodeImport {
   bool has_input(int index) const { return index < num_inputs() && !proto_.inputs[index].empty(); }
   /// Each throws if the input is left out, or is of the other kind.
   Edge input(int index) const;
-  Edges sequence_input(int index) const;
+  const Value& sequence_input(int index) const;
+  /// Of either kind.
+  const Value& InputValue(int index) const;
   /// All, which must be at least one.
   Edges inputs() const;
 
@@ -88,6 +100,7 @@ class NodeImport {
   DType dtype(Edge edge) const;
   /// Nothing unless it is the same for inputs of any size.
   std::optional<int> rank(Edge edge) const;
+  /// Falls back on what the file declares, which each run then checks.
   int RequireRank(Edge edge) const;
   /// The shape for inputs as they are declared, if it has no open extent. A run may bring others,
   /// so use it only where a node checks it again, as for the shape of a weight.
@@ -142,8 +155,12 @@ class NodeImport {
   Edge Scalar(double value, DType dtype = DType::kFloat32);
   /// A constant int64 vector.
   Edge Vector(const Ints& values);
-  /// Translates a graph without inputs that may read the names around it, and gives its outputs.
-  Edges EmitGraph(const GraphProto& graph);
+  /// Translates a graph that may read the names around it, and gives its outputs.
+  std::vector<Value> EmitGraph(const GraphProto& graph, const std::vector<Value>& inputs = {});
+  /// The number of the next node that is emitted.
+  int emitted_count() const;
+  /// Whether anything in the file reads a tensor of this name.
+  bool IsRead(const std::string& name) const;
   /// Translates another ONNX node, which has this one's name and opset, and gives its first output.
   /// An input Edge{} is left out.
   Edge EmitOnnx(const std::string& op_type, const Edges& inputs,
@@ -167,7 +184,6 @@ class NodeImport {
   friend class GraphImport;
 
   const Attribute* FindAttribute(const std::string& name);
-  const Value& InputValue(int index) const;
   /// Runs the translation, and refuses the attributes that it left.
   void Translate();
   /// Puts casts around a translation that has no float64 form, if the node needs one.

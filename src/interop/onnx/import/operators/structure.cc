@@ -1,12 +1,10 @@
-// Constants, copies and branches.
+// Constants and copies.
 
 #include "interop/onnx/file/reader.h"
 #include "interop/onnx/import/node_import.h"
 
 namespace requant::onnx {
 namespace {
-
-using GraphAttribute = std::shared_ptr<const GraphProto>;
 
 template <class T>
 std::optional<Tensor> Numbers(NodeImport& node, const std::string& name) {
@@ -25,7 +23,7 @@ void Constant(NodeImport& node) {
   node.SetOutput(0, node.Constant(*value));
 }
 
-void Identity(NodeImport& node) { node.SetOutput(0, node.input(0)); }
+void Identity(NodeImport& node) { node.SetOutput(0, node.InputValue(0)); }
 
 void Dropout(NodeImport& node) {
   node.Ignore({"ratio", "seed"});
@@ -38,28 +36,8 @@ void Dropout(NodeImport& node) {
   node.SetOutput(1, node.EmitOnnx("Expand", {kept, node.EmitOnnx("Shape", {node.input(0)})}));
 }
 
-void If(NodeImport& node) {
-  const GraphAttribute branches[] = {node.RequireAttr<GraphAttribute>("then_branch"),
-                                     node.RequireAttr<GraphAttribute>("else_branch")};
-  for (const GraphAttribute& branch : branches) {
-    if (static_cast<int>(branch->outputs.size()) != node.num_outputs()) {
-      Fail("it has {} outputs, but a branch gives {}", node.num_outputs(), branch->outputs.size());
-    }
-  }
-  Edges inputs{node.input(0)};
-  if (node.constant(inputs[0])) {
-    const Edges outputs = node.EmitGraph(*branches[node.RequireScalar(0) != 0 ? 0 : 1]);
-    for (int index = 0; index < node.num_outputs(); ++index) node.SetOutput(index, outputs[index]);
-    return;
-  }
-  for (const GraphAttribute& branch : branches) {
-    for (const Edge output : node.EmitGraph(*branch)) inputs.push_back(output);
-  }
-  node.Return("_requant_if", inputs, {{"num_outputs", node.num_outputs()}});
-}
-
 const ImportTable kStructureImports{
-    {"Constant", Constant}, {"Identity", Identity}, {"Dropout", Dropout}, {"If", If}};
+    {"Constant", Constant}, {"Identity", Identity}, {"Dropout", Dropout}};
 
 }  // namespace
 }  // namespace requant::onnx

@@ -1,7 +1,7 @@
-// The end of an `If`. See graph/branches.h.
-
-#include "graph/branches.h"
+#include "graph/shape_inference.h"
+#include "graph/subgraphs.h"
 #include "operator/common.h"
+#include "operator/control/condition.h"
 
 namespace requant {
 namespace {
@@ -35,15 +35,37 @@ DTypes InferType(const Node& node, const DTypes& in) {
   return out;
 }
 
+std::vector<SubgraphPorts> TwoBranches(const Node& node) {
+  return {{0, node.num_outputs}, {0, node.num_outputs}};
+}
+
+int PickBranch(const Node& /*node*/, const Tensor& condition) {
+  return ConditionHolds(condition) ? 0 : 1;
+}
+
+std::vector<TensorFacts> ChoiceFacts(const Node& node, const std::vector<TensorFacts>& in) {
+  const Tensor& condition = in[0].value;
+  std::vector<TensorFacts> out(node.num_outputs);
+  for (int index = 0; index < node.num_outputs; ++index) {
+    const TensorFacts& then = in[1 + index];
+    const TensorFacts& otherwise = in[1 + node.num_outputs + index];
+    out[index] = !condition.has_data()       ? EitherOf(then, otherwise)
+                 : ConditionHolds(condition) ? then
+                                             : otherwise;
+  }
+  return out;
+}
+
 }  // namespace
 
-// Inference and binding look at the condition themselves, so it needs no shape rule and no forward.
 REQUANT_REGISTER_OP(_requant_if)
     .describe("Hands on one of two lists of tensors. What only the other needs does not run.")
     .params<ChoiceParam>()
     .inputs({"condition", "then0", "else0"}, InputNames)
     .outputs({"output0"}, [](const Node& node) { return Numbered("output", node); })
+    .set_attr<FSubgraphs>(TwoBranches)
     .set_attr<FInferType>(InferType)
-    .set_attr<FChoosesBranch>(true);
+    .set_attr<FInferFacts>(ChoiceFacts)
+    .set_attr<FPicksSubgraph>(PickBranch);
 
 }  // namespace requant
