@@ -92,7 +92,7 @@ Graph WithFoldedBiases(const Graph& graph, const QuantizeOptions& options,
 
 Preparation::Preparation(const Model& model, DataSource* data, const QuantizeOptions& options)
     : blank{Model(SimplifiedFloatGraph(model)), options.target},
-      exclusions(options, model.graph(), blank.model.graph()),
+      exclusions(options, model, blank.model.graph()),
       samples(Techniques(options).repair || options.goal) {
   const TargetTraits& target = TraitsOf(options.target);
   Graph graph = blank.model.graph();

@@ -35,7 +35,7 @@ TEST(Repair, ClipsOnlyIfItCanMeasureOnSixteenBatchesOrOnAll) {
     const Calibration seen = Calibration::Gather(model, *OpenData(batches), 1);
     QuantizeOptions options;
     options.threads = 1;
-    const Exclusions none(options, model.graph(), model.graph());
+    const Exclusions none(options, model, model.graph());
     Recipe blank{model};
     blank.statistics = std::make_shared<Statistics>(seen.statistics());
     const Job job(blank, options, none, batches);

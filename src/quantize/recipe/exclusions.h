@@ -11,8 +11,8 @@ namespace requant {
 /// The nodes that the user keeps in float.
 class Exclusions {
  public:
-  /// Names are those of `original`. Throws for one that it lacks, and for an unknown operator.
-  Exclusions(const QuantizeOptions& options, const Graph& original, const Graph& simplified);
+  /// Names are those of `model`. Throws for one that it lacks, and for an unknown operator.
+  Exclusions(const QuantizeOptions& options, const Model& model, const Graph& simplified);
 
   bool operator()(const Node& node) const {
     return names_.count(node.name) > 0 || ops_.count(node.op) > 0;

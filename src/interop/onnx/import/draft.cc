@@ -82,10 +82,25 @@ void Draft::ExpectReads(Edge edge, int64_t change) {
   }
 }
 
-Graph Draft::Finish(std::vector<Output> outputs) && {
+void Draft::SetSource(int first, const std::string& op_type) {
+  for (int id = first; id < size(); ++id) {
+    if (entries_[id].source.empty()) entries_[id].source = op_type;
+  }
+}
+
+Graph Draft::Finish(std::vector<Output> outputs, NodesByOperator& sources) && {
+  // The builder drops and renames nodes, so each carries its source through it.
+  constexpr const char* kSourceNote = "__source__";
   GraphBuilder builder;
-  for (Entry& entry : entries_) builder.Add(std::move(entry.node));
-  return std::move(builder).Finish(std::move(outputs));
+  for (Entry& entry : entries_) {
+    if (entry.node.op != nullptr) entry.node.attrs[kSourceNote] = entry.source;
+    builder.Add(std::move(entry.node));
+  }
+  Graph graph = std::move(builder).Finish(std::move(outputs));
+  for (Node& node : graph.nodes) {
+    if (const auto note = node.attrs.extract(kSourceNote)) sources[note.mapped()].insert(node.name);
+  }
+  return graph;
 }
 
 std::optional<Shape> DraftShapes::Infer(Edge edge, bool opens_inputs) {

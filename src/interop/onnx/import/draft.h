@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ class TooLargeToFold : public Error {
   using Error::Error;
 };
 
+/// As in Metadata::onnx_operators.
+using NodesByOperator = std::map<std::string, std::set<std::string>>;
+
 /// A graph in the making, which knows the type of each tensor and can compute the constant ones.
 class Draft {
  public:
@@ -28,6 +32,9 @@ class Draft {
   int size() const { return static_cast<int>(entries_.size()); }
   const Node& node(int id) const { return entries_[id].node; }
   void Rename(int id, const std::string& name) { entries_[id].node.name = name; }
+  /// The ONNX operator that a node comes from. SetSource is for those from `first` on without one.
+  const std::string& source(int id) const { return entries_[id].source; }
+  void SetSource(int first, const std::string& op_type);
 
   DType dtype(Edge edge) const { return entries_[edge.node].types[edge.index]; }
   bool is_constant(Edge edge) const { return entries_[edge.node].is_constant; }
@@ -41,7 +48,7 @@ class Draft {
     return entries_[edge.node].reads_to_come == 1 && !entries_[edge.node].has_reader;
   }
 
-  Graph Finish(std::vector<Output> outputs) &&;
+  Graph Finish(std::vector<Output> outputs, NodesByOperator& sources) &&;
 
   FoldingBudget budget;
   TensorCount tensor_count;
@@ -54,6 +61,7 @@ class Draft {
     std::vector<Tensor> values = {};  ///< Those of a constant call, if they are small.
     bool has_reader = false;
     int64_t reads_to_come = 0;
+    std::string source = {};
   };
   std::vector<Entry> entries_;
 };

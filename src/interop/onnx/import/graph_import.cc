@@ -31,7 +31,7 @@ std::string NodeName(const NodeProto& node) {
   return node.outputs.empty() || node.outputs[0].empty() ? node.op_type : node.outputs[0];
 }
 
-Graph GraphImport::Import(GraphProto graph, bool drops_unread_inputs) && {
+Graph GraphImport::Import(GraphProto graph, bool drops_unread_inputs, NodesByOperator& sources) && {
   std::set<std::string> missing;
   Survey(graph, missing);
   if (!missing.empty()) {
@@ -56,7 +56,7 @@ Graph GraphImport::Import(GraphProto graph, bool drops_unread_inputs) && {
     if (edge == nullptr) Fail("the output '{}' is a sequence, which is not supported", info.name);
     outputs.push_back({info.name, *edge, info.shape, info.axis_names});
   }
-  return std::move(draft).Finish(std::move(outputs));
+  return std::move(draft).Finish(std::move(outputs), sources);
 }
 
 std::vector<Value> GraphImport::AddSubgraph(const GraphProto& graph,
@@ -131,6 +131,7 @@ void GraphImport::AddNode(const NodeProto& proto) {
     NameNodes(proto, first, node);
     CheckAssumedRanks(node);
   }
+  draft.SetSource(first, proto.op_type);
   for (int index = 0; index < node.num_outputs(); ++index) {
     if (!node.needs_output(index)) continue;
     const auto value = node.outputs_.find(index);
@@ -173,7 +174,10 @@ std::optional<Edge> GraphImport::AddAsBias(Edge sums, Edge addend) {
   layer.inputs.resize(2);
   layer.inputs.push_back(draft.Add(Node::Parameter(draft.node(addend.node).name, bias))[0]);
   layer.attrs["no_bias"] = "False";
-  return draft.Add(Node::Call(layer.op->name, layer.name, layer.attrs, layer.inputs))[0];
+  const Edge biased =
+      draft.Add(Node::Call(layer.op->name, layer.name, layer.attrs, layer.inputs))[0];
+  draft.SetSource(biased.node, draft.source(sums.node));
+  return biased;
 }
 
 void GraphImport::NameNodes(const NodeProto& proto, int first, const NodeImport& node) {

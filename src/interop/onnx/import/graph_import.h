@@ -20,7 +20,7 @@ class GraphImport {
   explicit GraphImport(std::map<std::string, int64_t> opsets) : opsets_(std::move(opsets)) {}
 
   /// Throws for missing operators, naming all of them. `drops_unread_inputs` is for a cut graph.
-  Graph Import(GraphProto graph, bool drops_unread_inputs) &&;
+  Graph Import(GraphProto graph, bool drops_unread_inputs, NodesByOperator& sources) &&;
 
   std::vector<Value> AddSubgraph(const GraphProto& graph, const std::vector<Value>& inputs);
   bool in_subgraph() const { return scopes_.size() > 1; }
