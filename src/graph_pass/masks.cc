@@ -47,6 +47,19 @@ std::vector<bool> OnTheWayToSoftmax(const Graph& graph, const Starts& starts) {
   return marked;
 }
 
+bool IsLogarithm(const Node& node) { return node.Is("log") || node.Is("log2") || node.Is("log10"); }
+
+bool HasNoNegativeWeight(const Graph& graph, const Node& node) {
+  const auto is_filter = [&](Edge input) {
+    const Tensor& weights = graph.producer(input).value;
+    return weights.has_data() && weights.dtype() == DType::kFloat32 &&
+           std::none_of(weights.data<float>(), weights.data<float>() + weights.size(),
+                        [](float weight) { return weight < 0; });
+  };
+  return (AttrOf<FWeights>(node) != nullptr || KindOf(node) == OpKind::kMatrixProduct) &&
+         (is_filter(node.inputs[0]) || is_filter(node.inputs[1]));
+}
+
 }  // namespace
 
 std::vector<bool> FindIndexSources(const Graph& graph) {
@@ -57,6 +70,21 @@ std::vector<bool> FindIndexSources(const Graph& graph) {
     }
   }
   return WithSources(graph, indices);
+}
+
+std::vector<bool> FindFilterBanks(const Graph& graph) {
+  std::vector<bool> to_logarithm(graph.size());
+  for (int id = 0; id < graph.size(); ++id) to_logarithm[id] = IsLogarithm(graph.nodes[id]);
+  to_logarithm = WithSources(graph, to_logarithm);
+  std::vector<bool> marked(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!to_logarithm[id]) continue;
+    for (const Edge input : graph.nodes[id].inputs) {
+      if (HasNoNegativeWeight(graph, graph.producer(input))) marked[input.node] = true;
+      if (marked[input.node] && !IsLogarithm(graph.producer(input))) marked[id] = true;
+    }
+  }
+  return marked;
 }
 
 std::vector<bool> FindMaskedLogits(const Graph& graph) {

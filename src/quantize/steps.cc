@@ -20,6 +20,7 @@ constexpr RecipeStep kRecipeSteps[] = {
     {Stage::kDraft,  RequireQuantizedForms},       // whose attributes or inputs do not allow it,
     {Stage::kDraft,  KeepUnseenInFloat},           // whose data calibration has not shown,
     {Stage::kDraft,  KeepIndicesAndMasksInFloat},  // that any rounding would harm,
+    {Stage::kDraft,  KeepFilterBanksInFloat},      // whose quiet bands a logarithm brings out,
     {Stage::kDraft,  DropSlowParts},               // or that would only be slower.
     {Stage::kDraft,  CheckStatistics},
 

@@ -27,6 +27,7 @@ Recipe KeepToTarget(const Job& job, Recipe recipe);
 Recipe RequireQuantizedForms(const Job& job, Recipe recipe);
 Recipe KeepUnseenInFloat(const Job& job, Recipe recipe);
 Recipe KeepIndicesAndMasksInFloat(const Job& job, Recipe recipe);
+Recipe KeepFilterBanksInFloat(const Job& job, Recipe recipe);
 // recipe/choose_rows.cc
 Recipe ChooseRowRanges(const Job& job, Recipe recipe);
 // recipe/smart_mode.cc

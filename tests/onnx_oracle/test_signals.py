@@ -6,6 +6,7 @@ import pytest
 import requant
 from export_support import check_export, export
 from onnx_support import assert_same, check, floats, load, make_model, node, run, run_onnxruntime
+from test_transformers import sqnr
 
 
 def as_complex(x):
@@ -85,3 +86,34 @@ def mel_settings(bins, length, rate, low, high):
 )
 def test_mel_filters(settings):
     check(node("MelWeightMatrix", "bins n rate low high"), mel_settings(*settings))
+
+
+def test_layers_behind_a_mel_spectrogram_quantize():
+    nodes = [
+        node("HannWindow", "n", "window"),
+        node("STFT", "x step window", "spectrum"),
+        node("ReduceSumSquare", "spectrum", "power", axes=[3], keepdims=0),
+        node("MelWeightMatrix", "bins n rate low high", "filters"),
+        node("MatMul", "power filters", "mel"),
+        node("Add", "mel floor", "positive"),
+        node("Log", "positive", "features"),
+        node("MatMul", "features w", "hidden", name="first"),
+        node("Relu", "hidden", "active"),
+        node("MatMul", "active v", name="second"),
+    ]
+    constants = mel_settings(32, 256, 16000, 100, 8000)
+    constants |= {"step": np.int64(128), "floor": np.float32(1e-6)}
+    constants |= {"w": floats(32, 64) / 6, "v": floats(64, 16) / 8}
+
+    def sounds(count, seed):
+        """A loud tone over faint noise: the powers span far more than 8 bits."""
+        tones = np.sin(np.arange(1024) * np.abs(floats(count, 1, seed=seed)))
+        return {"x": np.float32(tones + floats(count, 1024, seed=seed) / 300)[..., None]}
+
+    feed = sounds(4, 1)
+    proto = make_model(nodes, feed, constants, shapes={"x": ("batch", "samples", 1)})
+    expected = run_onnxruntime(proto, feed)["y"]
+    assert_same(run(load(proto), feed)["y"], expected, atol=0.05)
+    int8 = requant.quantize(load(proto), sounds(64, 0))
+    assert {"first", "second"} <= set(int8.summary().int8_layers)
+    assert sqnr(expected, run(int8, feed)["y"]) > 25

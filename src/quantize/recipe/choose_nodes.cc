@@ -95,4 +95,10 @@ Recipe KeepIndicesAndMasksInFloat(const Job& job, Recipe recipe) {
                    [&](int id) { return masked_logits[id]; });
 }
 
+Recipe KeepFilterBanksInFloat(const Job& job, Recipe recipe) {
+  const std::vector<bool> filter_banks = FindFilterBanks(job.graph);
+  return InFloatIf(job, std::move(recipe), "it is a filter bank ahead of a logarithm",
+                   [&](int id) { return filter_banks[id]; });
+}
+
 }  // namespace requant

@@ -65,7 +65,8 @@ Graph Translate(ModelProto model, const LoadOptions& options, Metadata& metadata
   const ListedParameters listed(model);
   SeedRandomNodes(model.graph, defaults);
   RespellDynamicProducts(model.graph);
-  Graph graph = GraphImport(model.opsets).Import(std::move(model.graph), is_cut, metadata.onnx_operators);
+  Graph graph =
+      GraphImport(model.opsets).Import(std::move(model.graph), is_cut, metadata.onnx_operators);
   for (Node& node : graph.nodes) {
     const auto found = node.is_input() ? defaults.find(node.name) : defaults.end();
     if (found != defaults.end())
