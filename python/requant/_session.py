@@ -1,12 +1,13 @@
 """Running a model."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, final
 
 from numpy.typing import NDArray
 
 from requant import _core
-from requant._arguments import Feed, by_name
-from requant._model import Model, input_names, native_of
+from requant._arguments import Feed, FilePath, OpenShape, by_name
+from requant._model import Model, input_names, load, native_of
 
 
 @final
@@ -21,6 +22,23 @@ class Session:
     def __init__(self, model: Model, *, threads: int = 0) -> None:
         self._inputs = input_names(model)
         self._native = _core.compile(native_of(model), threads)
+
+    @classmethod
+    def load(
+        cls,
+        path: FilePath,
+        *,
+        params: FilePath | None = None,
+        shapes: Mapping[str, OpenShape] | None = None,
+        outputs: str | Sequence[str] = (),
+        threads: int = 0,
+    ) -> "Session":
+        """As `Session(requant.load(...))`, in half the memory: no Model holds on to the weights."""
+        model = load(path, params=params, shapes=shapes, outputs=outputs)
+        session = cls.__new__(cls)
+        session._inputs = input_names(model)
+        session._native = _core.compile_and_empty(native_of(model), threads)
+        return session
 
     @property
     def threads(self) -> int:

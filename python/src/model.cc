@@ -106,6 +106,9 @@ void BindModel(nb::module_& module) {
   module.def(
       "compile", [](const Model& model, int threads) { return Session(model, {threads}); },
       WithoutGil());
+  module.def(
+      "compile_and_empty",
+      [](Model& model, int threads) { return Session(std::move(model), {threads}); }, WithoutGil());
 }
 
 }  // namespace requant::python

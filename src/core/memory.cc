@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "core/last_use.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -26,6 +27,15 @@ void AskForHugePages(void* memory, size_t bytes) {
 
 }  // namespace
 
+/// The deleter of what AllocateAligned gives, by which that is told from a caller's memory.
+struct HeapBlock {
+  void operator()(std::byte* /*aligned*/) const { std::free(start); }
+
+  void* start;
+  bool is_in_last_use = false;
+  bool has_lost_values = false;
+};
+
 std::shared_ptr<std::byte> AllocateAligned(size_t bytes) {
   // The kernel may promise more than it has, and then kill the process in place of an error.
   static const size_t physical_bytes =
@@ -34,14 +44,42 @@ std::shared_ptr<std::byte> AllocateAligned(size_t bytes) {
   auto* block =
       static_cast<std::byte*>(bytes <= physical_bytes ? std::malloc(bytes + kAlignment) : nullptr);
   if (block == nullptr) {
-    Fail("cannot allocate {} MB of memory. Use a smaller batch or input", bytes / 1000000);
+    Fail(ErrorKind::kUnsupported, "cannot allocate {} MB of memory. Use a smaller batch or input",
+         bytes / 1000000);
   }
   const size_t skipped = -reinterpret_cast<uintptr_t>(block) % kAlignment;
   std::byte* memory = block + skipped;
   ASAN_POISON_MEMORY_REGION(block, skipped);
   ASAN_POISON_MEMORY_REGION(memory + bytes, kAlignment - skipped);
   if (bytes >= kHugeBytes) AskForHugePages(memory, bytes);
-  return {memory, [block](std::byte*) { std::free(block); }};
+  return {memory, HeapBlock{block}};
+}
+
+void ReleasePages(void* first, size_t bytes) {
+  static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const uintptr_t begin = RoundUp(reinterpret_cast<uintptr_t>(first), page);
+  const uintptr_t end = (reinterpret_cast<uintptr_t>(first) + bytes) / page * page;
+  // If the system refuses, as for locked memory, the pages go when the array is freed.
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
+}
+
+LastUse::LastUse(const Tensor& tensor)
+    : block_(tensor.owner().use_count() == 1 ? std::get_deleter<HeapBlock>(tensor.owner())
+                                             : nullptr) {
+  if (block_ != nullptr) block_->is_in_last_use = true;
+}
+
+LastUse::~LastUse() {
+  if (block_ != nullptr) block_->is_in_last_use = false;
+}
+
+bool LastUse::has_lost_values() const { return block_ != nullptr && block_->has_lost_values; }
+
+void LastUse::DoneWith(const Tensor& tensor, size_t first, size_t bytes) {
+  auto* block = std::get_deleter<HeapBlock>(tensor.owner());
+  if (block == nullptr || !block->is_in_last_use) return;
+  block->has_lost_values = true;
+  ReleasePages(static_cast<std::byte*>(tensor.raw()) + first, bytes);
 }
 
 }  // namespace requant

@@ -1,7 +1,10 @@
 #include "runtime/program.h"
 
+#include <algorithm>
+#include <deque>
 #include <utility>
 
+#include "core/last_use.h"
 #include "graph/node_error.h"
 #include "graph/parameter_values.h"
 #include "graph/rewrite.h"
@@ -12,6 +15,32 @@
 #include "requant/plugin/op.h"
 
 namespace requant {
+namespace {
+
+/// The node may use up the parameters in `last_read` as it packs them.
+std::unique_ptr<PreparedOp> PackConstants(const Graph& graph, const Node& node,
+                                          const FPrepare::Type& prepare,
+                                          const std::vector<Edge>& last_read) {
+  const Tensor none;
+  std::deque<LastUse> uses;
+  for (const Edge edge : node.inputs) {
+    const bool is_last = std::count(last_read.begin(), last_read.end(), edge) != 0;
+    uses.emplace_back(is_last ? graph.producer(edge).value : none);
+  }
+  std::vector<Tensor> constants;
+  constants.reserve(node.inputs.size());
+  for (const Edge edge : node.inputs) constants.push_back(graph.producer(edge).value);
+
+  std::unique_ptr<PreparedOp> prepared = prepare(node, constants);
+  for (int input = 0; input < static_cast<int>(uses.size()); ++input) {
+    if (uses[input].has_lost_values() && !(prepared && prepared->Absorbs(input))) {
+      Fail("its FPrepare has used up input {}, but does not absorb it", input);
+    }
+  }
+  return prepared;
+}
+
+}  // namespace
 
 Graph Compile(const Graph& graph, bool fuse) {
   Graph simple = SplitRnns(Simplify(graph));
@@ -28,10 +57,13 @@ Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.si
     if (node.is_input()) inputs.push_back(id);
     const auto* prepare = AttrOf<FPrepare>(node);
     if (prepare == nullptr) continue;
-    std::vector<Tensor> constants;
-    constants.reserve(node.inputs.size());
-    for (const Edge input : node.inputs) constants.push_back(graph.producer(input).value);
-    prepared[id] = AtNode(node, [&] { return (*prepare)(node, constants); });
+    std::vector<Edge> last_read;
+    for (const Edge edge : node.inputs) {
+      if (!readers.IsOutput(edge) && absorbed_reads[edge.node] + 1 == readers.of(edge).size()) {
+        last_read.push_back(edge);
+      }
+    }
+    prepared[id] = AtNode(node, [&] { return PackConstants(graph, node, *prepare, last_read); });
     for (size_t input = 0; prepared[id] && input < node.inputs.size(); ++input) {
       const Edge edge = node.inputs[input];
       if (prepared[id]->Absorbs(static_cast<int>(input)) && !readers.IsOutput(edge) &&

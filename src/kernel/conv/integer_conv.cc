@@ -46,7 +46,8 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa 
   }
 #endif
   if (is_depthwise) return simd::PackDepthwise(filter);
-  return PackGemmConv(filter, ChooseMicroKernel(filter, isa));
+  const MicroKernel& kernel = ChooseMicroKernel(filter, isa);
+  return PackGemmConv(std::move(filter), kernel);
 }
 
 bool IsPairBounded(const Filter& filter) {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/last_use.h"
 #include "core/tasks.h"
 #include "kernel/matmul/patches.h"
 #include "kernel/vectorized.h"
@@ -45,7 +46,7 @@ void StartSums(const int32_t* bias, int32_t zero_point, const int32_t* weight_su
 
 class GemmConv final : public IntegerConv {
  public:
-  GemmConv(const Filter& filter, const MicroKernel& kernel)
+  GemmConv(Filter filter, const MicroKernel& kernel)
       : kernel_(kernel),
         groups_(filter.groups),
         group_inputs_(filter.group_inputs),
@@ -55,9 +56,17 @@ class GemmConv final : public IntegerConv {
         group_panels_(CeilDiv(group_outputs_, kPanelCols)),
         weight_sums_(RowSums(filter)),
         panels_(AllocateAligned(groups_ * group_panels_ * panel_bytes())) {
-    std::memset(panels_.get(), 0, groups_ * group_panels_ * panel_bytes());
+    // The filter shrinks as the panels grow, so that the two take little more than one.
+    size_t released = 0;
     for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
+      if (const int64_t col = channel % group_outputs_; col % kPanelCols == 0) {
+        std::memset(PanelOf(channel / group_outputs_, col), 0, panel_bytes());
+      }
       is_widened() ? PackRow<int16_t>(filter, channel) : PackRow<int8_t>(filter, channel);
+      const size_t packed = (channel + 1) * depth_;
+      if (packed - released < kReleasedPieceBytes) continue;
+      ReleasePages(&filter.weights[released], packed - released);
+      released = packed;
     }
     if (kernel.make_shortcut != nullptr) {
       shortcut_ = kernel.make_shortcut(panels_.get(), groups_ * group_panels_, steps_);
@@ -262,8 +271,8 @@ class GemmConv final : public IntegerConv {
 
 }  // namespace
 
-std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, const MicroKernel& kernel) {
-  return std::make_unique<GemmConv>(filter, kernel);
+std::unique_ptr<IntegerConv> PackGemmConv(Filter filter, const MicroKernel& kernel) {
+  return std::make_unique<GemmConv>(std::move(filter), kernel);
 }
 
 }  // namespace requant::kernel

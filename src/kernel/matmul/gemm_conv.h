@@ -8,6 +8,6 @@
 namespace requant::kernel {
 
 /// The one driver of the micro-kernels. The kernel must suit the weights.
-std::unique_ptr<IntegerConv> PackGemmConv(const Filter& filter, const MicroKernel& kernel);
+std::unique_ptr<IntegerConv> PackGemmConv(Filter filter, const MicroKernel& kernel);
 
 }  // namespace requant::kernel

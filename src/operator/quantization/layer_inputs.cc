@@ -1,5 +1,6 @@
 #include "operator/quantization/layer_inputs.h"
 
+#include "core/last_use.h"
 #include "operator/nn/layer.h"
 #include "operator/nn/weight_matrix.h"
 
@@ -16,6 +17,27 @@ Names InputNames(const Node& node) {
   }
   if (HasResidual(node)) names.insert(names.end(), {"residual", "min_residual", "max_residual"});
   return names;
+}
+
+/// A large weight is read in pieces, each of which can go before the next is copied.
+std::vector<int8_t> WeightRowsOf(const Tensor& weight, WeightInfo info) {
+  Shape piece = weight.shape();
+  const int64_t row_bytes = weight.size() / piece[0];
+  // The rows of a transposed layer lie across the first axis.
+  const int64_t piece_rows =
+      info.transposed ? piece[0] : CeilDiv<int64_t>(kReleasedPieceBytes, row_bytes);
+  if (!info.transposed) info.groups = 1;
+  std::vector<int8_t> rows;
+  rows.reserve(weight.size());
+  for (int64_t row = 0; row < weight.shape()[0]; row += piece_rows) {
+    piece[0] = std::min(piece_rows, weight.shape()[0] - row);
+    const size_t first = rows.size();
+    rows.resize(first + piece.size());
+    WeightMatrix(piece, info)
+        .ToRows(Tensor::View(weight.data<int8_t>() + first, DType::kInt8, piece), &rows[first]);
+    if (weight.bytes() > kReleasedPieceBytes) LastUse::DoneWith(weight, first, piece.size());
+  }
+  return rows;
 }
 
 }  // namespace
@@ -55,13 +77,12 @@ kernel::Filter FilterOf(const Node& node, const Tensor& weight) {
   const WeightInfo info = WeightInfoOf(node);
   const WeightMatrix matrix(weight.shape(), info);
   kernel::Filter filter{info.groups, matrix.rows(), matrix.taps(), matrix.group_inputs(),
-                        std::vector<int8_t>(weight.size())};
-  matrix.ToRows(weight, filter.weights.data());
+                        WeightRowsOf(weight, info)};
   if (kernel::SumBound(filter) > INT32_MAX - (info.has_bias ? kBiasLimit : 0)) {
-    Fail(
-        "a sum of {} products with these weights could overflow int32. Quantize the float model "
-        "with requant, which makes room, or exclude this node",
-        matrix.cols());
+    Fail(ErrorKind::kUnsupported,
+         "a sum of {} products with these weights could overflow int32. Quantize the float model "
+         "with requant, which leaves headroom, or exclude this node",
+         matrix.cols());
   }
   if (LayerOf(node).window(node, std::nullopt).taps() != matrix.taps()) {
     Fail("weight {} does not match the kernel. Check that the parameter file is this model's",

@@ -31,7 +31,7 @@ void ExpectParameterRanges(const Node& node, InputShapes& in);
 /// Checks the types of data, weight and bias.
 void RequireLayerTypes(const Node& node, const DTypes& in);
 
-/// Throws if a sum could overflow.
+/// Throws if a sum could overflow. In a LastUse of the weight, this uses it up.
 kernel::Filter FilterOf(const Node& node, const Tensor& weight);
 
 /// For a tensor with one range, or one for each channel.
