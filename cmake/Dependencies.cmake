@@ -58,9 +58,27 @@ if(NOT onnx_proto_library)
   string(APPEND missing_packages " libonnx-dev")
 endif()
 
+if(REQUANT_BUILD_PYTHON)
+  find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
+  if(NOT Python_Development.Module_FOUND)
+    string(APPEND missing_packages " python3-dev")
+  elseif(NOT Python_NumPy_FOUND)
+    string(APPEND missing_packages " python3-numpy")
+  endif()
+endif()
+
+# See OneDnn.cmake.
+find_package(dnnl 3 CONFIG QUIET)
+if(NOT dnnl_FOUND AND NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  find_library(dnnl_library dnnl)
+  if(NOT dnnl_library)
+    string(APPEND missing_packages " libdnnl-dev")
+  endif()
+endif()
+
 if(missing_packages)
-  message(FATAL_ERROR "requant needs libraries that were not found. Run ./dev build, which "
-                      "installs them, or on Debian and Ubuntu:\n"
+  message(FATAL_ERROR "requant needs libraries that were not found. On Debian and Ubuntu, run this "
+                      "and try again:\n"
                       "  sudo apt-get install${missing_packages}")
 endif()
 

@@ -6,18 +6,12 @@
 
 add_library(onednn INTERFACE)
 
-find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   target_link_libraries(onednn INTERFACE DNNL::dnnl)
   return()
 endif()
 
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  find_library(dnnl_library dnnl)
-  if(NOT dnnl_library)
-    message(FATAL_ERROR "requant needs oneDNN. On Debian and Ubuntu:\n"
-                        "  sudo apt-get install libdnnl-dev")
-  endif()
   target_link_libraries(onednn INTERFACE ${dnnl_library})
   set(dnnl_FOUND TRUE)
   return()

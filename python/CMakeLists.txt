@@ -1,20 +1,17 @@
 # The native module, and what the wheel holds beside it.
 
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
-if(NOT Python_FOUND)
-  message(FATAL_ERROR "The Python package needs Python 3.10 or newer with its headers, and NumPy. "
-                      "On Debian and Ubuntu:\n  sudo apt-get install python3-dev")
-endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_DIR
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
-nanobind_add_module(requant_python NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(requant_python STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 requant_compile_in_batches(requant_python)
 target_link_libraries(requant_python PRIVATE requant Python::NumPy fmt::fmt)
-# nanobind's own sources are not held to our warnings.
-target_compile_options(nanobind-static PRIVATE -w)
+# nanobind's own sources are not held to our warnings. Its target's name depends on the ABI.
+get_target_property(nanobind_target requant_python LINK_LIBRARIES)
+list(FILTER nanobind_target INCLUDE REGEX ^nanobind)
+target_compile_options(${nanobind_target} PRIVATE -w)
 
 add_dependencies(requant_python requant_mxnet requant_predict)
 

@@ -45,13 +45,13 @@ install_package() {
   ln -s "$venv"/lib/python*/site-packages/requant build/package/
 }
 
-# make_wheel FOLDER [PYTHON]. auditwheel copies in each library that not every Linux has, under a
+# make_wheel FOLDER PYTHON. auditwheel copies in each library that not every Linux has, under a
 # name that no other package's copy can have. So oneDNN is left for it to add.
 make_wheel() {
   local venv
   use_environment wheel python3 python/wheel-requirements.txt
   rm -rf build/plain-wheel
-  pip_in_build "${2:-$venv/bin/python}" wheel --wheel-dir build/plain-wheel \
+  pip_in_build "$2" wheel --wheel-dir build/plain-wheel \
     --config-settings='install.components=python;requant'
   local onednn
   onednn=$(ldd build/lib/librequant.so | sed -n 's|.*=> \(.*\)/libdnnl.*|\1|p')
@@ -76,5 +76,10 @@ dev_wheel() {
   need_venv
   need_python_headers
   dev_build
-  make_wheel dist
+  local python venv
+  for python in "${@:-python3}"; do
+    has_command "$python" || fail "there is no program '$python'. Name a Python of 3.10 or newer"
+    use_environment wheel "$python" python/wheel-requirements.txt
+    make_wheel dist "$venv/bin/python"
+  done
 }

@@ -131,7 +131,7 @@ Feed ImportFeed(const nb::dict& arrays) {
       throw nb::type_error(
           Format("inputs are named by strings, not by {}", nb::repr(key).c_str()).c_str());
     }
-    const char* name = PyUnicode_AsUTF8(key.ptr());
+    const char* name = PyUnicode_AsUTF8AndSize(key.ptr(), nullptr);
     if (name == nullptr) throw nb::python_error();
     feed[name] = ImportArray(array, name).tensor;
   }

@@ -38,7 +38,7 @@ Tensor OnlyElement(nb::handle object, const char* name) {
 }
 
 float ReadScale(nb::handle object) {
-  if (PyFloat_Check(object.ptr())) return static_cast<float>(PyFloat_AS_DOUBLE(object.ptr()));
+  if (PyFloat_Check(object.ptr())) return static_cast<float>(PyFloat_AsDouble(object.ptr()));
   return static_cast<float>(OnlyElement(object, "scale").ToVector<double>()[0]);
 }
 

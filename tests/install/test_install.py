@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from install_support import build_example, check_package, check_program, run
+from install_support import CHECKOUT, build_example, check_package, check_program, run
 
 # What manylinux lets a wheel expect of every system.
 ALWAYS_THERE = re.compile(r"lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|z)\.so\..*")
@@ -55,6 +55,15 @@ def test_the_extra_asks_for_the_ray_that_is_tested(wheel):
     [entry] = json.loads(run(sys.executable, "-m", "pip", *command))["install"]
     assert entry["requested_extras"] == ["ray"]
     assert entry["metadata"]["provides_extra"] == ["ray"]
+
+
+def test_one_message_names_all_that_is_missing(tmp_path):
+    hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("TIFF", "fmt", "Python")]
+    text = run(
+        "cmake", "-S", CHECKOUT, "-B", tmp_path, "-DREQUANT_BUILD_PYTHON=ON", *hidden, status=1
+    )
+    assert text.count("CMake Error") == 1
+    assert "sudo apt-get install libfmt-dev libtiff-dev python3-dev\n" in text
 
 
 def test_cmake_installs_the_program(prefix, job):
