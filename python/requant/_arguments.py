@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy.typing
 
-from requant._core import Error
+from requant._errors import invalid_input, invalid_option
 
 
 class _HasDLPack(Protocol):
@@ -20,6 +20,7 @@ class _MXNetArray(Protocol):
 
 
 ArrayLike: TypeAlias = numpy.typing.ArrayLike | _HasDLPack | _MXNetArray
+
 FilePath: TypeAlias = str | PathLike[str]
 Feed: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 OpenShape: TypeAlias = Sequence[int | None]
@@ -32,7 +33,7 @@ def to_extents(shape: OpenShape, name: str) -> list[int]:
     """An open extent is None, or as in MXNet 0 or -1."""
     extents = [operator.index(extent or OPEN) for extent in shape]
     if any(extent < OPEN for extent in extents):
-        raise Error(
+        raise invalid_option(
             f"the shape {shape} of '{name}' has a negative extent. Leave one open with None"
         )
     return extents
@@ -43,7 +44,7 @@ def by_name(feed: Feed, inputs: Sequence[str]) -> dict[str, ArrayLike]:
     if isinstance(feed, Mapping):
         return dict(feed)
     if len(inputs) != 1:
-        raise Error(
+        raise invalid_input(
             f"the model's inputs are {list(inputs)}, but it was given one array without a name. "
             "Give a dict with an array for each"
         )

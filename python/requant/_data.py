@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from requant import _core
 from requant._arguments import ArrayLike, Feed, FilePath, by_name
-from requant._core import Error
+from requant._errors import invalid_input, invalid_option
 from requant._model import Model, input_names, native_of
 
 Data: TypeAlias = FilePath | Feed | Iterable[Feed]
@@ -64,7 +64,9 @@ def open_data(
                 f"not {type(data).__name__}"
             )
         elif batch_size is not None:
-            raise Error("ready batches are not regrouped. Leave out batch_size, or give one array")
+            raise invalid_option(
+                "ready batches are not regrouped. Leave out batch_size, or give one array"
+            )
         else:
             batches = _name_batches(itertools.islice(data, limit), inputs)
         source = _core.open_iterator(batches)
@@ -83,12 +85,16 @@ def _check_for_arrays(
 ) -> None:
     given = [name for name, value in pictures.items() if value is not None and value is not False]
     if given:
-        raise Error(f"arrays are fed as they are. Leave out the options for pictures: {given}")
+        raise invalid_option(
+            f"arrays are fed as they are. Leave out the options for pictures: {given}"
+        )
     if label_file is not None:
-        raise Error("a file of labels goes with data from a path. Give these labels as an array")
+        raise invalid_option(
+            "a file of labels goes with data from a path. Give these labels as an array"
+        )
     for name, count in (("batch size", options.batch_size), ("limit", options.limit)):
         if count is not None and count < 1:
-            raise Error(f"the {name} is {count}. Give 1 or more")
+            raise invalid_option(f"the {name} is {count}. Give 1 or more")
 
 
 def _cut_samples(
@@ -103,7 +109,9 @@ def _cut_samples(
     counts = {arrays[name].shape[axis] for name, axis in axes.items()}
     if len(counts) != 1:
         shapes = {name: array.shape for name, array in arrays.items()}
-        raise Error(f"the arrays' shapes are {shapes}. The first axis of each must count samples")
+        raise invalid_input(
+            f"the arrays' shapes are {shapes}. The first axis of each must count samples"
+        )
     count = counts.pop()
     count = min(count, options.limit or count)
     for first in range(0, count, options.batch_size):
@@ -131,7 +139,7 @@ def _class_numbers(labels: Labels) -> NDArray[Any]:
     array = _core.as_array(labels)
     # MXNet keeps labels in floats.
     if array.ndim != 1 or array.dtype.kind not in "iuf" or np.any(array != np.round(array)):
-        raise Error(
+        raise invalid_input(
             f"the labels are {array.dtype} of shape {array.shape}. Give one whole number a sample"
         )
     return array
@@ -163,5 +171,5 @@ def _set_pictures(options: _core.DataOptions, given: Pictures) -> None:
 def _size(name: str, size: Size) -> _core.PictureSize:
     sides = np.ravel(size)
     if len(sides) not in (1, 2) or sides.dtype.kind not in "iu":
-        raise Error(f"{name} is {size!r}. Give a size in pixels, as N or (height, width)")
+        raise invalid_option(f"{name} is {size!r}. Give a size in pixels, as N or (height, width)")
     return _core.PictureSize(int(sides[0]), int(sides[-1]))

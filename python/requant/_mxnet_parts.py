@@ -9,6 +9,7 @@ import numpy as np
 
 from requant import _core
 from requant._binding import prefix
+from requant._errors import invalid_input
 from requant._model import Model, input_names, model_from_bytes
 from requant._mxnet_symbol import Arrays, Edge, Node, Symbol, heads_of, nodes_of, to_symbol
 
@@ -173,7 +174,7 @@ def peek(feeds: Iterable[Arrays]) -> tuple[Arrays, Iterator[Arrays]]:
     rest = iter(feeds)
     first = next(rest, None)
     if first is None:
-        raise _core.Error("the data has no samples. Give at least one")
+        raise invalid_input("the data has no samples. Give at least one")
     return first, itertools.chain([first], rest)
 
 

@@ -9,6 +9,7 @@ from requant._arguments import FilePath
 from requant._calibration import Calibration
 from requant._compare import Comparison, Kinds, comparison_of, kinds_by_name
 from requant._data import Data, Pictures, Size, open_data
+from requant._errors import invalid_option
 from requant._model import Model, log_file_not_run, native_of
 
 _Names = str | Iterable[str]
@@ -101,7 +102,7 @@ def quantize(
     if ranges is not None:
         options.ranges = dict(ranges) if isinstance(ranges, Mapping) else _core.load_ranges(ranges)
     if (metric is None) != (max_drop is None):
-        raise _core.Error("metric and max_drop go together. Give both, or neither")
+        raise invalid_option("metric and max_drop go together. Give both, or neither")
     if metric is not None or min_sqnr is not None:
         drop = None if metric is None else _drop_from(metric(model), metric)
         options.set_goal(min_sqnr, drop, max_drop or 0, max_seconds, max_trials)

@@ -13,6 +13,7 @@ import numpy as np
 
 from requant import _calibration, _core
 from requant._arguments import FilePath
+from requant._errors import invalid_input
 from requant._model import Model, input_names, load, native_of
 from requant._mxnet_parts import (
     Parts,
@@ -119,7 +120,7 @@ def calibrate_buckets(
     for batch in data:
         buckets[batch.bucket_key].append(feed_of_batch(batch, data)[0])
     if not buckets:
-        raise _core.Error("the data has no samples. Give at least one")
+        raise invalid_input("the data has no samples. Give at least one")
 
     ranges: dict[str, tuple[float, float]] = {}
     for key, feeds in buckets.items():

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from requant import _calibration, _core
 from requant._compare import Comparison, Kinds, comparison_of, kinds_by_name
-from requant._core import Error
 from requant._data import Pictures, open_data
+from requant._errors import invalid_input, invalid_option
 from requant._model import Model, input_names, load_plugin, loaded_plugins, native_of
 from requant._session import Session
 
@@ -107,7 +107,9 @@ def run(
             outputs = shipped.session(threads).run(part)
             _check_rows(outputs, count)
             if taken := sorted(kept.keys() & outputs.keys()):
-                raise Error(f"the output '{taken[0]}' would replace a column. Rename the column")
+                raise invalid_option(
+                    f"the output '{taken[0]}' would replace a column. Rename the column"
+                )
             yield {name: rows[start : start + count] for name, rows in kept.items()} | outputs
             start += count
 
@@ -151,13 +153,15 @@ def _compile(model: Model, threads: int) -> Session:
 def _sources(model: Model, columns: Mapping[str, str] | None) -> dict[str, str]:
     sources = {name: name for name in input_names(model)}
     if unknown := [name for name in columns or {} if name not in sources]:
-        raise Error(f"columns names the inputs {unknown}, but the model's are {list(sources)}")
+        raise invalid_option(
+            f"columns names the inputs {unknown}, but the model's are {list(sources)}"
+        )
     return sources | dict(columns or {})
 
 
 def _column(shard: _Columns, name: str) -> NDArray[Any]:
     if name not in shard:
-        raise Error(
+        raise invalid_option(
             f"the dataset has no column '{name}', only {list(shard)}. Name the right one with "
             "columns={input: column}, or labels=column"
         )
@@ -173,7 +177,7 @@ def _samples(shard: _Columns, sources: Mapping[str, str]) -> Iterator[_Columns]:
 def _check_rows(outputs: _Columns, count: int) -> None:
     for name, array in outputs.items():
         if array.shape[:1] != (count,):
-            raise Error(
+            raise invalid_input(
                 f"the output '{name}' is {array.shape} for {count} rows, so it makes no column. "
                 "Load the model with outputs= whose first axis counts samples"
             )
@@ -181,7 +185,9 @@ def _check_rows(outputs: _Columns, count: int) -> None:
 
 def _task_options(threads: int) -> dict[str, Any]:
     if threads < 1:
-        raise Error(f"threads is {threads}, but Ray reserves that many CPUs. Give 1 or more")
+        raise invalid_option(
+            f"threads is {threads}, but Ray reserves that many CPUs. Give 1 or more"
+        )
     return {"batch_format": "numpy", "num_cpus": threads}
 
 
@@ -198,4 +204,4 @@ def _summaries(
     for row in rows.iter_rows():
         yield pickle.loads(row["summary"])
     if row is None:
-        raise Error("the dataset has no rows. Give at least one")
+        raise invalid_input("the dataset has no rows. Give at least one")

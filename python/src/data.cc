@@ -51,8 +51,8 @@ class LabelledSource final : public DataSource {
     std::optional<Batch> batch = data_.Next();
     const size_t end = next_ + (batch ? SampleCount(batch->feed) : 0);
     if (end > labels_.size() || (!batch && !may_end_early_ && end < labels_.size())) {
-      Fail("there are {} labels for {}{} samples. Give one for each", labels_.size(),
-           batch ? "at least " : "", end);
+      Fail(ErrorKind::kInvalidInput, "there are {} labels for {}{} samples. Give one for each",
+           labels_.size(), batch ? "at least " : "", end);
     }
     if (batch) batch->labels.assign(labels_.begin() + next_, labels_.begin() + end);
     next_ = end;

@@ -56,7 +56,8 @@ int DefaultThreadCount() {
   int count = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMaxThreads) {
-    Fail("REQUANT_THREADS is '{}'. Set it to a number from 1 to {}, or unset it", text,
+    Fail(ErrorKind::kInvalidOption,
+         "REQUANT_THREADS is '{}'. Set it to a number from 1 to {}, or unset it", text,
          kMaxThreads);
   }
   return count;
@@ -85,7 +86,8 @@ std::optional<int> CpuQuota(const fs::path& root, const fs::path& membership) {
 
 int ResolveThreadCount(int requested) {
   if (requested < 0 || requested > kMaxThreads) {
-    Fail("cannot use {} threads. Ask for 1 to {}, or 0 for the default", requested, kMaxThreads);
+    Fail(ErrorKind::kInvalidOption, "cannot use {} threads. Ask for 1 to {}, or 0 for the default",
+         requested, kMaxThreads);
   }
   return requested > 0 ? requested : DefaultThreadCount();
 }

@@ -22,7 +22,8 @@ struct WantedArrays {
     for (const TensorInfo& input : model.inputs()) required.push_back(input.name);
     for (const TensorInfo& input : model.optional_inputs()) optional.push_back(input.name);
     if (required.empty()) required.swap(optional);
-    if (required.empty()) Fail("the model has no inputs, so it takes no data");
+    if (required.empty())
+      Fail(ErrorKind::kInvalidInput, "the model has no inputs, so it takes no data");
     for (const Node& node : model.graph().nodes) {
       if (node.is_input() && node.dtype == DType::kFloat64) in_float64.insert(node.name);
     }
@@ -46,10 +47,10 @@ Readers OpenInputs(const std::string& path, const WantedArrays& wanted) {
   if (!IsZipFile(path)) {
     readers.emplace(inputs[0], NpyReader(std::make_unique<InputFile>(path)));
     if (inputs.size() > 1) {
-      Fail(
-          "{}: it holds one array, but the model's inputs are {}. Give an .npz with an array of "
-          "each name",
-          path, QuoteList(inputs));
+      Fail(ErrorKind::kInvalidInput,
+           "{}: it holds one array, but the model's inputs are {}. Give an .npz with an array of "
+           "each name",
+           path, QuoteList(inputs));
     }
     return readers;
   }
@@ -58,7 +59,8 @@ Readers OpenInputs(const std::string& path, const WantedArrays& wanted) {
   const bool is_only_choice = inputs.size() == 1 && arrays.size() == 1;
   for (const std::string& input : inputs) {
     if (!is_only_choice && std::find(arrays.begin(), arrays.end(), input) == arrays.end()) {
-      Fail("{}: it has no array '{}'; it holds {}. Name its arrays after the model's inputs, {}",
+      Fail(ErrorKind::kInvalidInput,
+           "{}: it has no array '{}'; it holds {}. Name its arrays after the model's inputs, {}",
            path, input, arrays.empty() ? "none" : QuoteList(arrays), QuoteList(inputs));
     }
     readers.emplace(input, npz.Open(is_only_choice ? arrays[0] : input));
@@ -91,7 +93,8 @@ Axes SampleAxes(const Readers& readers, const Model& model) {
 int64_t CountSamples(const Readers& readers, const Axes& axes) {
   for (const auto& [input, reader] : readers) {
     if (axes.empty() || reader.shape().size() == 0) {
-      Fail("{}: its shape is {}, so it holds no samples. The first axis must count them",
+      Fail(ErrorKind::kInvalidInput,
+           "{}: its shape is {}, so it holds no samples. The first axis must count them",
            reader.name(), reader.shape());
     }
   }
@@ -100,7 +103,8 @@ int64_t CountSamples(const Readers& readers, const Axes& axes) {
   for (const auto& [input, axis] : axes) {
     const NpyReader& reader = readers.at(input);
     if (reader.shape()[axis] != count) {
-      Fail("{}: it has {} samples, but '{}' has {}. The first axis of each array must count them",
+      Fail(ErrorKind::kInvalidInput,
+           "{}: it has {} samples, but '{}' has {}. The first axis of each array must count them",
            reader.name(), reader.shape()[axis], first, count);
     }
   }
@@ -166,7 +170,8 @@ class FeedFiles final : public BatchedSource {
       return input.second.shape().rank() == 0 || input.second.shape()[0] == 1;
     };
     if (is_labelled_ && std::none_of(batch.feed.begin(), batch.feed.end(), has_one_sample)) {
-      Fail("{}: it has one label, but several samples. Put one sample in each file, or all in one",
+      Fail(ErrorKind::kInvalidInput,
+           "{}: it has one label, but several samples. Put one sample in each file, or all in one",
            batch.origin);
     }
     return batch;

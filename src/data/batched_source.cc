@@ -20,7 +20,7 @@ std::optional<Batch> BatchedSource::Next() {
     Fail("the data cannot be read past an error. Open it again");
   }
   const int64_t end = std::min(first + batch_size_, count_);
-  Batch batch = Read(first, end - first);
+  Batch batch = WithErrorKind(ErrorKind::kInvalidFile, [&] { return Read(first, end - first); });
   is_reading_ = false;
   next_ = end;
   if (!labels_.empty()) batch.labels.assign(labels_.begin() + first, labels_.begin() + end);

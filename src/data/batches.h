@@ -15,7 +15,7 @@ void ForEachBatch(DataSource& data, const ProgressCallback& on_progress, const V
   int64_t done = 0;
   while (const std::optional<Batch> batch = data.Next()) {
     try {
-      visit(*batch);
+      WithErrorKind(ErrorKind::kInvalidInput, [&] { visit(*batch); });
     } catch (const Error& error) {
       if (batch->origin.empty()) throw;
       Fail(error.kind(), "{}: {}", batch->origin, error.what());
@@ -23,7 +23,7 @@ void ForEachBatch(DataSource& data, const ProgressCallback& on_progress, const V
     ++done;
     if (on_progress) on_progress(done, data.size());
   }
-  if (done == 0) Fail("the data has no samples. Give at least one");
+  if (done == 0) Fail(ErrorKind::kInvalidInput, "the data has no samples. Give at least one");
 }
 
 /// What FittedBatches has counted, or else the extent of the first axis of the first array.

@@ -69,7 +69,7 @@ FolderContents ListDataFolder(const std::string& folder, const std::string& labe
     std::set<fs::path> entered;
     Walk(folder, "", entered, files);
   } catch (const fs::filesystem_error& error) {
-    Fail("{}: cannot list it: {}. Check the folder's permissions",
+    Fail(ErrorKind::kFileAccess, "{}: cannot list it: {}. Check the folder's permissions",
          error.path1().empty() ? folder : error.path1().string(), error.code().message());
   }
   std::sort(files.begin(), files.end());

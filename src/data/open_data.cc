@@ -48,12 +48,13 @@ std::unique_ptr<DataSource> OpenFolder(const std::string& path, const Model& mod
     return OpenFeedFiles(path, std::move(contents.arrays), model, options);
   }
   if (contents.pictures.empty()) {
-    Fail("{}: this folder holds no picture, and no .npy or .npz file. Check the path", path);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: this folder holds no picture, and no .npy or .npz file. Check the path", path);
   }
   // Now, and not when hours of work have led up to it.
   for (const std::string& file : contents.doubtful_pictures) {
     const std::string start = ReadStart(file, kPictureSignatureBytes);
-    InFile(file, [&] { RequireKnownFormat(start); });
+    ReadingFile(file, [&] { RequireKnownFormat(start); });
   }
   return OpenPictureFiles(path, std::move(contents.pictures), model, options);
 }
@@ -62,9 +63,10 @@ std::unique_ptr<DataSource> OpenFolder(const std::string& path, const Model& mod
 
 std::unique_ptr<DataSource> OpenData(const std::string& path, const Model& model,
                                      const DataOptions& options) {
-  if (options.batch_size < 1) Fail("the batch size is {}. Give 1 or more", options.batch_size);
+  if (options.batch_size < 1)
+    Fail(ErrorKind::kInvalidOption, "the batch size is {}. Give 1 or more", options.batch_size);
   if (options.limit && *options.limit < 1) {
-    Fail("the limit is {} samples. Give 1 or more", *options.limit);
+    Fail(ErrorKind::kInvalidOption, "the limit is {} samples. Give 1 or more", *options.limit);
   }
   std::error_code missing;
   if (fs::is_directory(path, missing)) return OpenFolder(path, model, options);
@@ -78,7 +80,8 @@ std::unique_ptr<DataSource> OpenData(const std::string& path, const Model& model
     return OpenPictureFiles(fs::path(path).parent_path(), {fs::path(path).filename()}, model,
                             options);
   }
-  Fail("{}: it is {}. Give an .npy, an .npz, a .rec, or a folder of pictures or of arrays", path,
+  Fail(ErrorKind::kInvalidFile,
+       "{}: it is {}. Give an .npy, an .npz, a .rec, or a folder of pictures or of arrays", path,
        start.empty() ? "empty" : "not data of a known kind");
 }
 

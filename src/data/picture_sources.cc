@@ -123,7 +123,8 @@ std::unique_ptr<DataSource> OpenPictureRecords(const std::string& path, const Mo
   const int64_t count = RecordFile::Count(
       path, options.labels.empty() ? options.limit.value_or(INT64_MAX) : INT64_MAX);
   if (count == 0)
-    Fail("{}: no record holds a picture. Use a .rec made by im2rec, or an .npy", path);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: no record holds a picture. Use a .rec made by im2rec, or an .npy", path);
   std::vector<int64_t> labels;
   if (!options.labels.empty()) labels = LabelsInOrder(options.labels, count, path);
   ReadPicture read = [file = std::make_shared<RecordFile>(path)](int64_t) { return file->Next(); };

@@ -89,7 +89,8 @@ EncodedPicture RecordFile::Next() {
   EncodedPicture picture{
       payload.substr(std::min<uint64_t>(BytesBeforePicture(header), payload.size())), origin, {}};
   if (!IsPicture(picture.bytes)) {
-    Fail("{}: what it holds is no picture. Use a .rec made by im2rec, or an .npy", origin);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: what it holds is no picture. Use a .rec made by im2rec, or an .npy", origin);
   }
   if (header.extra_labels == 1) std::memcpy(&header.label, &payload[sizeof header], sizeof(float));
   if (header.extra_labels <= 1) picture.label = ClassNumber(header.label);

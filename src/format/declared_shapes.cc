@@ -20,12 +20,14 @@ void ApplyRequested(Graph& graph, ShapesByName requested) {
     if (entry.empty()) continue;
     const Shape& shape = entry.mapped();
     if (std::any_of(shape.begin(), shape.end(), [](int64_t n) { return n < Shape::kOpen; })) {
-      Fail("the shape {} for '{}' has a negative extent", shape, node.name);
+      Fail(ErrorKind::kInvalidOption, "the shape {} for '{}' has a negative extent", shape,
+           node.name);
     }
     node.shape = shape;
   }
   if (!requested.empty()) {
-    Fail("a shape is given for '{}', which is not an input. The inputs are {}",
+    Fail(ErrorKind::kInvalidOption,
+         "a shape is given for '{}', which is not an input. The inputs are {}",
          requested.begin()->first, inputs.empty() ? "none" : QuoteList(inputs, 20));
   }
 }
@@ -73,7 +75,8 @@ void SettleInputShapes(Graph& graph, const ShapesByName& requested) {
   for (const auto& [name, shape] : DeclaredShapes(graph)) {
     inputs += Format("{} {}={}", inputs.empty() ? ", for" : "", name, shape);
   }
-  Fail("the shapes do not fit{}: {}{}", inputs, *error,
+  Fail(requested.empty() ? ErrorKind::kOther : ErrorKind::kInvalidOption,
+       "the shapes do not fit{}: {}{}", inputs, *error,
        requested.empty() ? "" : LayoutHint(graph, DeclaredShapes(graph)));
 }
 

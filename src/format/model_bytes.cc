@@ -24,7 +24,8 @@ struct Header {
 };
 
 [[noreturn]] void FailAsDamaged() {
-  Fail("the stored model is damaged, or is none of requant's. Make it again");
+  Fail(ErrorKind::kInvalidFile,
+       "the stored model is damaged, or is none of requant's. Make it again");
 }
 
 Json Describe(const std::optional<Shape>& shape) {
@@ -155,7 +156,8 @@ Model ModelFromBytes(std::string_view bytes) try {
   const auto header = Take<Header>(bytes);
   if (header.magic != Header().magic) FailAsDamaged();
   if (header.version != Header().version) {
-    Fail("the stored model has format version {}, but this requant reads {}. Update requant",
+    Fail(ErrorKind::kUnsupported,
+         "the stored model has format version {}, but this requant reads {}. Update requant",
          header.version, Header().version);
   }
   if (header.crc32_of_rest != mxnet::Crc32(bytes)) FailAsDamaged();

@@ -35,7 +35,9 @@ Model LoadCheckpoint(const std::string& path, const LoadOptions& options) {
          "NAME-symbol.json, or link to librequant and call Load",
          file);
   }
-  return FinishLoading(mxnet::ReadCheckpoint(file, options), file, options);
+  const Model model =
+      WithErrorKind(ErrorKind::kInvalidFile, [&] { return mxnet::ReadCheckpoint(file, options); });
+  return FinishLoading(model, file, options);
 }
 
 }  // namespace requant

@@ -30,7 +30,9 @@ void ForEachPlainField(AnyMetadata& metadata, const Visit& visit) {
   visit("equalized_nodes", metadata.equalized_nodes);
 }
 
-[[noreturn]] void RefuseNotes() { Fail("its metadata is damaged. Save the model again"); }
+[[noreturn]] void RefuseNotes() {
+  Fail(ErrorKind::kInvalidFile, "its metadata is damaged. Save the model again");
+}
 
 /// JSON's reader would also convert a float, whatever its size.
 int64_t WholeNumberOf(const Notes& number) {

@@ -54,7 +54,7 @@ std::vector<Output> FindOutputs(const std::vector<std::string>& wanted,
   std::vector<Output> outputs;
   std::set<std::string> taken;
   for (const std::string& name : wanted) {
-    if (name.empty()) Fail("the name of an output is empty");
+    if (name.empty()) Fail(ErrorKind::kInvalidOption, "the name of an output is empty");
     const auto found = std::find_if(own.begin(), own.end(),
                                     [&](const Output& output) { return output.name == name; });
     for (Output& output : found != own.end() ? std::vector{*found} : Matches(name, nodes)) {

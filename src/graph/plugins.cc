@@ -57,18 +57,20 @@ Graph Apply(const Pass& pass, Graph graph) {
 
 void LoadPlugin(const std::string& path) {
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
-    Fail("cannot load the plugin '{}': there is no such file. Give a shared library's path", path);
+    Fail(ErrorKind::kFileAccess,
+         "cannot load the plugin '{}': there is no such file. Give a shared library's path", path);
   }
   const std::optional<std::string> built_for = MarkedVersion(path);
   if (!built_for) {
-    Fail("cannot load the plugin '{}': it must be a shared library that includes requant/plugin.h",
+    Fail(ErrorKind::kInvalidFile,
+         "cannot load the plugin '{}': it must be a shared library that includes requant/plugin.h",
          path);
   }
   if (*built_for != Version()) {
-    Fail(
-        "the plugin '{}' was built for requant {}, but this is {}. Build it again with this "
-        "version's requant/plugin.h",
-        path, *built_for, Version());
+    Fail(ErrorKind::kUnsupported,
+         "the plugin '{}' was built for requant {}, but this is {}. Build it again with this "
+         "version's requant/plugin.h",
+         path, *built_for, Version());
   }
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
@@ -79,7 +81,8 @@ void LoadPlugin(const std::string& path) {
   // Without a folder in the path, dlopen would search the system's libraries.
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    Fail("cannot load the plugin '{}': {}. It must be a shared library built for requant {}", path,
+    Fail(ErrorKind::kInvalidFile,
+         "cannot load the plugin '{}': {}. It must be a shared library built for requant {}", path,
          dlerror(), Version());
   }
   Names& missing = missing_by_library[library];

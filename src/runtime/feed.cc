@@ -43,7 +43,8 @@ void OrderFeed(const Program& program, const Feed& feed, std::vector<Tensor>& in
   for (const auto& [name, tensor] : feed) {
     if (tensor.has_data()) given.push_back(name);
   }
-  Fail("the model's inputs are {}, but it was given {}. Give one array for each input, by name",
+  Fail(ErrorKind::kInvalidInput,
+       "the model's inputs are {}, but it was given {}. Give one array for each input, by name",
        program.inputs.empty() ? "none" : QuoteList(InputNames(program)),
        given.empty() ? "none" : QuoteList(given));
 }
@@ -72,10 +73,10 @@ void RequireDeclaredRanks(const Program& program, const std::vector<Tensor>& inp
     if (!node.shape || node.shape->rank() == given.rank()) continue;
     // MXNet has no scalars, and so its users write them as lists of one.
     if (node.shape->rank() == 0 && given == Shape{1}) continue;
-    Fail(
-        "the input '{}' is declared as {}, with {} axes. Reshape the data, or load the model with "
-        "its shape",
-        node.name, *node.shape, node.shape->rank());
+    Fail(ErrorKind::kInvalidInput,
+         "the input '{}' is declared as {}, with {} axes. Reshape the data, or load the model with "
+         "its shape",
+         node.name, *node.shape, node.shape->rank());
   }
 }
 
@@ -100,7 +101,8 @@ Tensor ConvertInput(const Node& input, const Tensor& given, DType dtype) {
   Tensor converted = given.As(dtype);
   if (dtype != given.dtype() && !IsFloating(dtype) &&
       converted.ToVector<double>() != given.ToVector<double>()) {
-    Fail("the input '{}' is {}, which cannot hold the {} values that were given. Round them first",
+    Fail(ErrorKind::kInvalidInput,
+         "the input '{}' is {}, which cannot hold the {} values that were given. Round them first",
          input.name, dtype, given.dtype());
   }
   return converted;

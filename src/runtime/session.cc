@@ -6,6 +6,7 @@
 
 #include "core/threads.h"
 #include "kernel/isa.h"
+#include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 #include "runtime/executor.h"
 
@@ -61,11 +62,13 @@ Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
-std::vector<NamedTensor> Session::Run(const Feed& inputs) const { return impl_->Run(inputs); }
+std::vector<NamedTensor> Session::Run(const Feed& inputs) const {
+  return WithErrorKind(ErrorKind::kInvalidInput, [&] { return impl_->Run(inputs); });
+}
 
 std::vector<StepProfile> Session::Profile(const Feed& inputs) const {
   Stopwatch stopwatch;
-  impl_->Run(inputs, &stopwatch);
+  WithErrorKind(ErrorKind::kInvalidInput, [&] { impl_->Run(inputs, &stopwatch); });
   return std::move(stopwatch.steps);
 }
 

@@ -66,4 +66,4 @@ def test_the_code_builds_and_gives_what_it_says(home, tmp_path):
     program = build_project(tmp_path, home / "requant") / "my_program"
 
     [values] = re.findall(r"// (.*)", examples[-1].text)
-    assert run(program, cwd=home).split() == ["[1,10]", *values.split(", ")]
+    assert run(program, cwd=home).split() == ["[1,10]", "[1,10]", *values.split(", ")]

@@ -192,6 +192,6 @@ def test_sums_in_a_range_of_the_run_are_refused_as_an_output(tmp_path):
     sums = sym.contrib.quantized_elemwise_add(
         left[0], right[0], left[1], left[2], right[1], right[2]
     )
-    with pytest.raises(requant.Error, match="read as codes"):
+    with pytest.raises(requant.Error, match="read as 8-bit integers"):
         requant.Model.from_symbols(sums[0]).save(tmp_path / "x.onnx")
     assert list(tmp_path.iterdir()) == []

@@ -20,7 +20,7 @@ ShardComparison CompareShard(const Model& reference, const Model& model, DataSou
 }
 
 Comparison MergeComparisons(const std::vector<ShardComparison>& shards) {
-  if (shards.empty()) Fail("the data has no samples. Give at least one");
+  if (shards.empty()) Fail(ErrorKind::kInvalidInput, "the data has no samples. Give at least one");
   Tally tally = Tally::From(shards[0]);
   for (size_t index = 1; index < shards.size(); ++index) tally.Merge(Tally::From(shards[index]));
   return JudgeTally(tally);

@@ -78,10 +78,10 @@ class OutputMeter {
       const Shape& shape = expected[index].tensor.shape();
       const bool is_alike = actual[index].tensor.shape() == shape;
       if (!is_alike && !ShapeDependsOnData(index, batch.feed)) {
-        Fail(
-            "the output '{}' is {} in one model and {} in the other. Compare a model with its own "
-            "quantized form",
-            name, shape, actual[index].tensor.shape());
+        Fail(ErrorKind::kInvalidOption,
+             "the output '{}' is {} in one model and {} in the other. Compare a model with its own "
+             "quantized form",
+             name, shape, actual[index].tensor.shape());
       }
       // Neither padded positions count, nor the copies that fill a batch up.
       const auto real_part = [&](const Tensor& all) {
@@ -143,7 +143,8 @@ class OutputMeter {
 
 void RequireSameOutputCount(const Model& reference, const Model& model) {
   if (reference.graph().outputs.size() != model.graph().outputs.size()) {
-    Fail("one model has {} output(s) and the other {}. Compare a model with its own quantized form",
+    Fail(ErrorKind::kInvalidOption,
+         "one model has {} output(s) and the other {}. Compare a model with its own quantized form",
          reference.graph().outputs.size(), model.graph().outputs.size());
   }
 }

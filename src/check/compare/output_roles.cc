@@ -271,7 +271,8 @@ std::vector<OutputRole> RolesOfOutputs(const Graph& graph, const std::vector<Nam
     const Shape& shape = value.shape();
     if (role.kind != OutputKind::kValues && !HasScoresBySample(shape) &&
         (shape.rank() < 1 || shape.back() < 2)) {
-      Fail("the output '{}' is {}, but the kind '{}' needs vectors along the last axis",
+      Fail(ErrorKind::kInvalidOption,
+           "the output '{}' is {}, but the kind '{}' needs vectors along the last axis",
            output.name, shape, ToString(role.kind));
     }
   }
@@ -284,7 +285,8 @@ void RequireOutputs(const Graph& graph, const OutputKinds& stated) {
   for (const Output& output : graph.outputs) names.push_back(output.name);
   for (const auto& [name, kind] : stated) {
     if (!name.empty() && std::find(names.begin(), names.end(), name) == names.end())
-      Fail("a kind is given for '{}', but the model's outputs are {}", name, QuoteList(names));
+      Fail(ErrorKind::kInvalidOption, "a kind is given for '{}', but the model's outputs are {}",
+           name, QuoteList(names));
   }
 }
 

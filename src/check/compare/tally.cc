@@ -10,12 +10,14 @@ namespace {
 void CheckLabels(const std::vector<int64_t>& labels, const NamedTensor& scores) {
   const Shape& shape = scores.tensor.shape();
   if (static_cast<int64_t>(labels.size()) != shape[0]) {
-    Fail("there are {} label(s), but the output '{}' is {}. Give one for each row", labels.size(),
+    Fail(ErrorKind::kInvalidInput,
+         "there are {} label(s), but the output '{}' is {}. Give one for each row", labels.size(),
          scores.name, shape);
   }
   for (const int64_t label : labels) {
     if (label < 0 || label >= shape[1]) {
       Fail(
+          ErrorKind::kInvalidInput,
           "the label is {}, but the output '{}' has the classes 0 to {}. Check that the labels are "
           "this model's",
           label, scores.name, shape[1] - 1);

@@ -117,7 +117,8 @@ void WritePage(const Model& reference, const Model& model, const Comparison& com
 void CheckReportPath(const std::string& path) {
   // So that a slip cannot overwrite a model or data.
   if (!HasEnding(path, ".html") && !HasEnding(path, ".htm")) {
-    Fail("{}: a report is a web page. Give it a name that ends in .html", path);
+    Fail(ErrorKind::kInvalidOption, "{}: a report is a web page. Give it a name that ends in .html",
+         path);
   }
   CheckWritable(path);
 }
@@ -138,7 +139,8 @@ std::optional<Comparison> Review(const Model& model, const QuantizeResult& resul
                                  const std::string& report_path, ReportOptions options) {
   std::optional<Comparison> check = result.check;
   if (!check || result.check_samples.empty()) {
-    if (!report_path.empty()) Fail("a report needs samples. Give calibration data");
+    if (!report_path.empty())
+      Fail(ErrorKind::kInvalidOption, "a report needs samples. Give calibration data");
     return check;
   }
   // Times in this runtime say nothing of another's kernels.

@@ -136,7 +136,7 @@ std::vector<LabelRow> ReadLabelTable(const std::string& path) {
   for (size_t i = first; i < lines.size(); ++i) {
     const Line& line = lines[i];
     const Fields fields = SplitFields(line.text, separator);
-    InFile(Format("{}, line {}", path, line.number), [&] {
+    ReadingFile(Format("{}, line {}", path, line.number), [&] {
       if (!columns) columns = ChooseColumns(header, fields);
       if (!columns) {
         Fail(

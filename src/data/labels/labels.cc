@@ -15,14 +15,16 @@ namespace {
 std::vector<LabelRow> ReadLabelArray(const std::string& path) {
   const Tensor array = NpyReader(std::make_unique<InputFile>(path)).ReadAll();
   if (array.shape().rank() > 0 && array.size() != array.shape()[0]) {
-    Fail("{}: its shape is {}, but labels are one number a sample. Take the argmax of one-hot rows",
+    Fail(ErrorKind::kInvalidFile,
+         "{}: its shape is {}, but labels are one number a sample. Take the argmax of one-hot rows",
          path, array.shape());
   }
   std::vector<LabelRow> rows;
   for (const double value : array.ToVector<double>()) {
     const auto label = ClassNumber(value);
     if (!label) {
-      Fail("{}: element {} is {}, not a class number. Give whole numbers from 0", path, rows.size(),
+      Fail(ErrorKind::kInvalidFile,
+           "{}: element {} is {}, not a class number. Give whole numbers from 0", path, rows.size(),
            value);
     }
     rows.push_back({"", *label, 0});
@@ -31,9 +33,13 @@ std::vector<LabelRow> ReadLabelArray(const std::string& path) {
 }
 
 std::vector<LabelRow> ReadRows(const std::string& path) {
-  if (IsZipFile(path)) Fail("{}: this is an archive. Give labels as an .npy, or as text", path);
+  if (IsZipFile(path))
+    Fail(ErrorKind::kInvalidFile, "{}: this is an archive. Give labels as an .npy, or as text",
+         path);
   std::vector<LabelRow> rows = IsNpyFile(path) ? ReadLabelArray(path) : ReadLabelTable(path);
-  if (rows.empty()) Fail("{}: it holds no labels. Give one class number for each sample", path);
+  if (rows.empty())
+    Fail(ErrorKind::kInvalidFile, "{}: it holds no labels. Give one class number for each sample",
+         path);
   return rows;
 }
 
@@ -41,7 +47,8 @@ std::vector<int64_t> InOrder(const std::vector<LabelRow>& rows, const std::strin
                              size_t count, const std::string& data) {
   if (rows.size() != count) {
     const int64_t line = rows[std::min(count, rows.size() - 1)].line;
-    Fail("{}{}: it has {} labels, but {} has {} samples. Give one label for each", path,
+    Fail(ErrorKind::kInvalidInput,
+         "{}{}: it has {} labels, but {} has {} samples. Give one label for each", path,
          line > 0 ? Format(", line {}", line) : "", rows.size(), data, count);
   }
   std::vector<int64_t> labels(count);
@@ -97,7 +104,8 @@ class RowIndex {
 
   void RequireSameLabel(const LabelRow& a, const LabelRow& b, const std::string& file) const {
     if (a.label == b.label) return;
-    Fail("{}, line {}: it labels '{}' {}, but line {} labels it {}. Remove one of them", path_,
+    Fail(ErrorKind::kInvalidFile,
+         "{}, line {}: it labels '{}' {}, but line {} labels it {}. Remove one of them", path_,
          b.line, file, b.label, a.line, a.label);
   }
 
@@ -126,14 +134,16 @@ std::vector<int64_t> LabelsOfFiles(const std::string& path, const std::vector<st
       // The same accent has other bytes in a Windows code page, and again in a name from macOS.
       const bool is_ascii =
           std::all_of(file.begin(), file.end(), [](unsigned char byte) { return byte < 0x80; });
-      Fail("{}: no line labels '{}' of {}; line {}, for one, names '{}'. Add a line for it{}", path,
+      Fail(ErrorKind::kInvalidInput,
+           "{}: no line labels '{}' of {}; line {}, for one, names '{}'. Add a line for it{}", path,
            file, data, rows[0].line, rows[0].file,
            is_ascii ? ""
                     : ". If there is one, its accents are encoded in another way: save the table "
                       "as UTF-8, with the names as the folder lists them");
     }
     if (const auto [other, is_new] = taken.emplace(row, file); !is_new) {
-      Fail("{}, line {}: '{}' could be '{}' or '{}'. Give each a line, with its path inside {}",
+      Fail(ErrorKind::kInvalidInput,
+           "{}, line {}: '{}' could be '{}' or '{}'. Give each a line, with its path inside {}",
            path, row->line, row->file, other->second, file, data);
     }
     labels.push_back(row->label);

@@ -8,10 +8,10 @@ namespace requant {
 Picture::Picture(int64_t height, int64_t width, int channels, int64_t pixels_in_file)
     : size_{static_cast<int>(height), static_cast<int>(width)}, channels_(channels) {
   if (height > kMaxSide || width > kMaxSide || height * width > kMaxPixels) {
-    Fail(
-        "a picture {} high and {} wide is past the limit of {} pixels, or {} a side. Use a "
-        "smaller one",
-        height, width, kMaxPixels, kMaxSide);
+    Fail(ErrorKind::kUnsupported,
+         "a picture {} high and {} wide is past the limit of {} pixels, or {} a side. Use a "
+         "smaller one",
+         height, width, kMaxPixels, kMaxSide);
   }
   if (height * width > pixels_in_file) {
     Fail("it is cut off or damaged: it is too short for {} by {} pixels. Replace or remove it",

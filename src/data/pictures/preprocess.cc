@@ -19,7 +19,8 @@ bool HasSize(const PictureOptions& options) {
 
 void CheckSide(const std::string& option, int64_t side) {
   if (side < 1 || side > Picture::kMaxSide) {
-    Fail("{} has a side of {} pixels. Give one from 1 to {}", option, side, Picture::kMaxSide);
+    Fail(ErrorKind::kInvalidOption, "{} has a side of {} pixels. Give one from 1 to {}", option,
+         side, Picture::kMaxSide);
   }
 }
 
@@ -100,7 +101,8 @@ float ForChannel(const std::vector<float>& values, int channel, float otherwise)
 }  // namespace
 
 PictureOptions PictureOptions::Preset(const std::string& name) {
-  if (name != "imagenet") Fail("there is no preset '{}'. The only one is 'imagenet'", name);
+  if (name != "imagenet")
+    Fail(ErrorKind::kInvalidOption, "there is no preset '{}'. The only one is 'imagenet'", name);
   PictureOptions options;
   options.resize_shorter = 256;
   options.crop = PictureSize{224, 224};
@@ -121,7 +123,8 @@ Preprocessor::Preprocessor(const Model& model, PictureOptions options)
     std::vector<std::string> names(inputs.size());
     std::transform(inputs.begin(), inputs.end(), names.begin(),
                    [](const TensorInfo& input) { return input.name; });
-    Fail("pictures fill one input, but the model has {} ({}). Give an .npz with an array for each",
+    Fail(ErrorKind::kInvalidInput,
+         "pictures fill one input, but the model has {} ({}). Give an .npz with an array for each",
          inputs.size(), QuoteList(names));
   }
   input_name_ = inputs[0].name;

@@ -88,9 +88,11 @@ std::string FindSymbolFile(const std::string& path) {
   }
   std::error_code error;
   if (fs::is_directory(path, error)) {
-    Fail("{}: this is a folder. Name the model's {} file", path, kSymbolEnding);
+    Fail(ErrorKind::kFileAccess, "{}: this is a folder. Name the model's {} file", path,
+         kSymbolEnding);
   }
-  Fail("{0}: there is no such file, and no {0}{1}. Check the path", path, kSymbolEnding);
+  Fail(ErrorKind::kFileAccess, "{0}: there is no such file, and no {0}{1}. Check the path", path,
+       kSymbolEnding);
 }
 
 std::string FirstEpochPath(const std::string& symbol_path) {
@@ -126,7 +128,8 @@ void CheckCheckpointPath(const std::string& symbol_path) {
   const std::string params_path = FirstEpochPath(symbol_path);
   const std::string rival = PrefixOf(symbol_path) + ".json";
   if (!IsFile(symbol_path) && IsFile(params_path) && IsFile(rival)) {
-    Fail("{}: saving it would replace {}, which belongs to {}. Choose another name", symbol_path,
+    Fail(ErrorKind::kInvalidOption,
+         "{}: saving it would replace {}, which belongs to {}. Choose another name", symbol_path,
          params_path, rival);
   }
   CheckWritable(symbol_path);

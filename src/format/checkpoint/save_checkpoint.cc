@@ -16,7 +16,8 @@ void RequireWritable(const std::string& text, const std::string& owner) {
   using Json = nlohmann::json;
   const auto is_unusual = [](char letter) { return letter < ' ' || letter > '~'; };
   if (std::none_of(text.begin(), text.end(), is_unusual) || Json::accept(Quoted(text))) return;
-  Fail("{} {} is not UTF-8, or holds a control character. Rename it, or write ONNX", owner,
+  Fail(ErrorKind::kUnsupported,
+       "{} {} is not UTF-8, or holds a control character. Rename it, or write ONNX", owner,
        Json(text).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
 }
 
@@ -39,7 +40,7 @@ std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& s
   Metadata metadata = model.metadata();
   ExportedGraph exported = InFile(symbol_path, [&] {
     RequireWritableNames(graph);
-    return export_graph(graph);
+    return WithErrorKind(ErrorKind::kUnsupported, [&] { return export_graph(graph); });
   });
   // What loading makes of such a file has requant's own form.
   if (metadata.target == Target::kMxnet) metadata.target.reset();
@@ -48,10 +49,10 @@ std::vector<std::string> SaveCheckpoint(const Model& model, const std::string& s
   const std::string params_path = FirstEpochPath(symbol_path);
   const std::optional<std::string> last_epoch = FindLastEpoch(symbol_path);
   if (!stamp && last_epoch && *last_epoch != params_path) {
-    Fail(
-        "{}: loading it would take the older {} in place of {}. Move that file, or choose another "
-        "name",
-        symbol_path, *last_epoch, params_path);
+    Fail(ErrorKind::kInvalidOption,
+         "{}: loading it would take the older {} in place of {}. Move that file, or choose another "
+         "name",
+         symbol_path, *last_epoch, params_path);
   }
 
   OutputFile params_file(params_path);

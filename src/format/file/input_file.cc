@@ -14,10 +14,11 @@ namespace {
 uint64_t SizeOfPlainFile(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) {
-    Fail("{}: cannot open it: {}. Check the path", path, SystemMessage(errno));
+    Fail(ErrorKind::kFileAccess, "{}: cannot open it: {}. Check the path", path,
+         SystemMessage(errno));
   }
   if (!S_ISREG(status.st_mode)) {
-    Fail("{}: this is {}. Name a file", path,
+    Fail(ErrorKind::kFileAccess, "{}: this is {}. Name a file", path,
          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
   }
   return status.st_size;
@@ -46,7 +47,7 @@ std::string ByteSource::ReadString(uint64_t bytes) {
 }
 
 Tensor ByteSource::ReadTensor(DType dtype, const Shape& shape) {
-  Require(InFile(name_, [&] { return shape.size(); }), SizeOf(dtype));
+  Require(ReadingFile(name_, [&] { return shape.size(); }), SizeOf(dtype));
   Tensor tensor = InFile(name_, [&] { return Tensor(dtype, shape); });
   Read(tensor.raw(), tensor.bytes());
   return tensor;
@@ -61,18 +62,21 @@ void ByteSource::Seek(uint64_t position) {
 
 InputFile::InputFile(const std::string& path)
     : ByteSource(path, SizeOfPlainFile(path)), file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
-  if (!file_) Refuse("cannot open it: {}. Check its permissions", SystemMessage(errno));
+  if (!file_) {
+    Fail(ErrorKind::kFileAccess, "{}: cannot open it: {}. Check its permissions", path,
+         SystemMessage(errno));
+  }
 }
 
 void InputFile::ReadBytes(void* to, uint64_t bytes) {
   if (std::fread(to, 1, bytes, file_.get()) == bytes) return;
-  Refuse("cannot read it: {}",
-         std::feof(file_.get()) != 0 ? "it shrank while it was read" : SystemMessage(errno));
+  Fail(ErrorKind::kFileAccess, "{}: cannot read it: {}", name(),
+       std::feof(file_.get()) != 0 ? "it shrank while it was read" : SystemMessage(errno));
 }
 
 void InputFile::MoveTo(uint64_t position) {
   if (fseeko(file_.get(), static_cast<off_t>(position), SEEK_SET) != 0) {
-    Refuse("cannot read it: {}", SystemMessage(errno));
+    Fail(ErrorKind::kFileAccess, "{}: cannot read it: {}", name(), SystemMessage(errno));
   }
 }
 

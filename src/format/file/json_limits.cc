@@ -34,7 +34,8 @@ class Gauge {
  private:
   void Open() {
     if (++depth_ > kDeepestJson) {
-      Fail("it nests more than {} levels deep, which is the limit. Check the path", kDeepestJson);
+      Fail(ErrorKind::kUnsupported,
+           "it nests more than {} levels deep, which is the limit. Check the path", kDeepestJson);
     }
     lengths_[depth_] = 0;
     CountValue();
@@ -42,10 +43,11 @@ class Gauge {
 
   void CountValue() {
     if (++lengths_[depth_] > kMostNodes) {
-      Fail("it lists more than {} nodes or other entries, which is the limit", kMostNodes);
+      Fail(ErrorKind::kUnsupported,
+           "it lists more than {} nodes or other entries, which is the limit", kMostNodes);
     }
     if (++values_ > kMostValues)
-      Fail("it has more than {} values, which is the limit", kMostValues);
+      Fail(ErrorKind::kUnsupported, "it has more than {} values, which is the limit", kMostValues);
   }
 
   bool in_string_ = false;

@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
   if (code == ENOENT || code == ENOTDIR) remedy = "Make its folder first";
   if (code == ENOSPC || code == EDQUOT || code == EFBIG) remedy = "Make room, or use another disk";
   if (code == ENAMETOOLONG) remedy = "Choose a shorter name";
-  Fail("{}: cannot write it: {}. {}", path, SystemMessage(code), remedy);
+  Fail(ErrorKind::kFileAccess, "{}: cannot write it: {}. {}", path, SystemMessage(code), remedy);
 }
 
 std::atomic<int> unfinished_files{0};
@@ -50,19 +50,20 @@ OutputFile::SignalDelay::~SignalDelay() {
 void CheckWritable(const std::string& path) { const OutputFile trial(path); }
 
 OutputFile::OutputFile(const std::string& path) : path_(path) {
-  if (path.empty()) Fail("the output's path is empty. Name a file");
+  if (path.empty()) Fail(ErrorKind::kInvalidOption, "the output's path is empty. Name a file");
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error == std::errc::filename_too_long) FailToWrite(path, error.value());
   if (fs::exists(status) && !fs::is_regular_file(status)) {
-    Fail("{}: cannot write it: this is {}. Name a file", path,
+    Fail(ErrorKind::kFileAccess, "{}: cannot write it: this is {}. Name a file", path,
          fs::is_directory(status) ? "a folder" : "a pipe or a device");
   }
   const fs::path target = FileToReplace(path, error);
   if (error) FailToWrite(path, error.value());
   // A rename would replace even a write-protected file.
   if (fs::exists(status) && access(path.c_str(), W_OK) != 0) {
-    Fail("{}: cannot write it: {}. Remove it, or choose another name", path, SystemMessage(errno));
+    Fail(ErrorKind::kFileAccess, "{}: cannot write it: {}. Remove it, or choose another name", path,
+         SystemMessage(errno));
   }
   target_ = target;
   std::random_device random;

@@ -37,7 +37,8 @@ void ParseType(std::string_view value, NpyHeader& header) {
   }
   const auto* found = std::find(kTypeCodes.begin(), kTypeCodes.end(), code);
   if (found == kTypeCodes.end()) {
-    Fail("its type '{}' is not supported. Save it as float32 or an integer type",
+    Fail(ErrorKind::kUnsupported,
+         "its type '{}' is not supported. Save it as float32 or an integer type",
          descr.substr(0, 16));
   }
   header.dtype = static_cast<DType>(found - kTypeCodes.begin());
@@ -87,9 +88,9 @@ NpyHeader ReadNpyHeader(ByteSource& source) {
     source.Refuse("its header claims {} bytes. Save a plain array of numbers", length);
   }
   const std::string text = source.ReadString(length);
-  const NpyHeader header = InFile(source.name(), [&] { return ParseHeader(text); });
+  const NpyHeader header = ReadingFile(source.name(), [&] { return ParseHeader(text); });
   const uint64_t bytes =
-      InFile(source.name(), [&] { return header.shape.size(); }) * SizeOf(header.dtype);
+      ReadingFile(source.name(), [&] { return header.shape.size(); }) * SizeOf(header.dtype);
   source.Require(bytes);
   if (source.remaining() > bytes) {
     source.Refuse("{} more bytes follow its array of shape {}. Save one array a file",

@@ -82,7 +82,8 @@ NpzFile::NpzFile(const std::string& path) : path_(path) {
   int code = 0;
   zip_t* archive = zip_open(path.c_str(), ZIP_RDONLY, &code);
   if (archive == nullptr) {
-    Fail("{}: it is cut off or damaged, and cannot be read as an .npz. Copy it again", path);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: it is cut off or damaged, and cannot be read as an .npz. Copy it again", path);
   }
   archive_.reset(archive, zip_discard);
   const zip_int64_t count = zip_get_num_entries(archive, 0);
@@ -91,11 +92,13 @@ NpzFile::NpzFile(const std::string& path) : path_(path) {
     if (member == nullptr || !EndsWith(member, ".npy") || StartsWith(member, "__MACOSX/")) continue;
     names_.push_back(WithoutEnd(member, ".npy"));
     if (!members_.emplace(names_.back(), index).second) {
-      Fail("{}: it holds two arrays named '{}'. Save it again with one", path, names_.back());
+      Fail(ErrorKind::kInvalidFile, "{}: it holds two arrays named '{}'. Save it again with one",
+           path, names_.back());
     }
   }
   if (count > 0 && names_.empty()) {
-    Fail("{}: this zip archive holds no NumPy arrays. Unpack it, or use numpy.savez", path);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: this zip archive holds no NumPy arrays. Unpack it, or use numpy.savez", path);
   }
 }
 
@@ -103,16 +106,19 @@ NpyReader NpzFile::Open(const std::string& name) const {
   const auto found = members_.find(name);
   zip_stat_t member;
   if (found == members_.end() || zip_stat_index(archive_.get(), found->second, 0, &member) != 0) {
-    Fail("{}: it has no array '{}', only {}", path_, name, QuoteList(names_));
+    Fail(ErrorKind::kInvalidFile, "{}: it has no array '{}', only {}", path_, name,
+         QuoteList(names_));
   }
   const std::string title = Format("{}, array '{}'", path_, name);
   if (member.comp_method != ZIP_CM_STORE && member.comp_method != ZIP_CM_DEFLATE) {
-    Fail("{}: its compression is not supported. Save it with numpy.savez_compressed", title);
+    Fail(ErrorKind::kUnsupported,
+         "{}: its compression is not supported. Save it with numpy.savez_compressed", title);
   }
   const uint64_t compression = member.comp_method == ZIP_CM_STORE ? 1 : kMaxCompression;
   if (member.comp_size > InputFile(path_).remaining() ||
       member.size / compression > member.comp_size) {
-    Fail("{}: it is damaged: it claims more bytes than the file can hold. Copy it again", title);
+    Fail(ErrorKind::kInvalidFile,
+         "{}: it is damaged: it claims more bytes than the file can hold. Copy it again", title);
   }
   return NpyReader(std::make_unique<ZipMember>(archive_, member, title));
 }

@@ -45,31 +45,37 @@ bool AddMember(zip_t* archive, const std::string& name, Member& member) {
 }  // namespace
 
 void SaveArrays(const std::vector<NamedTensor>& arrays, const std::string& path) {
-  if (arrays.empty()) Fail("{}: there are no arrays to write", path);
+  if (arrays.empty()) Fail(ErrorKind::kInvalidInput, "{}: there are no arrays to write", path);
   OutputFile file(path);
   std::deque<Member> members;
   std::unique_ptr<zip_t, void (*)(zip_t*)> archive(
       zip_open(file.temporary_path().c_str(), ZIP_TRUNCATE, nullptr), zip_discard);
-  if (!archive) Fail("{}: cannot write it. Choose a folder that you can write to", path);
+  if (!archive)
+    Fail(ErrorKind::kFileAccess, "{}: cannot write it. Choose a folder that you can write to",
+         path);
 
   std::set<std::string> names;
   for (const auto& [given_name, tensor] : arrays) {
     // As numpy.savez names arrays that have no name.
     const std::string name = given_name.empty() ? Format("arr_{}", members.size()) : given_name;
-    if (!names.insert(name).second) Fail("{}: two arrays are named '{}'. Rename one", path, name);
-    if (!tensor.has_data()) Fail("{}: the array '{}' has no data", path, name);
+    if (!names.insert(name).second)
+      Fail(ErrorKind::kInvalidInput, "{}: two arrays are named '{}'. Rename one", path, name);
+    if (!tensor.has_data())
+      Fail(ErrorKind::kInvalidInput, "{}: the array '{}' has no data", path, name);
     const DType dtype = tensor.dtype() == DType::kBfloat16 ? DType::kFloat32 : tensor.dtype();
     members.push_back(
         {NpyHeaderBytes(dtype, tensor.shape()), tensor.As(dtype).As(Layout::kRowMajor)});
     if (!AddMember(archive.get(), name, members.back())) {
-      Fail("{}: cannot add the array '{}': {}", path, name, zip_strerror(archive.get()));
+      Fail(ErrorKind::kFileAccess, "{}: cannot add the array '{}': {}", path, name,
+           zip_strerror(archive.get()));
     }
   }
   // zip_close frees the archive only if it succeeds.
   zip_t* closing = archive.release();
   if (zip_close(closing) != 0) {
     archive.reset(closing);
-    Fail("{}: cannot write it: {}. Make room, or use another disk", path, zip_strerror(closing));
+    Fail(ErrorKind::kFileAccess, "{}: cannot write it: {}. Make room, or use another disk", path,
+         zip_strerror(closing));
   }
   OutputFile::Commit({&file});
 }

@@ -25,11 +25,13 @@ bool AllBelow(const std::vector<int64_t>& indices, int64_t end) {
 Tensor Zeros(DType dtype, const Shape& shape) {
   const size_t bytes = std::max<size_t>(shape.size() * SizeOf(dtype), 1);
   if (bytes > kMaxDenseBytes) {
-    Fail("a sparse array of shape {} would take more than {} GiB when dense. Save it dense", shape,
+    Fail(ErrorKind::kUnsupported,
+         "a sparse array of shape {} would take more than {} GiB when dense. Save it dense", shape,
          kMaxDenseBytes >> 30);
   }
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) Fail("there is no memory for a sparse array of shape {}", shape);
+  if (pages == MAP_FAILED)
+    Fail(ErrorKind::kUnsupported, "there is no memory for a sparse array of shape {}", shape);
   const std::shared_ptr<void> owner(pages, [bytes](void* start) { munmap(start, bytes); });
   return Tensor::View(pages, dtype, shape, Layout::kRowMajor, owner);
 }

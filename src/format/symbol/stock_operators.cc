@@ -80,7 +80,8 @@ bool IsGlobalPooling(const Node& node) {
 }
 
 [[noreturn]] void RefuseForStock(const Node& node, const std::string& lack) {
-  throw NodeError(node, Format("stock MXNet {}. Quantize this model for another target", lack));
+  throw NodeError(node, Format("stock MXNet {}. Quantize this model for another target", lack),
+                  ErrorKind::kUnsupported);
 }
 
 /// What it parses, but then cannot compute. `rank` is that of the data, or 0 if it is unknown.

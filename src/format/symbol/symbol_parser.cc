@@ -131,7 +131,8 @@ std::string ParseNotes(const Json& root) {
 Stamp ParseStamp(const Json& json) {
   const auto version = AsCount(Find(json, "format_version"));
   if (version && *version > kFormatVersion) {
-    Fail("it has format version {}, but this requant reads only up to version {}. Update requant",
+    Fail(ErrorKind::kUnsupported,
+         "it has format version {}, but this requant reads only up to version {}. Update requant",
          *version, kFormatVersion);
   }
   const auto crc = AsCount(Find(json, "params_crc32"), UINT32_MAX);

@@ -244,7 +244,8 @@ std::function<void(Op&)> Pads(BordersRule rule, const std::string& twin) {
   return [=](Op& op) {
     op.params<BorderParam>()
         .set_attr<FInferShape>([rule](const Node& node, InputShapes& in) {
-          if (IsQuantized(node) && !KeepsRange(node)) Fail("codes can only be padded with zero");
+          if (IsQuantized(node) && !KeepsRange(node))
+            Fail("quantized data can only be padded with zero");
           if (HasValueInput(node) && in[kValueInput].size() != 1) in.Expect(kValueInput, {});
           const Borders borders = rule(node, Operands(in));
           return Shapes{PaddedShape(node, in.symbolic(0, borders.before.rank()), borders)};

@@ -40,7 +40,8 @@ Ranges Parse(const std::string& text) {
          OptionName("SaveRanges()"));
   }
   if (file[kVersionKey] != kVersion) {
-    Fail("it has format version {}, but this requant reads version {}. Upgrade requant",
+    Fail(ErrorKind::kUnsupported,
+         "it has format version {}, but this requant reads version {}. Upgrade requant",
          file[kVersionKey].dump(), kVersion);
   }
   Ranges ranges;
@@ -53,7 +54,7 @@ Ranges Parse(const std::string& text) {
 
 Ranges LoadRanges(const std::string& path) {
   const std::string text = ReadJsonText(path);
-  return InFile(path, [&] { return Parse(text); });
+  return ReadingFile(path, [&] { return Parse(text); });
 }
 
 void SaveRanges(const Ranges& ranges, const std::string& path) {

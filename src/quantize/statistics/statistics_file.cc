@@ -105,7 +105,8 @@ Statistics Read(const std::vector<NamedTensor>& arrays) {
   };
   const std::vector<int64_t> version = find(kVersionName).ToVector<int64_t>();
   if (version.size() != 1 || version[0] < 1 || version[0] > kVersion) {
-    Fail("it has format version {}, but this requant reads up to version {}. Upgrade requant",
+    Fail(ErrorKind::kUnsupported,
+         "it has format version {}, but this requant reads up to version {}. Upgrade requant",
          version.empty() ? 0 : version[0], kVersion);
   }
   Archive<true> archive;
@@ -140,7 +141,7 @@ void SaveStatistics(const Statistics& statistics, const std::string& path) {
 
 Statistics LoadStatistics(const std::string& path) {
   const std::vector<NamedTensor> arrays = LoadArrays(path);
-  return InFile(path, [&] { return Read(arrays); });
+  return ReadingFile(path, [&] { return Read(arrays); });
 }
 
 }  // namespace requant

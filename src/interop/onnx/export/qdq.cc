@@ -42,7 +42,8 @@ class Speller {
   void RequireCodes(Edge edge) const {
     if (lacks_codes_[edge.node]) {
       Fail(
-          "'{}' is read as codes, which QDQ cannot give in a range that comes at run time. "
+          "'{}' is read as 8-bit integers, which QDQ cannot give in a range that comes at run "
+          "time. "
           "Dequantize or requantize it first",
           graph_.TensorName({edge.node, 0}));
     }

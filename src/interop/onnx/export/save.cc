@@ -157,7 +157,12 @@ std::vector<std::string> ExportWarnings(const Model& model) {
 }
 
 std::vector<std::string> SaveModel(const Model& model, const std::string& path) {
-  return WriteModel(InFile(path, [&] { return ExportModel(model); }), path);
+  return WriteModel(InFile(path,
+                           [&] {
+                             return WithErrorKind(ErrorKind::kUnsupported,
+                                                  [&] { return ExportModel(model); });
+                           }),
+                    path);
 }
 
 }  // namespace requant::onnx

@@ -163,7 +163,8 @@ class Unfolding {
   void CountNode() {
     constexpr int64_t kMost = 250'000;
     if (in_function() && ++nodes_ > kMost) {
-      Fail("its functions unfold into more than {} nodes, which is the limit", kMost);
+      Fail(ErrorKind::kUnsupported,
+           "its functions unfold into more than {} nodes, which is the limit", kMost);
     }
   }
   /// A name or an attribute.
@@ -172,7 +173,8 @@ class Unfolding {
     constexpr size_t kOverhead = 64;
     if (in_function()) bytes_ += kOverhead + bytes;
     if (bytes_ > kMostBytes) {
-      Fail("its functions unfold into more than {} MiB of names and attributes, which is the limit",
+      Fail(ErrorKind::kUnsupported,
+           "its functions unfold into more than {} MiB of names and attributes, which is the limit",
            kMostBytes >> 20);
     }
   }
@@ -209,8 +211,8 @@ class Reader {
     }
     for (const pb::ValueInfoProto& input : file_.graph().input()) {
       if (const int rank = input.type().tensor_type().shape().dim_size(); rank > Shape::kMaxRank) {
-        Fail("the input '{}' has {} axes, and the limit is {}", input.name(), rank,
-             Shape::kMaxRank);
+        Fail(ErrorKind::kUnsupported, "the input '{}' has {} axes, and the limit is {}",
+             input.name(), rank, Shape::kMaxRank);
       }
     }
     model.graph = ReadGraph(*file_.mutable_graph(), {});

@@ -28,7 +28,7 @@ class Skimmer {
   bool SkimMessage(const Descriptor& type, int graphs) {
     if (&type == graph_) CheckSubgraphDepth(graphs++);
     if (&type == node_ && ++nodes_ > kMostNodes) {
-      Fail("it has more than {} nodes, which is the limit", kMostNodes);
+      Fail(ErrorKind::kUnsupported, "it has more than {} nodes, which is the limit", kMostNodes);
     }
     while (stream_.BytesUntilLimit() > 0) {
       const uint32_t tag = stream_.ReadTag();
@@ -45,7 +45,8 @@ class Skimmer {
   void CountEntry() {
     constexpr int64_t kMost = 10'000'000;
     if (++entries_ > kMost) {
-      Fail("it has more than {} names, attributes and other entries, which is the limit", kMost);
+      Fail(ErrorKind::kUnsupported,
+           "it has more than {} names, attributes and other entries, which is the limit", kMost);
     }
   }
 
@@ -77,14 +78,16 @@ class Skimmer {
 
 void CheckSubgraphDepth(int depth) {
   if (depth > kDeepestSubgraph) {
-    Fail("its subgraphs nest more than {} levels deep, which is the limit", kDeepestSubgraph);
+    Fail(ErrorKind::kUnsupported, "its subgraphs nest more than {} levels deep, which is the limit",
+         kDeepestSubgraph);
   }
 }
 
 bool SkimFile(const std::string& path, const Descriptor& model) {
   const uint64_t size = InputFile(path).remaining();
   if (size >= INT_MAX) {
-    Fail("an ONNX file must be under 2 GiB. Save the model with its weights as external data");
+    Fail(ErrorKind::kUnsupported,
+         "an ONNX file must be under 2 GiB. Save the model with its weights as external data");
   }
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return false;

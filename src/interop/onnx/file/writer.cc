@@ -184,7 +184,8 @@ std::vector<std::string> WriteModel(const ModelProto& model, const std::string& 
   Store(model.graph, *out.mutable_graph(), external ? &*external : nullptr);
   Store(model.metadata, out);
   if (out.ByteSizeLong() > INT_MAX) {
-    Fail("{}: the graph is past ONNX's 2 GB even without its weights. Save it as MXNet files",
+    Fail(ErrorKind::kUnsupported,
+         "{}: the graph is past ONNX's 2 GB even without its weights. Save it as MXNet files",
          path);
   }
 

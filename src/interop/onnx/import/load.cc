@@ -53,10 +53,10 @@ Graph Translate(ModelProto model, const LoadOptions& options, Metadata& metadata
   constexpr int64_t kOldestOpset = 7;
   const auto opset = model.opsets.find("");
   if (model.opsets.empty() || (opset != model.opsets.end() && opset->second < kOldestOpset)) {
-    Fail(
-        "its opset is {}, and those before {} are not supported. Convert it with "
-        "onnx.version_converter",
-        model.opsets.empty() ? 1 : opset->second, kOldestOpset);
+    Fail(ErrorKind::kUnsupported,
+         "its opset is {}, and those before {} are not supported. Convert it with "
+         "onnx.version_converter",
+         model.opsets.empty() ? 1 : opset->second, kOldestOpset);
   }
   const bool is_cut = !options.outputs.empty();
   if (is_cut) model.graph.outputs = ChosenOutputs(model.graph, options.outputs);

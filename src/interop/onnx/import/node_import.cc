@@ -113,7 +113,8 @@ std::optional<Ints> NodeImport::constant_ints(int input) const {
 Tensor NodeImport::RequireConstant(int input) const {
   const Edge edge = this->input(input);
   if (!is_constant(edge)) {
-    Fail("its input '{}' is supported only as a constant. Export it as an initializer",
+    Fail(ErrorKind::kUnsupported,
+         "its input '{}' is supported only as a constant. Export it as an initializer",
          proto_.inputs[input]);
   }
   return graph_.draft.Compute(edge);
@@ -135,7 +136,7 @@ const Attribute* NodeImport::FindAttribute(const std::string& name) {
   if (found == proto_.attributes.end()) return nullptr;
   const auto* graph = std::get_if<std::shared_ptr<const GraphProto>>(&found->second);
   if (graph != nullptr && *graph == nullptr) {
-    Fail("the attribute '{}' is of a type that is not supported", name);
+    Fail(ErrorKind::kUnsupported, "the attribute '{}' is of a type that is not supported", name);
   }
   return &found->second;
 }
@@ -213,12 +214,13 @@ void NodeImport::Return(const std::string& op, Edges inputs, const AttrTexts& at
 
 void NodeImport::Translate() {
   const auto found = Table().find(QualifiedName(proto_));
-  if (found == Table().end()) Fail("the operator {} is not supported", QualifiedName(proto_));
+  if (found == Table().end())
+    Fail(ErrorKind::kUnsupported, "the operator {} is not supported", QualifiedName(proto_));
   TranslateInFloat64(found->second);
   for (const auto& [name, value] : proto_.attributes) {
     // Names that begin so are the notes of other tools.
     if (read_.count(name) == 0 && name.rfind("__", 0) != 0) {
-      Fail("the attribute '{}' is not supported", name);
+      Fail(ErrorKind::kUnsupported, "the attribute '{}' is not supported", name);
     }
   }
 }
@@ -229,7 +231,8 @@ Translation Direct(const std::string& op, const AttrTexts& attrs) {
 
 DType ComputedType(int64_t element_type) {
   const std::optional<DType> dtype = DTypeOfElementType(element_type);
-  if (!dtype) Fail("the element type of number {} is not supported", element_type);
+  if (!dtype)
+    Fail(ErrorKind::kUnsupported, "the element type of number {} is not supported", element_type);
   return IsNarrowFloat(*dtype) ? DType::kFloat32 : *dtype;
 }
 

@@ -75,7 +75,8 @@ Edge Activated(NodeImport& node, const std::string& name, const std::vector<floa
   static const std::set<std::string> kActivations = {
       "Relu",        "LeakyRelu", "Elu",  "Selu",     "ThresholdedRelu", "Sigmoid",
       "HardSigmoid", "HardSwish", "Tanh", "Softplus", "Softsign",        "Gelu"};
-  if (kActivations.count(name) == 0) Fail("the activation '{}' is not supported", name);
+  if (kActivations.count(name) == 0)
+    Fail(ErrorKind::kUnsupported, "the activation '{}' is not supported", name);
   std::map<std::string, Attribute> attributes;
   for (const float value : params) attributes.emplace(attributes.empty() ? "alpha" : "beta", value);
   return node.EmitOnnx(name, {data}, attributes);

@@ -171,7 +171,8 @@ void LpNormalization(NodeImport& node) {
 
 void Lrn(NodeImport& node) {
   const auto size = node.RequireAttr<int64_t>("size");
-  if (size % 2 == 0) Fail("size is {}, but only an odd one is supported", size);
+  if (size % 2 == 0)
+    Fail(ErrorKind::kUnsupported, "size is {}, but only an odd one is supported", size);
   node.Return("LRN", {node.input(0)},
               {{"nsize", size},
                {"alpha", node.attr("alpha", 1e-4F)},

@@ -98,7 +98,8 @@ void Gemm(NodeImport& node) {
 
 void FusedMatMul(NodeImport& node) {
   if (node.flag("transBatchA") || node.flag("transBatchB")) {
-    Fail("transBatchA and transBatchB are not supported. Use the model as it was exported");
+    Fail(ErrorKind::kUnsupported,
+         "transBatchA and transBatchB are not supported. Use the model as it was exported");
   }
   Edges inputs;
   for (const char* name : {"transA", "transB"}) {

@@ -42,7 +42,8 @@ Edge Operand(NodeImport& node, int input, int64_t axis = 1) {
 void ReturnQuantized(NodeImport& node, Edge result, int scale, DType dtype, int64_t axis = 1,
                      int64_t block_size = 0) {
   const Edge zero_point = ZeroPoint(node, scale + 1, dtype);
-  if (node.dtype(zero_point) == DType::kInt32) Fail("int32 is not supported as the result's type");
+  if (node.dtype(zero_point) == DType::kInt32)
+    Fail(ErrorKind::kUnsupported, "int32 is not supported as the result's type");
   node.SetOutput(0, Linear(node, "_requant_quantize_linear",
                            {result, node.input(scale), zero_point}, axis, block_size));
 }
@@ -168,9 +169,9 @@ Translation QLinear(const std::string& op_type, int count) {
 Translation QLinearPool(const std::string& op_type) {
   return [=](NodeImport& node) {
     if (node.flag("channels_last")) {
-      Fail(
-          "channels_last is not supported. Use the model as it was before ONNX Runtime optimized "
-          "it");
+      Fail(ErrorKind::kUnsupported,
+           "channels_last is not supported. Use the model as it was before ONNX Runtime optimized "
+           "it");
     }
     QLinear(op_type, 1)(node);
   };

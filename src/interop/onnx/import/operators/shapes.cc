@@ -93,7 +93,8 @@ void Tile(NodeImport& node) {
 Translation MovesBlocks(const char* depth_first, const char* channel_first) {
   return [=](NodeImport& node) {
     const auto mode = node.attr<std::string>("mode", "DCR");
-    if (mode != "DCR" && mode != "CRD") Fail("the mode '{}' is not supported", mode);
+    if (mode != "DCR" && mode != "CRD")
+      Fail(ErrorKind::kUnsupported, "the mode '{}' is not supported", mode);
     node.Return(mode == "DCR" ? depth_first : channel_first, {node.input(0)},
                 {{"block_size", node.RequireAttr<int64_t>("blocksize")}});
   };

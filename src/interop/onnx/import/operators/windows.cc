@@ -20,7 +20,8 @@ struct Window {
         pads(List(node, "pads", 0, 2)),
         auto_pad(node.attr<std::string>("auto_pad", "NOTSET")) {
     if (kernel.empty() || kernel.size() > 3) {
-      Fail("a window on {} axes is not supported, only on one to three", kernel.size());
+      Fail(ErrorKind::kUnsupported, "a window on {} axes is not supported, only on one to three",
+           kernel.size());
     }
     if (auto_pad == "VALID") {
       std::fill(pads.begin(), pads.end(), 0);
