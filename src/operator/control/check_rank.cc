@@ -19,8 +19,8 @@ Shapes CheckedRankShape(const Node& node, InputShapes& in) {
   if (in.known(1) && in.symbolic(1).rank() != rank) {
     Fail(
         "its input is {}, but the file was read for one of rank {}. Give the shapes of the "
-        "model's inputs with --shape",
-        in.symbolic(1), rank);
+        "model's inputs with {}",
+        in.symbolic(1), rank, OptionName("LoadOptions::shapes"));
   }
   return {in.symbolic(0)};
 }
