@@ -5,6 +5,9 @@ requant_add_layer(kernel ON core USES PkgConfig::hwy onednn)
 # Without the two flags, GCC does not vectorize a loop that has a comparison or a square root. They
 # change no result.
 target_compile_options(requant_kernel PRIVATE -fno-trapping-math -fno-math-errno)
+# GCC would compute a function once more for each bound of its clamp, and blend the results.
+set_source_files_properties(kernel/elementwise/elementwise.cc
+                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(requant_kernel
                              PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR))")

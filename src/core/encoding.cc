@@ -13,10 +13,12 @@ Encoding FullEncoding(DType dtype) {
       return {1, 0, 0, UINT8_MAX};
     case DType::kInt8:
       return {1, 0, INT8_MIN, INT8_MAX};
+    case DType::kInt16:
+      return {1, 0, INT16_MIN, INT16_MAX};
     case DType::kInt32:
       return {1, 0, INT32_MIN, INT32_MAX};
     default:
-      Fail("quantized data must be int8, uint8 or int32, but is {}", dtype);
+      Fail("quantized data must be int8, uint8, int16 or int32, but is {}", dtype);
   }
 }
 
@@ -27,21 +29,17 @@ Encoding EncodingOf(Range range, DType dtype) {
     Fail("the range [{}, {}] is invalid: both ends must be finite, and the minimum come first",
          range.min, range.max);
   }
+  if (dtype == DType::kUint8) return Uint8EncodingOf(range);
   Encoding encoding = FullEncoding(dtype);
-  const double lower = std::min(range.min, 0.0F);
-  const double width =
-      dtype == DType::kUint8 ? std::max(range.max, 0.0F) - lower : range.magnitude();
-  encoding.scale = static_cast<float>(width / encoding.highest);
+  encoding.scale = static_cast<float>(double{range.magnitude()} / encoding.highest);
   if (encoding.scale < FLT_MIN) return {FLT_MIN, 0, 0, 0};
-  if (dtype == DType::kUint8) {
-    encoding.zero_point = QuantizeValue(static_cast<float>(-lower), encoding);
-  } else if (dtype == DType::kInt8) {
-    encoding.lowest = -INT8_MAX;
-  }
+  if (dtype != DType::kInt32) encoding.lowest = -encoding.highest;
   return encoding;
 }
 
 Encoding EncodingOf(float scale, int32_t zero_point, DType dtype) {
+  // Only graphs have int16 codes, and they go by ranges.
+  if (dtype == DType::kInt16) Fail("quantized data must be int8, uint8 or int32, but is {}", dtype);
   Encoding encoding = FullEncoding(dtype);
   if (!std::isnormal(scale) || scale < 0) {
     Fail("the scale is {}, but must be finite and at least {}", scale, FLT_MIN);

@@ -3,6 +3,7 @@
 // The one home of the arithmetic between real values and codes. docs/arithmetic.md derives it.
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 
@@ -51,6 +52,15 @@ inline int32_t RoundToCode(float steps, const Encoding& encoding) {
 
 inline int32_t QuantizeValue(float value, const Encoding& encoding) {
   return RoundToCode(value / encoding.scale, encoding);
+}
+
+/// EncodingOf for uint8 and a valid range, for loops over many.
+inline Encoding Uint8EncodingOf(Range range) {
+  const float lower = std::min(range.min, 0.0F);
+  const auto scale = static_cast<float>((double{std::max(range.max, 0.0F)} - lower) / UINT8_MAX);
+  if (scale < FLT_MIN) return {FLT_MIN, 0, 0, 0};
+  const auto zero_point = static_cast<int32_t>(std::nearbyint(-lower / scale));
+  return {scale, std::min<int32_t>(zero_point, UINT8_MAX), 0, UINT8_MAX};
 }
 
 /// The real size of one step when codes are read.

@@ -60,8 +60,9 @@ std::vector<Tensor> DescribeOutputs(const Node& node, const std::vector<Tensor>&
       return input.layout() == Layout::kChannelsLast &&
              input.shape().rank() == output.shape().rank();
     };
-    const bool channels_last = AttrOf<FChannelsLast>(node) != nullptr
-                                   ? index == 0
+    const auto* image_inputs = AttrOf<FChannelsLast>(node);
+    const bool channels_last = image_inputs != nullptr
+                                   ? index == 0 && !(*image_inputs)(node).empty()
                                    : std::any_of(inputs.begin(), inputs.end(), leads);
     if (channels_last) {
       output = Tensor::View(nullptr, output.dtype(), output.shape(), Layout::kChannelsLast);

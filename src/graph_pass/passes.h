@@ -31,6 +31,9 @@ Graph Simplify(const Graph& graph);
 Graph MergeFunctions(const Graph& graph,
                      const std::function<bool(const Node&)>& stays_apart = nullptr);
 
+/// The node, without inputs, that computes a float one in a scheme other than kFloat.
+std::optional<Node> QuantizedFormOf(const Node& node, Scheme scheme);
+
 /// Replaces the nodes of the recipe's model by the quantized operators of their schemes, with
 /// conversions at the borders. Recurrent layers have a pass of their own.
 Graph ApplySchemes(const Recipe& recipe);
@@ -40,6 +43,10 @@ Graph SetCalibrationTable(const Graph& graph, const Ranges& table);
 
 /// Joins each layer with the add, rounding and clamp that follow it. No integer changes.
 Graph Fuse(const Graph& graph, bool float_layers_too = true);
+
+/// Joins a quantized layer that gives floats with the function and the quantizer that follow it.
+/// No bit changes.
+Graph FuseTails(const Graph& graph);
 
 /// Joins a quantized add that no layer took with the ReLU that follows it. No integer changes.
 Graph FuseRelu(const Graph& graph);

@@ -44,7 +44,7 @@ std::unique_ptr<PreparedOp> PackConstants(const Graph& graph, const Node& node,
 
 Graph Compile(const Graph& graph, bool fuse) {
   Graph simple = SplitRnns(Simplify(graph));
-  return fuse ? MergeFunctions(FuseRelu(Fuse(simple))) : simple;
+  return fuse ? FuseTails(MergeFunctions(FuseRelu(Fuse(simple)))) : simple;
 }
 
 Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.size()) {

@@ -179,6 +179,51 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
   EXPECT_GE(chosen, 30) << "too few shapes took this kernel";
 }
 
+/// The sums of int16 data, from the plain kernel's for three parts of each code.
+std::vector<float> Int16Sums(Case c, const std::vector<int16_t>& codes) {
+  std::vector<double> sums(c.window.out_pixels() * c.filter.out_channels);
+  c.data = Tensor(DType::kInt8, c.data.shape());
+  for (const int shift : {0, 6, 12}) {
+    std::transform(codes.begin(), codes.end(), c.data.data<int8_t>(),
+                   [=](int code) { return static_cast<int8_t>(code / (1 << shift) % 64); });
+    const std::vector<double> part = Values(c.Sums(*kernel::reference::PackConv(c.filter)));
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += part[i] * (1 << shift);
+  }
+  return {sums.begin(), sums.end()};
+}
+
+TEST_P(FastConv, GivesExactSumsOfInt16Data) {
+  const Family& family = GetParam();
+  if (!CpuHas(family.isa)) GTEST_SKIP() << "needs " << kernel::ToString(family.isa);
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    Random random(seed);
+    Case c = RandomCase(random, family);
+    const int64_t channels = c.filter.out_channels;
+    c.zero_point = 0;
+    c.bias.assign(channels, 0);
+    std::vector<int16_t> codes(c.data.size());
+    for (int16_t& code : codes) {
+      code = static_cast<int16_t>(seed % 4 == 0 ? INT16_MIN : random.Int(INT16_MIN, INT16_MAX));
+    }
+    const std::vector<float> expected = Int16Sums(c, codes);
+    c.data = Guarded(Tensor(DType::kInt16, c.data.shape()));
+    std::memcpy(c.data.raw(), codes.data(), c.data.bytes());
+
+    const Tensor results = Guarded(Tensor(DType::kFloat32, {c.window.out_pixels(), channels}));
+    const Encoding unit{1, 0, INT16_MIN, INT16_MAX};
+    const std::vector<float> ones(channels, 1);
+    const std::vector<float> zeros(channels);
+    const kernel::FloatScaling scaling{&unit, 0, c.bias.data(), ones.data(), zeros.data()};
+    kernel::Epilogue epilogue;
+    epilogue.bias = c.bias.data();
+    epilogue.scaling = &scaling;
+    epilogue.out = {results.raw(), DType::kFloat32, channels, {}};
+    const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
+    c.Run(*kernel::PackInt16Conv(c.filter, c.window, family.isa), epilogue);
+    ASSERT_EQ(results.ToVector<float>(), expected) << "seed " << seed;
+  }
+}
+
 std::vector<Family> Families() {
   std::vector<Family> families{
       {"portable widened", Isa::kPortable, Weights::kAny},

@@ -39,6 +39,16 @@ TEST(Math, CoarseGeluKeepsItsBoundEverywhere) {
   }
 }
 
+TEST(Math, CoarseSwishKeepsItsBoundEverywhere) {
+  for (const double reach : {12.0, 200.0, 1e20}) {
+    for (const float x : Evenly(-reach, reach, 20001).ToVector<float>()) {
+      float coarse = 0;
+      kernel::Unary("coarse_swish").Apply(&x, 1, &coarse);
+      ASSERT_NEAR(coarse, x / (1 + std::exp(-double{x})), 1e-4) << x;
+    }
+  }
+}
+
 TEST(Math, IsWithinAFewUlps) {
   constexpr double kBound = 6 * FLT_EPSILON;
   for (const double reach : {1e-3, 1.0, 5.0, 85.0}) {

@@ -85,7 +85,7 @@ const MicroKernel kEmulated[]{
 kernel::Filter WeightsFor(const MicroKernel& micro, Random& random, int64_t cols, int64_t depth) {
   kernel::Filter filter{1, cols, 1, depth,
                         random.Codes(DType::kInt8, {cols * depth}).ToVector<int8_t>()};
-  if (micro.suits != kernel::IsPairBounded) return filter;
+  if (micro.suits == nullptr) return filter;
   for (int64_t i = 0; i < cols * depth; ++i) {
     if (i % depth % 2 == 0) continue;
     const int8_t first = filter.weights[i - 1];

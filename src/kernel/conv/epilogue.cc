@@ -18,30 +18,49 @@ void Coarsen(const CoarseChannel& coarse, const SumBlock& block) {
   }
 }
 
-void ScaleByRows(const RowScaling scaling, const SumBlock block, const Sink out) {
+void ScaleToFloats(const FloatScaling scaling, const SumBlock block, int64_t channels,
+                   const Sink out) {
   const int32_t* weight_sums = scaling.weight_sums + block.first_col;
   const float* weight_scales = scaling.weight_scales + block.first_col;
   const float* bias = scaling.bias + block.first_col;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const int32_t zero_point = scaling.rows[block.first_row + row].zero_point;
-    const float step = StepOf(scaling.rows[block.first_row + row]);
+    const Encoding& encoding = scaling.encodings[(block.first_row + row) * scaling.row_step];
+    const int32_t zero_point = encoding.zero_point;
+    const float step = StepOf(encoding);
     const int32_t* sums = block.sums + row * block.stride;
     float* __restrict values = static_cast<float*>(out.data) + row * out.row_stride;
-    for (int64_t col = 0; col < block.cols; ++col) {
-      const auto sum = static_cast<float>(sums[col] - zero_point * weight_sums[col]);
-      values[col] = sum * (step * weight_scales[col]) + bias[col];
+    const auto scale = [&](const auto& sum_at) {
+      for (int64_t col = 0; col < block.cols; ++col) {
+        values[col] = static_cast<float>(sum_at(col)) * (step * weight_scales[col]) + bias[col];
+      }
+    };
+    if (scaling.high_sums != nullptr) {
+      const int32_t* high =
+          scaling.high_sums + (block.first_row + row) * channels + block.first_col;
+      scale([&](int64_t col) { return 256.0 * high[col] + sums[col]; });
+    } else if (zero_point == 0) {
+      scale([&](int64_t col) { return sums[col]; });
+    } else {
+      scale([&](int64_t col) { return sums[col] - zero_point * weight_sums[col]; });
     }
   }
 }
 
-void Store(const SumBlock block, const Sink out) {
+void ScaleColumns(float* __restrict values, int64_t rows, int64_t cols, const float* factors) {
+  for (int64_t row = 0; row < rows; ++row, values += cols) {
+    for (int64_t col = 0; col < cols; ++col) values[col] *= factors[col];
+  }
+}
+
+template <class T>
+void CopyRows(const T* values, int64_t stride, const SumBlock block, const Sink out) {
   constexpr int64_t kPiece = 16;  // With a constant size, a copy is no call.
   for (int64_t row = 0; row < block.rows; ++row) {
-    const int32_t* from = block.sums + row * block.stride;
-    int32_t* to = static_cast<int32_t*>(out.data) + row * out.row_stride;
+    const T* from = values + row * stride;
+    T* to = static_cast<T*>(out.data) + row * out.row_stride;
     int64_t col = 0;
     for (; col + kPiece <= block.cols; col += kPiece) {
-      std::memcpy(to + col, from + col, kPiece * sizeof(int32_t));
+      std::memcpy(to + col, from + col, kPiece * sizeof(T));
     }
     if (col < block.cols) std::copy(from + col, from + block.cols, to + col);
   }
@@ -49,6 +68,12 @@ void Store(const SumBlock block, const Sink out) {
 
 int64_t ByteOffset(const SumBlock& block, int64_t row_stride, DType dtype) {
   return (block.first_row * row_stride + block.first_col) * static_cast<int64_t>(SizeOf(dtype));
+}
+
+Sink PartOf(Sink whole, const SumBlock& block) {
+  whole.data =
+      static_cast<std::byte*>(whole.data) + ByteOffset(block, whole.row_stride, whole.dtype);
+  return whole;
 }
 
 void PrefetchRows(const SumBlock& block, const void* data, int64_t row_stride, DType dtype) {
@@ -88,15 +113,53 @@ void Epilogue::Prefetch(const SumBlock& block) const {
 void Epilogue::Finish(const SumBlock& block) const {
   for (int64_t i = 0; i < coarse_count; ++i) Coarsen(coarse[i], block);
 
-  Sink target = out;
-  target.data = static_cast<std::byte*>(out.data) + ByteOffset(block, out.row_stride, out.dtype);
-  if (by_rows != nullptr) return Vectorized([&] { ScaleByRows(*by_rows, block, target); });
+  then != nullptr ? ScaleAndGoOn(block) : Scale(block, PartOf(out, block));
+}
+
+void Epilogue::ScaleAndGoOn(const SumBlock& block) const {
+  // The floats lie side by side and stay in the first-level cache, whatever the block's shape.
+  constexpr int64_t kMostValues = 1024;
+  alignas(64) std::array<float, kMostValues> values;
+  for (int64_t col = 0; col < block.cols; col += kMostValues) {
+    const int64_t cols = std::min(kMostValues, block.cols - col);
+    for (int64_t row = 0; row < block.rows; row += kMostValues / cols) {
+      const int64_t rows = std::min(kMostValues / cols, block.rows - row);
+      const SumBlock part{block.sums + row * block.stride + col,
+                          block.stride,
+                          block.first_row + row,
+                          rows,
+                          block.first_col + col,
+                          cols};
+      const Sink target = PartOf(out, part);
+      Scale(part, {values.data(), DType::kFloat32, cols, {}});
+      if (out.dtype == DType::kFloat32 && cols == out.row_stride && !then->steps().empty()) {
+        then->Apply(values.data(), rows * cols, static_cast<float*>(target.data));
+        continue;
+      }
+      then->Apply(values.data(), rows * cols, values.data());
+      if (out.dtype == DType::kFloat32) {
+        Vectorized([&] { CopyRows(values.data(), cols, part, target); });
+      } else {
+        if (gains != nullptr)
+          Vectorized([&] { ScaleColumns(values.data(), rows, cols, gains + part.first_col); });
+        const Operand floats{values.data(), DType::kFloat32, cols, 0, &out.encoding.scale};
+        CombineBlock({Formula::kQuantize, rows, cols, floats, {}, target});
+      }
+    }
+  }
+}
+
+void Epilogue::Scale(const SumBlock& block, const Sink& target) const {
+  if (scaling != nullptr) {
+    return Vectorized([&] { ScaleToFloats(*scaling, block, out.row_stride, target); });
+  }
   if (factors == nullptr) {
-    return Vectorized([&] { Store(block, target); });
+    return Vectorized([&] { CopyRows(block.sums, block.stride, block, target); });
   }
 
-  const Operand sums{block.sums, DType::kInt32, CloseUp(block), 0, factors + block.first_col,
-                     0,          true};
+  // Closing up a part of a block could overwrite its neighbours.
+  const int64_t stride = then != nullptr ? block.stride : CloseUp(block);
+  const Operand sums{block.sums, DType::kInt32, stride, 0, factors + block.first_col, 0, true};
   Combination work{Formula::kScale, block.rows, block.cols, sums, {}, target};
   if (residual.data != nullptr) {
     work.formula = Formula::kAdd;

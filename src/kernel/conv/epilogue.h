@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernel/elementwise/combine.h"
+#include "kernel/elementwise/function.h"
 
 namespace requant::kernel {
 
@@ -24,13 +25,17 @@ struct SumBlock {
   int64_t cols;
 };
 
-/// For data with an encoding for each row, whose sums were made as if its zero point were 0. The
-/// result is the float (sum - zero point * weight sum) * (row's step * weight scale) + bias.
-struct RowScaling {
-  const Encoding* rows;
+/// For sums that were made without a bias, and as if the data's zero point were 0. The result is
+/// the float (sum - zero point * weight sum) * (data's step * weight scale) + bias.
+struct FloatScaling {
+  const Encoding* encodings;
+  int64_t row_step;  ///< 1 if each row of the data has its own encoding, and else 0.
   const int32_t* weight_sums;
   const float* weight_scales;
   const float* bias;
+  /// Of int16 data whose low bytes gave the sums: those of its high bytes, laid out like the
+  /// output.
+  const int32_t* high_sums = nullptr;
 };
 
 /// What every convolution kernel does with its sums while they are in the cache.
@@ -42,9 +47,15 @@ struct Epilogue {
   /// One for each channel. Null stores the sums as they are, as int32.
   const float* factors = nullptr;
   /// If set, it takes the place of the factors and the residual.
-  const RowScaling* by_rows = nullptr;
+  const FloatScaling* scaling = nullptr;
   /// Added if it has data, and laid out like the output.
   Operand residual;
+  /// If set, the results are floats. They go through this function, which may have no steps, and
+  /// are then quantized as a node of its own would do it, unless the output is float. It rules out
+  /// a residual.
+  const Function* then = nullptr;
+  /// With `then` and an output of codes: null, or a factor for each channel, ahead of quantizing.
+  const float* gains = nullptr;
   /// The whole output, one row for each pixel.
   Sink out;
 
@@ -52,6 +63,11 @@ struct Epilogue {
   void Prefetch(const SumBlock& block) const;
   /// May overwrite the block's sums, and what lies between its rows.
   void Finish(const SumBlock& block) const;
+
+ private:
+  /// `target` is the block's part of the output.
+  void Scale(const SumBlock& block, const Sink& target) const;
+  void ScaleAndGoOn(const SumBlock& block) const;
 };
 
 }  // namespace requant::kernel

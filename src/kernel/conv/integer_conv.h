@@ -28,7 +28,7 @@ struct Filter {
   const int8_t* row(int64_t out_channel) const { return weights.data() + out_channel * depth(); }
 };
 
-/// Channels-last int8 or uint8 data. Padding counts as the zero point.
+/// Channels-last int8 or uint8 data, or int16 for PackInt16Conv. Padding counts as the zero point.
 struct ConvInput {
   const void* data;
   DType dtype;
@@ -51,6 +51,9 @@ class IntegerConv {
 /// Chooses the fastest algorithm that is exact for these weights. Of `sliding`, only the kernel,
 /// stride and dilation count.
 std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa isa);
+
+/// For int16 data without a zero point. Its epilogue must have a FloatScaling, and a bias of zeros.
+std::unique_ptr<IntegerConv> PackInt16Conv(Filter filter, const Window& sliding, Isa isa);
 
 /// A transposed convolution, as one plain convolution for each phase of the stride. Its epilogue
 /// takes no residual.

@@ -29,7 +29,10 @@ void CopyRow(const void* from, int64_t from_stride, void* to, int64_t to_stride,
   for (int64_t i = 0; i < count; ++i) target[i * to_stride] = source[i * from_stride];
 }
 
-auto RowCopier(DType dtype) { return SizeOf(dtype) == 1 ? CopyRow<uint8_t> : CopyRow<uint32_t>; }
+auto RowCopier(DType dtype) {
+  if (SizeOf(dtype) == sizeof(uint16_t)) return CopyRow<uint16_t>;
+  return SizeOf(dtype) == 1 ? CopyRow<uint8_t> : CopyRow<uint32_t>;
+}
 
 void* ElementAt(void* data, DType dtype, int64_t offset) {
   if (data == nullptr) return nullptr;

@@ -123,6 +123,7 @@ Unary::Loop FindUnaryLoop(const std::string& name) {
       {"ceil", WideLoop<Ceil>},
       {"clip", WideLoop<Clip>},
       {"coarse_gelu", WideLoop<CoarseGelu>},
+      {"coarse_swish", WideLoop<CoarseSwish>},
       {"cos", UnaryLoop<Rounded<std::cos>>},
       {"cosh", UnaryLoop<Rounded<std::cosh>>},
       {"degrees", UnaryLoop<Degrees>},

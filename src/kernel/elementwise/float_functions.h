@@ -95,6 +95,17 @@ inline float CoarseGelu(float x) {
       s * detail::Polynomial(square, -0.0645797327F, -0.000814651605F, -1.60194725e-6F);
   return x * Clip(0.5F + u * series, 0, 1);
 }
+/// Within 0.0001 for any x above -1e20. 2^t is a power of two times a cubic of the rest.
+inline float CoarseSwish(float x) {
+  constexpr float kRounder = 0x1.8p23F;
+  const float t = Clip(x * -1.44269504F, -80, 80);
+  const float shifted = t + kRounder;
+  const float rest = t - (shifted - kRounder);
+  const float fraction =
+      detail::Polynomial(rest, 0.999928074F, 0.693260985F, 0.242611122F, 0.0551716691F);
+  const uint32_t exponent = detail::BitCast<uint32_t>(shifted) << 23;
+  return x / (1 + detail::BitCast<float>(detail::BitCast<uint32_t>(fraction) + exponent));
+}
 /// (1 + tanh(u)) / 2 is sigmoid(2u).
 inline float GeluByTanh(float x) { return x * Sigmoid(1.59576912F * (x + 0.044715F * x * x * x)); }
 inline float HardSwish(float x) { return x * (Clip(x + 3, 0, 6) / 6); }

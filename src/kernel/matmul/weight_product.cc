@@ -20,21 +20,20 @@ Window WindowOver(int64_t rows) {
 
 }  // namespace
 
-RowScaledProduct::RowScaledProduct(Filter filter, std::vector<float> scales,
-                                   std::vector<float> bias)
+ScaledProduct::ScaledProduct(Filter filter, std::vector<float> scales, std::vector<float> bias,
+                             bool takes_int16, const Window& sliding)
     : scales_(std::move(scales)),
       bias_(std::move(bias)),
       weight_sums_(RowSums(filter)),
       zeros_(bias_.size()),
-      conv_(PackConv(std::move(filter), {}, ActiveIsa())) {}
+      conv_((takes_int16 ? PackInt16Conv : PackConv)(std::move(filter), sliding, ActiveIsa())) {}
 
-void RowScaledProduct::Run(const Window& window, const void* codes, DType dtype,
-                           const Encoding* encodings, float* out, std::byte* scratch) const {
-  const RowScaling scaling{encodings, weight_sums_.data(), scales_.data(), bias_.data()};
-  Epilogue epilogue;
+void ScaledProduct::Run(const Window& window, const void* codes, DType dtype,
+                        const Encoding* encodings, Epilogue epilogue, std::byte* scratch) const {
+  const FloatScaling scaling{encodings, dtype == DType::kInt16 ? 0 : 1, weight_sums_.data(),
+                             scales_.data(), bias_.data()};
   epilogue.bias = zeros_.data();
-  epilogue.by_rows = &scaling;
-  epilogue.out = {out, DType::kFloat32, static_cast<int64_t>(bias_.size()), {}};
+  epilogue.scaling = &scaling;
   conv_->Run(window, {codes, dtype, 0}, epilogue, scratch);
 }
 
@@ -78,7 +77,9 @@ void WeightProduct::Run(const float* in, int64_t rows, float* out, std::byte* sc
       encodings[row] = EncodingOf(range, DType::kUint8);
     }
   });
-  integers_->Run(WindowOver(rows), codes, DType::kUint8, encodings, out, scratch);
+  Epilogue to_floats;
+  to_floats.out = {out, DType::kFloat32, outputs_, {}};
+  integers_->Run(WindowOver(rows), codes, DType::kUint8, encodings, to_floats, scratch);
 }
 
 }  // namespace requant::kernel

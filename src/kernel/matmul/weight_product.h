@@ -26,16 +26,20 @@ struct WeightRows {
   std::vector<float> scales = {};
 };
 
-/// Multiplies rows of codes, each in an encoding of its own, by int8 weights. The result is float.
-class RowScaledProduct {
+/// Convolves codes with int8 weights, and gives floats. The codes are int16 with one encoding, or
+/// 8-bit with one for each pixel, which takes a window of one tap.
+class ScaledProduct {
  public:
   /// There is a scale and a bias for each output channel.
-  RowScaledProduct(Filter filter, std::vector<float> scales, std::vector<float> bias);
+  ScaledProduct(Filter filter, std::vector<float> scales, std::vector<float> bias,
+                bool takes_int16 = false, const Window& sliding = {});
 
+  int64_t outputs() const { return static_cast<int64_t>(bias_.size()); }
   std::string name(const Window& window) const { return conv_->name(window); }
   size_t ScratchBytes(const Window& window) const { return conv_->ScratchBytes(window); }
+  /// Of `epilogue`, only `then`, `gains` and `out` count.
   void Run(const Window& window, const void* codes, DType dtype, const Encoding* encodings,
-           float* out, std::byte* scratch) const;
+           Epilogue epilogue, std::byte* scratch) const;
 
  private:
   std::vector<float> scales_;
@@ -65,7 +69,7 @@ class WeightProduct {
   Tensor floats_;
   int64_t first_;
   std::vector<float> bias_;
-  std::optional<RowScaledProduct> integers_;
+  std::optional<ScaledProduct> integers_;
 };
 
 }  // namespace requant::kernel

@@ -197,6 +197,12 @@ Combination WithoutFirstCols(Combination block, int64_t cols) {
 
 /// Returns false for the rare mixes of types that have no vector loop.
 bool TryCombine(const Combination& block) {
+  if (block.out.dtype == DType::kInt16) {
+    if (block.formula != Formula::kQuantize || block.out.encoding.zero_point != 0) return false;
+    Run<Formula::kQuantize, FloatSource, FloatSource, Int16Sink>(block);
+    return true;
+  }
+  if (block.a.dtype == DType::kInt16 || block.b.dtype == DType::kInt16) return false;
   if (const int64_t done = CombineBytePairs(block); done > 0) {
     return done == block.cols || TryCombine(WithoutFirstCols(block, done));
   }

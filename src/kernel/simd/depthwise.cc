@@ -37,8 +37,9 @@ class PortableDepthwise final : public IntegerConv {
 
   void Run(const Window& window, const ConvInput& input, const Epilogue& epilogue,
            std::byte* scratch) const override {
-    const auto add = input.dtype == DType::kInt8 ? &PortableDepthwise::AddWindow<int8_t>
-                                                 : &PortableDepthwise::AddWindow<uint8_t>;
+    auto add = &PortableDepthwise::AddWindow<uint8_t>;
+    if (input.dtype == DType::kInt8) add = &PortableDepthwise::AddWindow<int8_t>;
+    if (input.dtype == DType::kInt16) add = &PortableDepthwise::AddWindow<int16_t>;
     const int64_t blocks = CeilDiv(window.out_pixels(), kBlockPixels);
     ShareTasks(blocks, GrainFor(kBlockPixels * channels_), [&](int worker) {
       return

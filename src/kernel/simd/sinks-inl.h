@@ -64,6 +64,31 @@ class Int32Sink : public Sink4<Int32Sink> {
   Encoding encoding_;
 };
 
+/// For a zero point of 0.
+class Int16Sink : public Sink4<Int16Sink> {
+ public:
+  explicit Int16Sink(const Sink& sink)
+      : data_(static_cast<int16_t*>(sink.data)),
+        lowest_(static_cast<float>(sink.encoding.lowest)),
+        highest_(static_cast<float>(sink.encoding.highest)) {}
+
+  template <class D, class V>
+  HWY_INLINE void Store(D d, V results, int64_t index) const {
+    const hn::RebindToSigned<D> di;
+    const hn::Rebind<int16_t, D> dw;
+    const V clamped = hn::Min(hn::Max(results, hn::Set(d, lowest_)), hn::Set(d, highest_));
+    const V rounder = hn::Set(d, 0x1.8p23F);
+    const auto codes =
+        hn::Sub(hn::BitCast(di, hn::Add(clamped, rounder)), hn::BitCast(di, rounder));
+    hn::StoreU(hn::DemoteTo(dw, codes), dw, data_ + index);
+  }
+
+ private:
+  int16_t* data_;
+  float lowest_;
+  float highest_;
+};
+
 /// For int8 and uint8 alike.
 class ByteSink : public Sink4<ByteSink> {
  public:

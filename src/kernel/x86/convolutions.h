@@ -22,6 +22,7 @@ std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window&
 
 /// For one input and one output channel a group.
 std::unique_ptr<IntegerConv> PackDepthwise(const Filter& filter);
+std::unique_ptr<IntegerConv> PackInt16Depthwise(const Filter& filter);
 /// The same for 3x3 windows over at least 32 channels. Null for any other.
 std::unique_ptr<IntegerConv> TryPackDepthwise3x3(const Filter& filter, const Window& sliding);
 

@@ -148,6 +148,14 @@ REQUANT_REGISTER_OP(_contrib_quantized_conv)
     .describe("Convolves 8-bit data with int8 weights, into exact int32 sums.")
     .family(QuantizedLayer("Convolution", "_requant_fused_quantized_conv"));
 
+REQUANT_REGISTER_OP(_requant_row_conv)
+    .describe("A 1x1 convolution of 8-bit data, with a range for each pixel, into floats.")
+    .family(RowLayer("Convolution"));
+
+REQUANT_REGISTER_OP(_requant_int16_conv)
+    .describe("Convolves int16 data with int8 weights, into floats.")
+    .family(Int16Layer("Convolution"));
+
 REQUANT_REGISTER_OP(_requant_quantized_deconv)
     .describe("A transposed convolution of 8-bit data with int8 weights, into exact int32 sums.")
     .family(QuantizedLayer("Deconvolution", "_requant_fused_quantized_deconv"));

@@ -65,4 +65,8 @@ REQUANT_REGISTER_OP(_requant_row_fully_connected)
         "Multiplies rows of 8-bit data, each with its own range, by int8 weights, into floats.")
     .family(RowLayer("FullyConnected"));
 
+REQUANT_REGISTER_OP(_requant_int16_fully_connected)
+    .describe("Multiplies rows of int16 data by int8 weights, into floats.")
+    .family(Int16Layer("FullyConnected"));
+
 }  // namespace requant

@@ -66,9 +66,9 @@ void ExpectParameterRanges(const Node& node, InputShapes& in) {
   ExpectRanges(in, ports.bias_range(), in[2]);
 }
 
-void RequireLayerTypes(const Node& node, const DTypes& in) {
+void RequireLayerTypes(const Node& node, const DTypes& in, const DTypes& data_types) {
   const LayerPorts ports(node);
-  RequireQuantized(node, in, 0, ports.data_range(), kByteTypes);
+  RequireQuantized(node, in, 0, ports.data_range(), data_types);
   RequireQuantized(node, in, 1, ports.weight_range(), {DType::kInt8});
   if (ports.has_bias) RequireQuantized(node, in, 2, ports.bias_range(), kCodeTypes);
 }

@@ -29,7 +29,7 @@ void DescribeIntegerLayer(Op& op, const Op& float_op);
 /// Checks the shapes of the bias, and of its and the weight's ranges.
 void ExpectParameterRanges(const Node& node, InputShapes& in);
 /// Checks the types of data, weight and bias.
-void RequireLayerTypes(const Node& node, const DTypes& in);
+void RequireLayerTypes(const Node& node, const DTypes& in, const DTypes& data_types = kByteTypes);
 
 /// Throws if a sum could overflow. In a LastUse of the weight, this uses it up.
 kernel::Filter FilterOf(const Node& node, const Tensor& weight);

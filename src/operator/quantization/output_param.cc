@@ -1,6 +1,7 @@
 #include "operator/quantization/output_param.h"
 
 #include "kernel/elementwise/bytes.h"
+#include "operator/quantization/layer_tail.h"
 
 namespace requant {
 
@@ -48,7 +49,9 @@ bool WriteCalibratedRange(const OpCall& call) {
 
 void FloatOrQuantizedOutput(Op& op) {
   const Names all{"output", "min_output", "max_output"};
-  op.outputs(all, [=](const Node& node) { return HasFloatOutput(node) ? Names{"output"} : all; });
+  op.outputs(all, [=](const Node& node) {
+    return HasFloatOutput(node) && !TailQuantizes(node) ? Names{"output"} : all;
+  });
 }
 
 size_t MeasuringBytes(const OpCall& call) {

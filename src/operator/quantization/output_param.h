@@ -25,12 +25,14 @@ struct OutputAttrs {
 template <int kDefaultType>
 struct OutputParamWithDefault : dmlc::Parameter<OutputParamWithDefault<kDefaultType>>, OutputAttrs {
   DMLC_DECLARE_PARAMETER(OutputParamWithDefault) {
-    DMLC_DECLARE_FIELD(out_type)
-        .add_enum("auto", kAuto)
-        .add_enum("int8", static_cast<int>(DType::kInt8))
-        .add_enum("uint8", static_cast<int>(DType::kUint8))
-        .set_default(kDefaultType)
-        .describe("The type of an 8-bit result.");
+    auto& type = DMLC_DECLARE_FIELD(out_type)
+                     .add_enum("auto", kAuto)
+                     .add_enum("int8", static_cast<int>(DType::kInt8))
+                     .add_enum("uint8", static_cast<int>(DType::kUint8))
+                     .set_default(kDefaultType)
+                     .describe("The type of the result.");
+    // Only the conversions have a default type, and only they give int16.
+    if (kDefaultType != kAuto) type.add_enum("int16", static_cast<int>(DType::kInt16));
     DMLC_DECLARE_FIELD(min_calib_range)
         .set_default({})
         .describe("The calibrated minimum of the result.");

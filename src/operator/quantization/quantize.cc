@@ -109,7 +109,8 @@ REQUANT_REGISTER_OP(_contrib_quantize)
 
 REQUANT_REGISTER_OP(_contrib_quantize_v2)
     .describe(
-        "Rounds float data to 8 bits, in the calibrated range or else in the data's own. 8-bit "
+        "Rounds float data to 8 or 16 bits, in the calibrated range or else in the data's own. "
+        "8-bit "
         "data is copied.")
     .outputs(NumberedNames("output", 3))
     .params<Int8OutputParam>()
@@ -126,7 +127,7 @@ REQUANT_REGISTER_OP(_contrib_quantize_v2)
     .set_attr<FRangeSource>(CalibratedOrMeasured);
 
 REQUANT_REGISTER_OP(_contrib_dequantize)
-    .describe("Turns int8, uint8 or int32 codes into the float values that they stand for.")
+    .describe("Turns int8, uint8, int16 or int32 codes into the float values that they stand for.")
     .inputs({"data", "min_range", "max_range"})
     .params<DequantizeParam>()
     .set_attr<FInferShape>([](const Node&, InputShapes& in) {
@@ -134,7 +135,7 @@ REQUANT_REGISTER_OP(_contrib_dequantize)
       return Shapes{in.symbolic(0)};
     })
     .set_attr<FInferType>([](const Node& node, const DTypes& in) {
-      RequireQuantized(node, in, 0, 1, kCodeTypes);
+      RequireQuantized(node, in, 0, 1, {DType::kUint8, DType::kInt8, DType::kInt16, DType::kInt32});
       return DTypes{DType::kFloat32};
     })
     .set_attr<FResourceRequest>(FactorBytes)

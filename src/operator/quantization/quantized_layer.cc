@@ -7,6 +7,7 @@
 #include "operator/nn/layer.h"
 #include "operator/quantization/layer_inputs.h"
 #include "operator/quantization/layer_sums.h"
+#include "operator/quantization/layer_tail.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant {
@@ -38,7 +39,7 @@ Shapes QuantizedLayerShapes(const Node& node, InputShapes& in) {
     ExpectRanges(in, ports.residual() + 1, in.symbolic(ports.residual()));
     shape = BroadcastShapes(own, in.symbolic(ports.residual()));
   }
-  return HasFloatOutput(node) ? Shapes{shape} : WithRange(shape);
+  return HasFloatOutput(node) ? ShapesAfterTail(node, shape) : WithRange(shape);
 }
 
 DTypes QuantizedLayerTypes(const Node& node, const DTypes& in) {
@@ -48,7 +49,11 @@ DTypes QuantizedLayerTypes(const Node& node, const DTypes& in) {
   if (HasResidual(node)) {
     RequireQuantized(node, in, ports.residual(), ports.residual() + 1, kCodeTypes);
   }
-  if (HasFloatOutput(node)) return {DType::kFloat32};
+  const auto& tail = node.param<TailParam>();
+  if ((!tail.then.empty() || TailQuantizes(node)) && (!HasFloatOutput(node) || HasResidual(node))) {
+    Fail("`then` and `then_type` need enable_float_output, and no residual");
+  }
+  if (HasFloatOutput(node)) return TypesAfterTail(node);
   if (!CalibratedRange(node)) {
     Fail("a fused layer needs a calibrated range, or enable_float_output");
   }
@@ -64,7 +69,8 @@ void WriteSumRanges(const LayerSums& sums, const OpCall& call) {
 }
 
 bool InferRange(const OpCall& call) {
-  if (IsFused(call.node)) return !HasFloatOutput(call.node) && WriteCalibratedRange(call);
+  if (IsFused(call.node))
+    return HasFloatOutput(call.node) ? WriteTailRange(call) : WriteCalibratedRange(call);
   if (!LayerSums::IsKnown(call)) return false;
   const Shape range_shape = SumRangeShape(call.node, call.out[0].shape());
   const auto memory = AllocateAligned(LayerSums::BytesFor(range_shape.size()));
@@ -115,6 +121,7 @@ class BoundLayer {
         range_shape_(SumRangeShape(call.node, own_)),
         scaling_bytes_(Scaling::BytesFor(call, range_shape_.size())),
         adds_apart_(HasResidual(call.node) && !EpilogueTakesResidual(call)) {
+    if (HasFloatOutput(call.node)) tail_.emplace(call.node);
     if (LayerSums::IsKnown(call) && (!HasResidual(call.node) || Residual(call).range_is_known())) {
       memory_ = AllocateAligned(scaling_bytes_);
       scaling_.emplace(call, range_shape_, memory_.get());
@@ -163,6 +170,7 @@ class BoundLayer {
                          residual.zero_point,        residual.factors.data<float>(), 0,
                          residual.factors.size() > 1};
     epilogue.out = {out.raw(), out.dtype(), channels, scaling.out};
+    if (tail_) tail_->Attach(call, channels, epilogue);
     conv_.Run(window_, input, epilogue, scratch.rest());
   }
 
@@ -174,6 +182,7 @@ class BoundLayer {
   bool adds_apart_;
   std::shared_ptr<std::byte> memory_;
   std::optional<Scaling> scaling_;
+  std::optional<LayerTail> tail_;
 };
 
 class PreparedLayer final : public PreparedOp {
@@ -225,7 +234,7 @@ std::function<void(Op&)> QuantizedLayer(const std::string& float_op,
         Op::Register(fused_name)
             .describe(op.name + " with an add, a clamp and its rounding, as compiling fuses them.");
     DescribeQuantizedLayer(fused, base);
-    fused.params<FusedParam, OutputParam, FloatOutputParam>();
+    fused.params<FusedParam, OutputParam, FloatOutputParam, TailParam>();
   };
 }
 

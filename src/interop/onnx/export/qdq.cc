@@ -102,8 +102,15 @@ class Speller {
     return codes;
   }
 
-  Rewriter::Replacement Quantizer(Rewriter& rewriter, int id) const {
+  Rewriter::Replacement Quantizer(Rewriter& rewriter, int id) {
     const Node& node = graph_.nodes[id];
+    // Runtimes have no kernels for int16 data, and would only turn it back into floats.
+    if (types_[{id, 0}] == DType::kInt16) {
+      const Edge floats = rewriter.Map(node.inputs[0]);
+      reals_[{id, 0}] = floats;
+      lacks_codes_[id] = true;
+      return {{floats, floats, floats}};
+    }
     const auto range = KnownRange(rewriter, id);
     if (!range) return std::nullopt;
     const Edge data = rewriter.Map(node.inputs[0]);

@@ -104,6 +104,8 @@ Value SmoothL1(const Operand& o) {
                 o.Of("Sub", size, o.Number(0.5 / square)), o.Of("Mul", Times(square / 2)(o), o.x)});
 }
 
+Value SwishOf(const Operand& o) { return o.Of("Mul", o.x, o.Of("Sigmoid", o.x)); }
+
 const std::map<std::string, UnaryWriter> kUnary{
     {"abs", PlainUnary("Abs")},
     {"arccos", PlainUnary("Acos")},
@@ -125,6 +127,7 @@ const std::map<std::string, UnaryWriter> kUnary{
     {"expm1", ExpMinusOne},
     {"floor", PlainUnary("Floor")},
     {"coarse_gelu", Gelu},
+    {"coarse_swish", SwishOf},
     {"gelu", Gelu},
     {"gelu_tanh", GeluByTanh},
     {"hard_sigmoid",
@@ -166,10 +169,7 @@ const std::map<std::string, UnaryWriter> kUnary{
      [](const Operand& o) {
        return o.t.Emit("Mul", {o.x, o.x});
      }},
-    {"swish",
-     [](const Operand& o) {
-       return o.t.Emit("Mul", {o.x, o.t.Emit("Sigmoid", {o.x})});
-     }},
+    {"swish", SwishOf},
     {"tan", PlainUnary("Tan")},
     {"tanh", PlainUnary("Tanh")},
     {"trunc", [](const Operand& o) { return o.WithSign(o.Of("Floor", o.Of("Abs", o.x))); }},

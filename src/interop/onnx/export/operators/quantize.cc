@@ -105,6 +105,7 @@ Values QuantizeRows(Translation& t) {
   const int64_t first = t.Int("axis");
   Ints axes(first < 0 ? -first : t.rank(0) - first);
   std::iota(axes.begin(), axes.end(), first);
+  if (t.Flag("by_pixel")) axes = {1};
   const Value min = axes.empty() ? t.input(0) : t.Reduce("ReduceMin", t.input(0), axes, true);
   const Value max = axes.empty() ? t.input(0) : t.Reduce("ReduceMax", t.input(0), axes, true);
   return WithRangeOf(t, ToCodes(t, ComputedScaling(t, min, max, t.output_type(), false)), min, max);
