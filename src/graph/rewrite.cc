@@ -35,7 +35,10 @@ void Rewriter::NoteHeir(const Node& old_node, int first) {
   const auto is_layer = [](const Node& node) { return AttrOf<FWeights>(node) != nullptr; };
   for (int id = first; id < graph_.size(); ++id) {
     const Node& node = graph_.nodes[id];
-    if (node.name == old_node.name && (is_layer(node) || !is_layer(old_node))) {
+    // The conversion of an input may happen to have its reader's name.
+    const bool converts = node.op != old_node.op && node.num_outputs == 3 &&
+                          (IsQuantizer(node) || node.Is("_contrib_requantize"));
+    if (node.name == old_node.name && !converts && (is_layer(node) || !is_layer(old_node))) {
       heirs_.emplace(node.name, id);
     }
   }
