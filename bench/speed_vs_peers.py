@@ -12,7 +12,7 @@ from harness.machine import describe_cpu
 from speed import parts, settings
 from speed.field import Field, Workload
 from speed.folder import Folder
-from speed.models import MODELS, NAMED_SIX
+from speed.models import GATED, MODELS, NAMED_SIX
 from speed.race import Effort, ToolError
 from speed.settings import TOOLS
 
@@ -22,7 +22,11 @@ RACES = {
     "exact": ("ONNX Runtime's int8 file, beside that runtime's exact u8u8 mode", settings.exact),
 }
 PARTS = [*RACES, "scaling", "load"]
-GROUPS = {"six": list(NAMED_SIX), "small": [name for name in MODELS if name not in NAMED_SIX]}
+GROUPS = {
+    "six": list(NAMED_SIX),
+    "gated": list(GATED),
+    "small": [name for name in MODELS if name not in (*NAMED_SIX, *GATED)],
+}
 
 
 def positive(text: str) -> int:

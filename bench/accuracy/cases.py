@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accuracy.samples import Feed, Source, changed, named, photographs, sentences
+from accuracy.samples import Feed, Source, changed, named, photographs, sentences, speech
 from harness import datasets, hub
 from harness.locations import shared_data
 
@@ -123,5 +123,10 @@ CASES = {
         ),
         Case("resnet50", from_hub(hub.RESNET50), IMAGENET, has_accuracy=True, resnet_depth=50),
         Case("vit", from_hub(hub.VIT), IMAGENET, is_transformer=True, has_accuracy=True),
+        Case("mobilenet_v3_small", from_hub(hub.MOBILENET_V3_SMALL), IMAGENET, has_accuracy=True),
+        Case("mobilenet_v3_large", from_hub(hub.MOBILENET_V3_LARGE), IMAGENET, has_accuracy=True),
+        Case("efficientnet", from_hub(hub.EFFICIENTNET), IMAGENET, has_accuracy=True),
+        Case("convnext", from_hub(hub.CONVNEXT), IMAGENET, has_accuracy=True),
+        Case("wav2vec2", from_hub(hub.WAV2VEC2), speech("input_values"), is_transformer=True),
     ]
 }

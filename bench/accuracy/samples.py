@@ -1,6 +1,10 @@
 """Photographs, digits and sentences, each as the input of one run."""
 
 import csv
+import io
+import shutil
+import subprocess
+import wave
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -11,7 +15,7 @@ from PIL import Image
 from harness import datasets, hub
 from harness.array import Array
 from harness.datasets import Split
-from harness.locations import shared_data
+from harness.locations import UnavailableError, shared_data
 
 Feed: TypeAlias = dict[str, Array]
 
@@ -73,5 +77,30 @@ def sentences(repository: str, inputs: Sequence[str]) -> Source:
         tokens = [tokenize(row["sentence"], return_token_type_ids=True) for row in rows]
         feeds = [{key: np.array([each[key]], np.int64) for key in inputs} for each in tokens]
         return Samples(feeds, np.array([int(row["label"]) for row in rows]))
+
+    return source
+
+
+def speech(name: str) -> Source:
+    """SST-2's sentences as espeak-ng speaks them: at 16 kHz, with zero mean and unit variance."""
+
+    def spoken(sentence: str) -> Array:
+        from scipy.signal import resample_poly
+
+        if shutil.which("espeak-ng") is None:
+            raise UnavailableError("needs espeak-ng: sudo apt-get install espeak-ng")
+        command = ["espeak-ng", "--stdin", "--stdout"]
+        sound = subprocess.run(command, input=sentence.encode(), capture_output=True, check=True)
+        with wave.open(io.BytesIO(sound.stdout)) as file:
+            rate, values = file.getframerate(), np.frombuffer(file.readframes(-1), np.int16)
+        values = resample_poly(values.astype(np.float32), 16000, rate)
+        return np.asarray((values - values.mean()) / values.std(), np.float32)[None]
+
+    def source(split: Split, count: int) -> Samples:
+        with shared_data("text/sst2_dev.tsv").open() as table:
+            rows = csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE)
+            short = [row["sentence"] for row in rows if 30 <= len(row["sentence"]) <= 60]
+        chosen = short[split == "evaluation" :: 2][:count]
+        return Samples([{name: spoken(sentence)} for sentence in chosen])
 
     return source

@@ -9,6 +9,11 @@ from harness.locations import UnavailableError, made_once, model_cache
 
 RESNET18 = "timm/resnet18.a1_in1k"
 RESNET50 = "timm/resnet50.a1_in1k"
+EFFICIENTNET = "timm/efficientnet_b0.ra_in1k"
+MOBILENET_V3_SMALL = "timm/mobilenetv3_small_100.lamb_in1k"
+MOBILENET_V3_LARGE = "timm/mobilenetv3_large_100.ra_in1k"
+CONVNEXT = "timm/convnext_tiny.fb_in1k"
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
 VIT = "google/vit-base-patch16-224"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -48,6 +53,10 @@ def export_classifier(repository: str, path: Path) -> None:
         mask = torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]])
         text = {"input_ids": torch.ones_like(mask), "attention_mask": mask}
         export(module, text, {0: "batch", 1: "tokens"}, path)
+        return
+    if repository == WAV2VEC2:
+        module = transformers.AutoModelForCTC.from_pretrained(repository)
+        export(module, {"input_values": torch.zeros(1, 16000)}, {0: "batch", 1: "samples"}, path)
         return
     if repository.startswith("timm/"):
         module = timm.create_model(f"hf-hub:{repository}", pretrained=True)

@@ -15,7 +15,9 @@ from harness.locations import made_once, model_cache
 from speed.folder import SAMPLES, SOURCE_ONNX, Feed, Traits
 
 NAMED_SIX = ("resnet50", "mobilenet_v2", "minilm", "resnet18", "distilbert", "vit")
+GATED = ("mobilenet_v3_small", "mobilenet_v3_large", "efficientnet", "convnext", "wav2vec2")
 TOKENS = 128
+SOUND_SAMPLES = 48000
 # Their graphs have the batch size built in, or time on the first axis.
 ONE_SAMPLE_A_RUN = ("mnist_lstm", "captcha", "silero_vad")
 
@@ -80,6 +82,8 @@ MODELS = {name: _ALL[name] for name in (*NAMED_SIX, *_ALL)}
 def timed_feeds(case: Case) -> list[Feed]:
     """Sentences are repeated up to the full length, so that no token is padding."""
     feeds = case.samples("calibration", SAMPLES).feeds
+    if "input_values" in feeds[0]:
+        return [{"input_values": np.resize(x["input_values"], (1, SOUND_SAMPLES))} for x in feeds]
     if "input_ids" not in feeds[0]:
         return feeds
     return [{name: np.resize(x, (1, TOKENS)) for name, x in feed.items()} for feed in feeds]
