@@ -50,6 +50,16 @@ struct GoalOutcome {
 /// As in "missed after 3 trials: SQNR 31.4 dB".
 std::string ToString(const GoalOutcome& outcome);
 
+/// What it took to mend a model that was damaged or far from float.
+struct RepairOutcome {
+  double sqnr_before_db = 0;  ///< Of the worst output.
+  double slowdown = 1;        ///< The time of a run over that before, as estimated from the work.
+  int float_layers = 0;       ///< How many it has left in float.
+};
+
+/// As in "from 8.6 dB, for an estimated 1.20 times the time of a run".
+std::string ToString(const RepairOutcome& outcome);
+
 struct QuantizeOptions {
   CalibrationMethod method = CalibrationMethod::kAuto;
   QuantizeMode mode = QuantizeMode::kSmart;
@@ -88,6 +98,7 @@ struct QuantizeResult {
   Ranges ranges = {};
   /// If the goal was missed, `model` is the best that was found.
   std::optional<GoalOutcome> goal = {};
+  std::optional<RepairOutcome> repair = {};
 };
 
 /// Makes an int8 model with the same inputs and outputs. `calibration` may be null for kNone, and

@@ -15,9 +15,10 @@ namespace requant {
 /// How a node computes.
 enum class Scheme {
   kFloat,
-  kPerTensor,   ///< In int8, with one range for each tensor that it reads.
-  kPerRow,      ///< With a range for each row, taken at run time. It takes and gives floats.
-  kPerRowState  ///< Likewise for a recurrent layer, but the product with its data is in float.
+  kPerTensor,  ///< In int8, with one range for each tensor that it reads.
+  kPerRow,  ///< With a range for each row or pixel, taken at run time. It takes and gives floats.
+  kPerRowState,  ///< Likewise for a recurrent layer, but the product with its data is in float.
+  kInt16,        ///< A layer whose data has 16 bits, and one range. It takes and gives floats.
 };
 
 /// The names that the command line and Python use, such as "per-row".

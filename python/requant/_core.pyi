@@ -162,7 +162,7 @@ def quantize_model(
     options: QuantizeOptions,
     report: _Path | None,
     output: _Path | None,
-) -> tuple[Model, list[str], str, _Ranges, _Missed | None, _Comparison, str]: ...
+) -> tuple[Model, list[str], str, _Ranges, _Missed | None, _Comparison, str, str]: ...
 
 @final
 class Recipe:

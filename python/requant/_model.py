@@ -53,7 +53,7 @@ class NodeInfo:
     inputs: list[str]
     outputs: list[str]
     scheme: str
-    """float, per-tensor, per-row or per-row-state."""
+    """float, per-tensor, per-row, per-row-state or int16."""
     range: tuple[float, float] | None
     """The calibrated range in which it rounds its result."""
 

@@ -106,8 +106,8 @@ def quantize(
     if metric is not None or min_sqnr is not None:
         drop = None if metric is None else _drop_from(metric(model), metric)
         options.set_goal(min_sqnr, drop, max_drop or 0, max_seconds, max_trials)
-    quantized, messages, slowness, chosen, missed, native_check, why_not_run = _core.quantize_model(
-        native_of(model), data, options, report or None, output
+    quantized, messages, slowness, chosen, missed, native_check, why_not_run, repair = (
+        _core.quantize_model(native_of(model), data, options, report or None, output)
     )
     log_file_not_run(output, why_not_run)
     if save_ranges is not None:
@@ -121,6 +121,8 @@ def quantize(
         # Too few samples to calibrate on have a warning of their own.
         level = logging.INFO if check.verdict == "too few samples to tell" else logging.WARNING
         logging.getLogger("requant").log(level, "%s: %s", check.verdict, "; ".join(check.doubts))
+    if repair:
+        logging.getLogger("requant").info("the int8 model was repaired %s", repair)
     if slowness:
         # Not a warning, which may be set to raise: what raises must not depend on timing.
         logging.getLogger("requant").warning("the int8 model is %s", slowness)

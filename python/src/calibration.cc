@@ -106,7 +106,8 @@ nb::tuple QuantizeModel(const Model& model, DataSource* data, const QuantizeOpti
     missed = nb::make_tuple(ToString(*result.goal), result.goal->sqnr_db, result.goal->drop);
   }
   return nb::make_tuple(std::move(result.model), result.warnings, slowness, result.ranges, missed,
-                        DescribeComparison(check), MessageForPython(saved.why_not_run));
+                        DescribeComparison(check), MessageForPython(saved.why_not_run),
+                        result.repair ? ToString(*result.repair) : "");
 }
 
 Recipe ChooseRecipeOn(const Model& model, DataSource* data, const QuantizeOptions& options) {

@@ -23,9 +23,12 @@ void Likeness::Add(const Tensor& input) {
   const Tensor plain = input.As(DType::kFloat32).As(Layout::kRowMajor);
   const int64_t groups =
       shape.rank() > 3 && shape[1] <= kMostChannels && each > shape[1] ? shape[1] : 1;
-  const int64_t pixels = each / groups;
+  // Recordings differ in length, so only their starts are compared.
+  constexpr int64_t kStartOfSequence = 8192;
+  const int64_t compared = shape.rank() > 3 ? each : std::min(each, kStartOfSequence);
+  const int64_t pixels = compared / groups;
   const int64_t places = std::min(pixels, kMostPlaces / groups);
-  Likeness more{each, shape[0], 0, std::vector<double>(groups * places), groups};
+  Likeness more{compared, shape[0], 0, std::vector<double>(groups * places), groups};
   for (int64_t sample = 0; sample < shape[0]; ++sample) {
     const float* values = plain.data<float>() + sample * each;
     for (int64_t place = 0; place < groups * places; ++place) {

@@ -13,13 +13,19 @@ namespace requant {
 namespace {
 
 /// In the order of Scheme.
-const std::vector<std::string> kSchemeNames{"float", "per-tensor", "per-row", "per-row-state"};
+const std::vector<std::string> kSchemeNames{"float", "per-tensor", "per-row", "per-row-state",
+                                            "int16"};
 
 Scheme SchemeOfNode(const Graph& graph, const Node& node) {
   if (!ComputesInIntegers(node) && !IsConversion(node)) return Scheme::kFloat;
   if (const auto* recurrent = node.find_param<RecurrentParam>()) {
     return recurrent->float_weight ? Scheme::kPerRowState : Scheme::kPerRow;
   }
+  const auto gives_int16 = [](const Node& each) {
+    const auto type = each.attrs.find("out_type");
+    return type != each.attrs.end() && type->second == "int16";
+  };
+  if (gives_int16(node) || gives_int16(graph.producer(node.inputs[0]))) return Scheme::kInt16;
   const bool rounds_rows =
       RangeSourceOf(node) == RangeSource::kRows || (IsQuantizer(node) && !IsConversion(node));
   const bool reads_rows = RangeSourceOf(graph.producer(node.inputs[0])) == RangeSource::kRows;

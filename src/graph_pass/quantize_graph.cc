@@ -2,6 +2,7 @@
 
 #include "graph_pass/passes.h"
 #include "graph_pass/quantized_builder.h"
+#include "operator/quantization/quantized_layer.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 #include "requant/plugin/op_attrs.h"
@@ -16,7 +17,7 @@ class Quantizer {
   /// Adds the node's quantized form, and returns its results as floats.
   std::vector<Edge> Replace(QuantizedBuilder& builder, int id) const {
     const Node& node = graph_.nodes[id];
-    const Node quantized = FormOf<FQuantizedOp>(node);
+    const Node quantized = FormOf(node);
     const bool takes_range = TakesCalibratedRange(quantized);
     std::vector<Operand> results =
         builder.Replace(id, quantized, OperandsFor(builder, node, quantized),
@@ -31,10 +32,10 @@ class Quantizer {
     return builder.Floats(id, results);
   }
 
-  /// Likewise, with ranges by row. No other node reads such codes.
-  std::vector<Edge> ReplaceByRows(QuantizedBuilder& builder, int id) const {
+  /// Likewise for the schemes that start from floats, and whose codes no other node reads.
+  std::vector<Edge> ReplaceAlone(QuantizedBuilder& builder, int id) const {
     const Node& node = graph_.nodes[id];
-    const Node quantized = FormOf<FByRowsOp>(node);
+    const Node quantized = FormOf(node);
     std::vector<Edge> outputs =
         AddQuantizedNode(builder.rewriter(), quantized, OperandsFor(builder, node, quantized));
     if (quantized.num_outputs == node.num_outputs) return outputs;
@@ -42,10 +43,8 @@ class Quantizer {
   }
 
  private:
-  template <class Attr>
   Node FormOf(const Node& node) const {
-    const auto* make = AttrOf<Attr>(node);
-    const std::optional<Node> quantized = make != nullptr ? (*make)(node) : std::nullopt;
+    const std::optional<Node> quantized = QuantizedFormOf(node, recipe_.SchemeOf(node.name));
     if (!quantized) {
       Fail(ErrorKind::kInvalidOption,
            "node '{}' ({}) has no form that is {}. Give it another scheme", node.name,
@@ -73,6 +72,9 @@ class Quantizer {
     if (form.by_rows && recipe_.SchemeOf(node.name) == Scheme::kPerRow) {
       return builder.RoundedBy("_requant_quantize_rows", tensor, *form.by_rows);
     }
+    if (input == 0 && recipe_.SchemeOf(node.name) == Scheme::kInt16) {
+      return builder.RoundedBy("_contrib_quantize_v2", tensor, {{"out_type", "int16"}});
+    }
     const std::optional<QuantizedEdge>& sums = builder.Accumulators(tensor);
     if (sums && recipe_.Of(graph_.TensorName(tensor)).dtype == DType::kInt32) return *sums;
     return AsBytes(builder, tensor);
@@ -94,6 +96,13 @@ class Quantizer {
 
 }  // namespace
 
+std::optional<Node> QuantizedFormOf(const Node& node, Scheme scheme) {
+  if (scheme == Scheme::kInt16) return Int16FormOf(node);
+  const auto* make =
+      scheme == Scheme::kPerTensor ? AttrOf<FQuantizedOp>(node) : AttrOf<FByRowsOp>(node);
+  return make != nullptr ? (*make)(node) : std::nullopt;
+}
+
 Graph ApplySchemes(const Recipe& recipe) {
   const Graph& graph = recipe.model.graph();
   const Quantizer quantizer(graph, recipe);
@@ -102,8 +111,8 @@ Graph ApplySchemes(const Recipe& recipe) {
     if (scheme == Scheme::kFloat || AttrOf<FRecurrentWeights>(graph.nodes[id]) != nullptr) {
       return std::nullopt;
     }
-    return scheme == Scheme::kPerRow ? quantizer.ReplaceByRows(builder, id)
-                                     : quantizer.Replace(builder, id);
+    return scheme == Scheme::kPerTensor ? quantizer.Replace(builder, id)
+                                        : quantizer.ReplaceAlone(builder, id);
   });
 }
 

@@ -26,11 +26,13 @@ void RequireValid(const Recipe& recipe) {
     };
     const Graph& graph = recipe.model.graph();
     const TargetTraits& target = TraitsOf(recipe.target);
-    if (scheme == Scheme::kPerTensor ? !target.has_kernel(node) : !target.has_row_ranges) {
+    const bool has_kind = scheme == Scheme::kInt16 ? target.has_int16 : target.has_row_ranges;
+    if (scheme == Scheme::kPerTensor ? !target.has_kernel(node) : !has_kind) {
       refuse("the target has no kernel for that");
     }
     if (AttrOf<FRecurrentWeights>(node) != nullptr) {
-      if (scheme == Scheme::kPerTensor) refuse("a recurrent layer takes ranges by row");
+      if (scheme == Scheme::kPerTensor || scheme == Scheme::kInt16)
+        refuse("a recurrent layer takes ranges by row");
       if (!HasConstantMatrices(graph, node)) refuse("its weights are no parameters");
     } else if (scheme == Scheme::kPerRowState) {
       refuse("it is no recurrent layer");
@@ -44,21 +46,10 @@ void RequireValid(const Recipe& recipe) {
        unknown.begin()->first, OptionName("ListNodes()"));
 }
 
-Recipe Finished(const Job& job, const Recipe& draft, Ranges& ranges) {
-  Recipe settled = Settle(job, draft);
-  for (const auto& [name, range] : settled.ranges) {
-    if (settled.Of(name).rounds_itself()) ranges[name] = range;
-  }
-  if (!job.techniques.gptq) settled.statistics = nullptr;
-  return RunSteps(job, std::move(settled), Stage::kEqualize, Stage::kFinish);
-}
-
-}  // namespace
-
-Model QuantizeGraph(const Recipe& recipe) {
+Model CarryOut(const Recipe& recipe, RoundedWeightsCache& cache) {
   RequireValid(recipe);
   Graph graph = ApplySchemes(recipe);
-  graph = RoundWeights(graph, recipe);
+  graph = RoundWeights(graph, recipe, cache);
   graph = FoldConstants(graph);
   graph = QuantizeRecurrent(graph, recipe.nodes, /*pair_bounded=*/true);
   Metadata metadata = recipe.model.metadata();
@@ -66,12 +57,32 @@ Model QuantizeGraph(const Recipe& recipe) {
   return {std::move(graph), std::move(metadata)};
 }
 
+}  // namespace
+
+Model QuantizeGraph(const Recipe& recipe) {
+  RoundedWeightsCache cache;
+  return CarryOut(recipe, cache);
+}
+
 Model SetCalibrationTable(const Model& quantized, const Ranges& table) {
   return {SetCalibrationTable(quantized.graph(), table), quantized.metadata()};
 }
 
-Attempt::Attempt(const Job& job, const Recipe& draft)
-    : recipe(Finished(job, draft, ranges)),
-      model(SetCalibrationTable(QuantizeGraph(recipe), recipe.ranges)) {}
+Recipe FinishRecipe(const Job& job, const Recipe& draft, Ranges* ranges) {
+  Recipe settled = Settle(job, draft);
+  // Later steps rename some tensors.
+  for (const auto& [name, range] : settled.ranges) {
+    if (ranges != nullptr && settled.Of(name).rounds_itself()) (*ranges)[name] = range;
+  }
+  if (!job.techniques.gptq) settled.statistics = nullptr;
+  return RunSteps(job, std::move(settled), Stage::kEqualize, Stage::kFinish);
+}
+
+Attempt::Attempt(const Job& job, Recipe given_draft)
+    : options(job.options), draft(std::move(given_draft)), model(draft.model) {
+  const Recipe recipe = FinishRecipe(job, draft, &ranges);
+  model = SetCalibrationTable(CarryOut(recipe, job.rounded_weights), recipe.ranges);
+  nodes = recipe.nodes;
+}
 
 }  // namespace requant

@@ -1,22 +1,30 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "quantize/job.h"
 
 namespace requant {
 
-/// A recipe that has been carried out.
-struct Attempt {
-  /// Takes a draft through the remaining steps and the passes.
-  Attempt(const Job& job, const Recipe& draft);
+/// Takes a draft through the remaining steps. `ranges` gets those that users may give back.
+Recipe FinishRecipe(const Job& job, const Recipe& draft, Ranges* ranges = nullptr);
 
-  /// The ranges before any step has renamed a tensor, as users give them.
+/// A draft that has been finished and carried out. It does not keep the finished recipe, whose
+/// equalized weights are as large as the float model.
+struct Attempt {
+  Attempt(const Job& job, Recipe given_draft);
+
+  QuantizeOptions options;
+  Recipe draft;
   Ranges ranges;
-  Recipe recipe;
+  std::map<std::string, NodeRecipe> nodes;
   Model model;
   std::optional<Comparison> check;
   std::optional<GoalOutcome> goal;
+  std::optional<RepairOutcome> repair;
 };
 
 }  // namespace requant

@@ -2,6 +2,7 @@
 
 #include "graph/node_error.h"
 #include "graph_pass/layer_view.h"
+#include "graph_pass/passes.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant {
@@ -19,6 +20,7 @@ std::vector<ZeroReach> TraceZeros(const Graph& graph, const Statistics& statisti
 Job::Job(const Recipe& blank, const QuantizeOptions& given, const Exclusions& exclusions,
          const std::vector<Batch>& calibration_samples)
     : graph(blank.model.graph()),
+      readers(graph),
       statistics(*blank.statistics),
       samples(calibration_samples),
       options(given),
@@ -40,13 +42,11 @@ Job::Job(const Recipe& blank, const QuantizeOptions& given, const Exclusions& ex
   }
 }
 
-const Node* Job::QuantizedForm(int id) const {
-  const auto [entry, is_new] = quantized_forms_.try_emplace(id);
+const Node* Job::QuantizedForm(int id, Scheme scheme) const {
+  const auto [entry, is_new] = quantized_forms_.try_emplace({id, scheme});
   const Node& node = graph.nodes[id];
   std::optional<Node>& form = entry->second;
-  if (const auto* make = AttrOf<FQuantizedOp>(node); is_new && make != nullptr) {
-    form = AtNode(node, [&] { return (*make)(node); });
-  }
+  if (is_new) form = AtNode(node, [&] { return QuantizedFormOf(node, scheme); });
   return form ? &*form : nullptr;
 }
 

@@ -5,19 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "graph/rewrite.h"
 #include "quantize/ranges/tensor_ranges.h"
 #include "quantize/recipe/exclusions.h"
 #include "quantize/recipe/target.h"
 #include "quantize/statistics/coverage.h"
 #include "quantize/techniques.h"
+#include "quantize/weights/round_weights.h"
 #include "requant/recipe.h"
 
 namespace requant {
 
-/// The error that rounding one tensor causes at the outputs, as a share of their energy.
+/// The error that rounding one tensor to 8 bits causes at the outputs, as a share of their energy.
 struct RoundingNoise {
-  double energy;
-  bool by_rows;
+  double per_tensor;
+  double per_row;
 };
 
 /// What the steps may consult. It holds no decision, and only remembers what is costly to find.
@@ -28,11 +30,12 @@ class Job {
   Job(const Recipe& blank, const QuantizeOptions& given, const Exclusions& exclusions,
       const std::vector<Batch>& calibration_samples);
 
-  /// The operator that computes a node per tensor, without inputs. Null if it has none.
-  const Node* QuantizedForm(int id) const;
+  /// The operator that computes a node in a scheme, without inputs. Null if it has none.
+  const Node* QuantizedForm(int id, Scheme scheme = Scheme::kPerTensor) const;
 
   /// As it is before any step has changed it.
   const Graph& graph;
+  const Readers readers;
   const Statistics& statistics;
   const std::vector<Batch>& samples;
   const QuantizeOptions& options;
@@ -45,11 +48,12 @@ class Job {
 
   /// By the names of the tensors that repair has measured.
   mutable std::map<std::string, RoundingNoise> noise;
+  mutable RoundedWeightsCache rounded_weights;
   /// By layer: whether one range for its data loses too much.
   mutable std::map<int, bool> needs_rows;
 
  private:
-  mutable std::map<int, std::optional<Node>> quantized_forms_;
+  mutable std::map<std::pair<int, Scheme>, std::optional<Node>> quantized_forms_;
 };
 
 /// A recipe's schemes, by the nodes of the job's graph.

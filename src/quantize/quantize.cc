@@ -9,17 +9,18 @@
 #include "graph/recurrent_layers.h"
 #include "quantize/attempt.h"
 #include "quantize/preparation.h"
-#include "quantize/repair/pursue_goal.h"
+#include "quantize/repair/persist.h"
 #include "quantize/steps.h"
+#include "quantize/tuning.h"
 
 namespace requant {
 namespace {
 
-std::vector<FloatNode> LeftInFloat(const Graph& graph, const Recipe& recipe) {
+std::vector<FloatNode> LeftInFloat(const Graph& graph, const Attempt& attempt) {
   std::vector<FloatNode> nodes;
   for (const Node& node : graph.nodes) {
-    const auto entry = recipe.nodes.find(node.name);
-    if (entry == recipe.nodes.end() || entry->second.scheme != Scheme::kFloat) continue;
+    const auto entry = attempt.nodes.find(node.name);
+    if (entry == attempt.nodes.end() || entry->second.scheme != Scheme::kFloat) continue;
     nodes.push_back({node.name, node.op->name, entry->second.reason});
   }
   return nodes;
@@ -50,12 +51,6 @@ std::optional<std::string> NarrowDataWarning(const Job& job) {
   return cause + " to show what the model will meet. Give some tens that differ as real inputs do";
 }
 
-double WorstSqnr(const Comparison& check) {
-  double worst = HUGE_VAL;
-  for (const OutputError& output : check.outputs) worst = std::min(worst, output.sqnr_db);
-  return worst;
-}
-
 /// Whether each output is at least as close to float, and the worst clearly closer.
 bool IsClearlyCloser(const Comparison& check, const Comparison& other) {
   constexpr double kLeastGainDb = 1;
@@ -66,11 +61,50 @@ bool IsClearlyCloser(const Comparison& check, const Comparison& other) {
                     });
 }
 
-/// Whether plain extremes might do better than `auto` did, and the samples could show it.
-bool IsWorthTryingNaive(const Job& job, const CheckSamples& samples, const Comparison& check) {
-  constexpr double kGoodEnoughDb = 30;
-  return samples.are_held_out() && 2 * check.samples >= kEnoughSamples && !job.ranges.is_narrow() &&
-         WorstSqnr(check) < kGoodEnoughDb;
+bool HasSmoothing(const Attempt& attempt) {
+  return std::any_of(attempt.nodes.begin(), attempt.nodes.end(),
+                     [](const auto& entry) { return !entry.second.data_scaling.centres.empty(); });
+}
+
+/// One range for each tensor is never the better choice for a model that is mostly by rows.
+bool IsMostlyByRows(const Attempt& attempt) {
+  int balance = 0;
+  for (const Node& node : attempt.draft.model.graph().nodes) {
+    if (AttrOf<FWeights>(node) == nullptr) continue;
+    balance += attempt.nodes.at(node.name).scheme == Scheme::kPerRow ? 1 : -1;
+  }
+  return balance > 0;
+}
+
+/// The techniques go by estimates. So the model is also built without some, and the closer one is
+/// kept.
+Attempt WithoutHarmfulTechniques(const Preparation& prepared, const Job& job, const Checker& check,
+                                 Attempt best) {
+  const auto rival_with = [&](const QuantizeOptions& options, const Recipe* draft) {
+    const Job other(prepared.blank, options, prepared.exclusions, job.samples);
+    other.rounded_weights = job.rounded_weights;
+    Attempt rival(other, draft != nullptr
+                             ? *draft
+                             : RunSteps(other, prepared.blank, Stage::kDraft, Stage::kDraft));
+    rival.check = check(rival.model);
+    if (draft != nullptr) rival.repair = best.repair;
+    if (IsClearlyCloser(*rival.check, *best.check)) best = std::move(rival);
+  };
+  if (HasSmoothing(best) && WorstSqnr(*best.check) < tuning::kSqnrToDoubtSmoothingDb) {
+    QuantizeOptions unsmoothed = job.options;
+    unsmoothed.disable.emplace_back("smoothquant");
+    rival_with(unsmoothed, &best.draft);
+  }
+  // Only samples that are new and varied can show which ranges are better.
+  if (prepared.samples.are_held_out() && 2 * best.check->samples >= kEnoughSamples &&
+      !job.ranges.is_narrow() && !IsMostlyByRows(best) &&
+      WorstSqnr(*best.check) < tuning::kSqnrToTryNaiveDb) {
+    QuantizeOptions naive = job.options;
+    naive.method = CalibrationMethod::kNaive;
+    naive.enable.clear();
+    rival_with(naive, nullptr);
+  }
+  return best;
 }
 
 Attempt BestAttempt(const Model& model, const Preparation& prepared, const Job& job) {
@@ -79,22 +113,13 @@ Attempt BestAttempt(const Model& model, const Preparation& prepared, const Job& 
     return JudgeTally(MeasureOutputs(model, quantized, *OpenData(prepared.samples.batches()),
                                      {options.threads, nullptr, false, options.kinds}));
   };
-  const Recipe draft = RunSteps(job, prepared.blank, Stage::kDraft, Stage::kRepair);
-  Attempt best(job, draft);
+  Attempt best(job, RunSteps(job, prepared.blank, Stage::kDraft, Stage::kRepair));
   if (job.samples.empty()) return best;
-  if (options.goal) best = PursueGoal(*options.goal, job, draft, std::move(best), check);
+  if (options.goal) best = PursueGoal(*options.goal, job, std::move(best), check);
   best.check = check(best.model);
-  if (!job.techniques.repair || options.goal ||
-      !IsWorthTryingNaive(job, prepared.samples, *best.check)) {
-    return best;
-  }
-  QuantizeOptions naive_options = options;
-  naive_options.method = CalibrationMethod::kNaive;
-  naive_options.enable.clear();
-  const Job naive_job(prepared.blank, naive_options, prepared.exclusions, job.samples);
-  Attempt naive(naive_job, RunSteps(naive_job, prepared.blank, Stage::kDraft, Stage::kRepair));
-  naive.check = check(naive.model);
-  return IsClearlyCloser(*naive.check, *best.check) ? naive : best;
+  if (options.goal || !job.techniques.repair) return best;
+  return WithoutHarmfulTechniques(prepared, job, check,
+                                  RepairUntilSound(job, std::move(best), check));
 }
 
 }  // namespace
@@ -104,7 +129,9 @@ Recipe ChooseRecipe(const Model& model, DataSource* calibration, const QuantizeO
   const ThreadScope scope(ResolveThreadCount(options.threads));
   const Preparation prepared(model, calibration, options);
   const Job job(prepared.blank, options, prepared.exclusions, prepared.samples.calibrated());
-  return BestAttempt(model, prepared, job).recipe;
+  const Attempt best = BestAttempt(model, prepared, job);
+  return FinishRecipe(Job(prepared.blank, best.options, prepared.exclusions, job.samples),
+                      best.draft);
 }
 
 QuantizeResult Quantize(const Model& model, DataSource* calibration,
@@ -117,12 +144,13 @@ QuantizeResult Quantize(const Model& model, DataSource* calibration,
   const Job job(prepared.blank, options, prepared.exclusions, prepared.samples.calibrated());
   const Attempt best = BestAttempt(model, prepared, job);
 
-  QuantizeResult result{best.model, best.check, best.recipe.warnings};
-  result.left_in_float = LeftInFloat(job.graph, best.recipe);
+  QuantizeResult result{best.model, best.check, best.draft.warnings};
+  result.left_in_float = LeftInFloat(job.graph, best);
   result.check_samples = prepared.samples.batches();
   result.check_is_held_out = prepared.samples.are_held_out();
   result.ranges = best.ranges;
   result.goal = best.goal;
+  result.repair = best.repair;
   if (const std::optional<std::string> warning = NarrowDataWarning(job)) {
     result.warnings.push_back(*warning);
     if (result.check && result.check->verdict == Verdict::kSound)

@@ -23,6 +23,7 @@ constexpr RecipeStep kRecipeSteps[] = {
     {Stage::kDraft,  KeepFilterBanksInFloat},      // whose quiet bands a logarithm brings out,
     {Stage::kDraft,  DropSlowParts},               // or that would only be slower.
     {Stage::kDraft,  CheckStatistics},
+    {Stage::kDraft,  ChooseInt16ForDepthwise, &Techniques::int16},
 
     {Stage::kRepair, RepairCheaply, &Techniques::repair},
 
@@ -32,9 +33,10 @@ constexpr RecipeStep kRecipeSteps[] = {
 
     {Stage::kEqualize, EqualizeChannels, &Techniques::equalization},
     {Stage::kEqualize, EqualizeInputs, &Techniques::equalization},
+    {Stage::kEqualize, ScaleDepthwiseChannels, &Techniques::equalization},
     {Stage::kEqualize, ApplySmoothQuant, &Techniques::smoothquant},
 
-    {Stage::kFinish, ApproximateGelu},
+    {Stage::kFinish, ApproximateActivations},
     {Stage::kFinish, IgnorePadding},
     {Stage::kFinish, ChooseRecurrentLayers},
 };

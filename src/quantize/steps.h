@@ -28,6 +28,8 @@ Recipe RequireQuantizedForms(const Job& job, Recipe recipe);
 Recipe KeepUnseenInFloat(const Job& job, Recipe recipe);
 Recipe KeepIndicesAndMasksInFloat(const Job& job, Recipe recipe);
 Recipe KeepFilterBanksInFloat(const Job& job, Recipe recipe);
+// recipe/choose_int16.cc
+Recipe ChooseInt16ForDepthwise(const Job& job, Recipe recipe);
 // recipe/choose_rows.cc
 Recipe ChooseRowRanges(const Job& job, Recipe recipe);
 // recipe/smart_mode.cc
@@ -38,12 +40,13 @@ Recipe CheckStatistics(const Job& job, Recipe recipe);
 Recipe ChooseTensors(const Job& job, Recipe recipe);
 // recipe/recurrent_layers.cc
 Recipe ChooseRecurrentLayers(const Job& job, Recipe recipe);
-// recipe/transformers.cc
-Recipe ApproximateGelu(const Job& job, Recipe recipe);
+// recipe/float_nodes.cc
+Recipe ApproximateActivations(const Job& job, Recipe recipe);
 Recipe IgnorePadding(const Job& job, Recipe recipe);
 // equalize/
 Recipe EqualizeChannels(const Job& job, Recipe recipe);
 Recipe EqualizeInputs(const Job& job, Recipe recipe);
+Recipe ScaleDepthwiseChannels(const Job& job, Recipe recipe);
 Recipe ApplySmoothQuant(const Job& job, Recipe recipe);
 // repair/
 Recipe RepairCheaply(const Job& job, Recipe recipe);

@@ -30,6 +30,7 @@ Techniques::Techniques(const QuantizeOptions& options) : range_method(options.me
   const Choices<bool*> all{{"headroom", &headroom},
                            {"function-ranges", &function_ranges},
                            {"row-ranges", &row_ranges},
+                           {"int16", &int16},
                            {"equalization", &equalization},
                            {"smoothquant", &smoothquant},
                            {"repair", &repair},

@@ -14,6 +14,7 @@ struct Techniques {
   bool headroom = false;         ///< Ranges allow for what the samples did not show.
   bool function_ranges = false;  ///< Ahead of a table, the error in its result decides.
   bool row_ranges = false;       ///< For layers that lose too much with one range.
+  bool int16 = false;            ///< For depthwise layers whose channels lose too much in 8 bits.
   bool equalization = false;
   bool smoothquant = false;
   bool repair = false;

@@ -10,12 +10,19 @@ namespace requant::tuning {
 // ---- Time, in int8 multiply-adds, of which one takes 0.01 ns with AVX2 ----
 
 inline constexpr double kFloatMultiplyAdd = 2.5;
+inline constexpr double kInt16MultiplyAdd = 2.2;
+inline constexpr double kDepthwiseMultiplyAdd = 3.5;
+/// Over the line above.
+inline constexpr double kInt16Depthwise = 1.4;
 // These are for each element.
 inline constexpr double kEpilogue = 12;
 inline constexpr double kOnCodes = 12;
 inline constexpr double kOnFloats = 25;
 inline constexpr double kFloatFunction = 80;
 inline constexpr double kConversion = 20;
+// These are for each element of a layer that does them itself.
+inline constexpr double kFusedFunction = 18;
+inline constexpr double kFusedConversion = 6;
 
 // ---- The mode `smart` ----
 
@@ -28,6 +35,11 @@ inline constexpr int64_t kLeastSizeOfInt8Table = 1 << 16;
 
 /// Normally distributed data keeps 40 dB. A layer with less than this takes ranges by row.
 inline constexpr double kLeastSqnrOfOneRangeDb = 36;
+/// A depthwise layer takes int16 data if 8 bits would leave its channels less than this.
+inline constexpr double kLeastSqnrOfChannelsDb = 20;
+/// An int16 range is so many times the extremes that were seen.
+inline constexpr float kInt16Headroom = 2;
+inline constexpr float kInt16HeadroomForNarrowData = 8;
 /// In its data's range a leaky ReLU rounds no second time, which is worth steps so much coarser.
 inline constexpr float kMostCoarsening = 1.4F;
 
@@ -46,7 +58,9 @@ inline constexpr double kGainByPixels = 0.08;
 /// Without a reader that says what a channel is worth, it may just have been quiet in calibration.
 inline constexpr float kMostBlindGain = 16;
 inline constexpr float kMostGain = 1024;
-/// An input takes a pass of its own, and so must gain this much.
+/// A channel that gets a range of its own in 16 bits keeps this factor free.
+inline constexpr float kHeadroomOfInt16Channel = 8;
+/// Scaling a layer's data by itself takes time, and so some channel must gain this much.
 inline constexpr float kLeastGainOfInput = 8;
 /// SmoothQuant takes one too, and must lower the error's energy by this factor.
 inline constexpr double kLeastGainOfSmoothing = 1.4;
@@ -60,24 +74,40 @@ inline constexpr double kMostGateError = 0.25;
 
 // ---- Repair ----
 
-/// Float multiply-adds that measuring may take: some seconds, and with a goal about a minute.
+/// Float multiply-adds that measuring may take: some seconds, and more for a model that needs it.
 inline constexpr double kMeasuringWork = 3e11;
-inline constexpr double kMeasuringWorkForGoal = 2e12;
+inline constexpr double kMeasuringWorkInNeed = 8e11;
 /// A tensor is clipped only if it causes this share of the error.
 inline constexpr double kLeastShareToClip = 0.02;
 inline constexpr size_t kMostClippingTrials = 48;
 /// A few batches out of many lack the peaks that the ranges are there for.
 inline constexpr size_t kBatchesForClipping = 16;
-/// Of one range's noise, about this much is left with one for each row.
-inline constexpr double kRowShare = 0.4;
-/// Without a goal, a remedy must gain so much, and all together may cost so much time.
+/// Of the noise of 8-bit data, so much is taken to be left with 16 bits.
+inline constexpr double kInt16Share = 1e-3;
+/// Of the noise of weights that are rounded to their nearest codes, about this much is left by
+/// GPTQ.
+inline constexpr double kGptqShare = 0.4;
+/// A cheap remedy must gain so much, and all of them together may cost so much time.
 inline constexpr double kLeastGainDb = 0.2;
 inline constexpr double kMostSlowdown = 1.05;
 inline constexpr double kGoodEnoughDb = 40;
-inline constexpr size_t kMostRemedies = 32;
-/// A float layer is slow, and its last bits depend on the CPU. So only a model below the first
-/// figure gets one, and for the second's gain.
-inline constexpr double kSqnrForFloatLayersDb = 10;
-inline constexpr double kLeastGainOfFloatLayerDb = 3;
+inline constexpr size_t kMostCheapRemedies = 32;
+/// A model is repaired towards the first figure. That may cost any time if it is damaged or below
+/// the second, and else kMostSlowdown once more.
+inline constexpr double kAimDb = 24;
+inline constexpr double kPoorDb = 20;
+/// Layers go to float only in a model that is still damaged, or below this.
+inline constexpr double kSqnrForFloatLayersDb = 15;
+/// Since its last bits depend on the CPU, each float layer counts as this share of the time
+/// besides.
+inline constexpr double kPriceOfFloatLayer = 0.1;
+/// Each round builds a model that aims so much higher at least, and is kept if it gains the second
+/// figure.
+inline constexpr double kLeastStepDb = 3;
+inline constexpr double kLeastGainOfRoundDb = 1;
+inline constexpr int kMostRounds = 4;
+/// Below these, a model is also built without SmoothQuant, and with plain extremes.
+inline constexpr double kSqnrToDoubtSmoothingDb = 30;
+inline constexpr double kSqnrToTryNaiveDb = 45;
 
 }  // namespace requant::tuning

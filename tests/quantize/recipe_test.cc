@@ -105,7 +105,7 @@ TEST_F(InSteps, AWrongEditIsNamed) {
 }
 
 TEST_F(InSteps, AutoIsItsTechniquesAndNothingElse) {
-  const std::vector<std::string> all{"headroom",     "function-ranges", "row-ranges",
+  const std::vector<std::string> all{"headroom",     "function-ranges", "row-ranges", "int16",
                                      "equalization", "smoothquant",     "repair"};
   QuantizeOptions built_up = With(CalibrationMethod::kMse);
   built_up.enable = all;

@@ -66,6 +66,13 @@ Json GoalJson(const std::optional<GoalOutcome>& goal) {
                        {"trials", goal->trials}});
 }
 
+Json RepairJson(const std::optional<RepairOutcome>& repair) {
+  if (!repair) return {};
+  return Json::object({{"sqnr_before_db", repair->sqnr_before_db},
+                       {"slowdown", repair->slowdown},
+                       {"float_layers", repair->float_layers}});
+}
+
 Rows ErrorRows(const std::optional<Comparison>& check, bool is_held_out, const Arguments& args) {
   if (!check) return {{"error", "not measured, for lack of data. `requant compare` measures it"}};
   Rows rows = {{"error", "against float, on " +
@@ -118,6 +125,7 @@ Report QuantizeCommand(const Arguments& args) {
                                     ByteSize(bytes_after))}};
   for (const auto& row : ErrorRows(check, result.check_is_held_out, args)) rows.push_back(row);
   if (!saved.check) rows.push_back({"file", NotCheckedText(saved, "--calib")});
+  if (result.repair) rows.push_back({"repair", ToString(*result.repair)});
   if (result.goal) rows.push_back({"goal", ToString(*result.goal)});
   if (!args.report.empty()) rows.push_back({"report", args.report});
   return {Table(rows, "<<"),
@@ -129,6 +137,7 @@ Report QuantizeCommand(const Arguments& args) {
                         {"sizes_read_back", saved.sizes},
                         {"check", check ? ComparisonJson(*check) : Json()},
                         {"goal", GoalJson(result.goal)},
+                        {"repair", RepairJson(result.repair)},
                         {"warnings", warnings}}),
           result.goal && !result.goal->is_met
               ? "the goal was " + ToString(*result.goal) + ". The best model was written"

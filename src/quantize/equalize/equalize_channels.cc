@@ -59,10 +59,12 @@ class ChannelGains {
       if (const auto range = RangeIn(recipe.ranges, name);
           range && recipe.Of(name).rounds_itself()) {
         KeepWithin({id, 0}, *range);
-        for (const int group : links_.groups({id, 0})) is_rounded_[group] = true;
+        for (const int group : links_.groups({id, 0})) {
+          if (recipe.Of(name).dtype != DType::kInt16) is_rounded_[group] = true;
+        }
       }
       if (const auto bounds = ClampOf(node)) KeepWithin({id, 0}, {bounds->lower, bounds->upper});
-      if (recipe.SchemeOf(node.name) == Scheme::kPerTensor) ShareWithWeights(node);
+      if (recipe.SchemeOf(node.name) != Scheme::kFloat) ShareWithWeights(node);
     }
   }
 

@@ -98,6 +98,13 @@ std::optional<Range> TensorRanges::Unclipped(const std::string& tensor) const {
   return given && !IsClipped(*given, Chosen(tensor)) ? *given : Chosen(tensor);
 }
 
+std::optional<Range> TensorRanges::ForInt16(const std::string& tensor) const {
+  if (Given(tensor) || !calibrates()) return Given(tensor);
+  const float reach = EntryOf(statistics_.tensors, tensor).extremes().magnitude() *
+                      (is_narrow() ? tuning::kInt16HeadroomForNarrowData : tuning::kInt16Headroom);
+  return Range{-std::min(reach, FLT_MAX), std::min(reach, FLT_MAX)};
+}
+
 bool TensorRanges::MayClip(const std::string& tensor) const {
   return !is_narrow() && !Given(tensor) && statistics_.inputs.count(tensor) == 0 &&
          tied_.count(tensor) == 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph_pass/layer_view.h"
+#include "operator/nn/layer.h"
 #include "quantize/ranges/choose_range.h"
 #include "quantize/steps.h"
 #include "quantize/tuning.h"
@@ -46,6 +47,8 @@ class RowRules {
     const Node& node = job_.graph.nodes[id];
     if (AttrOf<FWeights>(node) == nullptr) return "a softmax's shares are too small for one range";
     if (job_.ranges.Given(job_.graph.TensorName(node.inputs[0]))) return nullptr;
+    // For a convolution it costs more, and so is left to repair.
+    if (LayerOf(node).channels_last && job_.zero_reach[id] != ZeroReach::kDirect) return nullptr;
     if (job_.ranges.stay_unknown()) return "its data is not calibrated";
     if (job_.zero_reach[id] != ZeroReach::kNone) return "some of its data was always zero";
     if (!job_.techniques.row_ranges || reads_image) return nullptr;
@@ -66,8 +69,8 @@ class RowRules {
 
 bool CanTakeRowRanges(const Job& job, const Schemes& schemes, int id) {
   const Node& node = job.graph.nodes[id];
-  return job.target.has_row_ranges && AttrOf<FByRowsOp>(node) != nullptr &&
-         schemes.GivesAccumulators(id) &&
+  return job.target.has_row_ranges && schemes.GivesAccumulators(id) &&
+         job.QuantizedForm(id, Scheme::kPerRow) != nullptr &&
          (AttrOf<FWeights>(node) != nullptr || job.options.mode == QuantizeMode::kSmart);
 }
 
@@ -87,7 +90,7 @@ Recipe ChooseRowRanges(const Job& job, Recipe recipe) {
       recipe.nodes[node.name] = {Scheme::kPerRow, reason};
     } else {
       gives_image[id] =
-          AttrOf<FWeights>(node) != nullptr ? AttrOf<FChannelsLast>(node) != nullptr : reads_image;
+          AttrOf<FWeights>(node) != nullptr ? LayerOf(node).channels_last : reads_image;
     }
   }
   return recipe;

@@ -28,6 +28,12 @@ std::optional<int> SoleReaderOfCodes(const std::vector<int>& readers, const Sche
   return *std::find_if(readers.begin(), readers.end(), reads_codes);
 }
 
+bool IsHeldAsBytes(Edge tensor, const Readers& readers, const Schemes& schemes) {
+  return (schemes[tensor.node] == Scheme::kPerTensor && !schemes.GivesAccumulators(tensor.node)) ||
+         std::any_of(readers.of(tensor).begin(), readers.of(tensor).end(),
+                     [&](int id) { return schemes[id] == Scheme::kPerTensor; });
+}
+
 }  // namespace
 
 Recipe CheckStatistics(const Job& job, Recipe recipe) {
@@ -60,7 +66,7 @@ Recipe ChooseTensors(const Job& job, Recipe recipe) {
   const TargetTraits& target = job.target;
   const Schemes schemes(job, recipe);
   const std::set<Edge> tensors = QuantizedTensors(graph, schemes);
-  const Readers readers(graph);
+  const Readers& readers = job.readers;
   const Ranges preset = std::exchange(recipe.ranges, {});
   const DType byte_type = target.has_zero_points ? DType::kUint8 : DType::kInt8;
   const auto form_of = [&](std::optional<int> id) { return id ? schemes.FormOf(*id) : nullptr; };
@@ -95,6 +101,14 @@ Recipe ChooseTensors(const Job& job, Recipe recipe) {
     if (range) SetRange(recipe.ranges, name, *range);
     if (choice.dtype == DType::kInt8 && range && range->min >= 0) choice.dtype = DType::kUint8;
     recipe.tensors[name] = choice;
+  }
+  for (int id = 0; id < graph.size(); ++id) {
+    if (schemes[id] != Scheme::kInt16) continue;
+    // A tensor that is also read in 8 bits keeps that range.
+    const std::string name = graph.TensorName(graph.nodes[id].inputs[0]);
+    if (IsHeldAsBytes(graph.nodes[id].inputs[0], readers, schemes)) continue;
+    recipe.tensors[name] = {DType::kInt16};
+    if (const auto range = job.ranges.ForInt16(name)) SetRange(recipe.ranges, name, *range);
   }
   return recipe;
 }

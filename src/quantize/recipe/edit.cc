@@ -48,7 +48,7 @@ void ReplaceGraph(Recipe& recipe, Graph graph) {
     nodes.insert(node.name);
     recipe.nodes.try_emplace(node.name, NodeRecipe{Scheme::kFloat, "quantizing added it"});
     const auto old = old_nodes.find(node.name);
-    if (old == old_nodes.end() || recipe.SchemeOf(node.name) != Scheme::kPerTensor) continue;
+    if (old == old_nodes.end() || recipe.SchemeOf(node.name) == Scheme::kFloat) continue;
     const std::vector<Edge>& old_inputs = old->second->inputs;
     for (size_t input = 0; input < std::min(old_inputs.size(), node.inputs.size()); ++input) {
       const std::string from = before.TensorName(old_inputs[input]);

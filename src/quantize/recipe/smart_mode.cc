@@ -55,7 +55,7 @@ std::map<int, std::vector<int>> PartsOf(const Graph& graph, const Schemes& schem
 std::vector<int> FindSlowParts(const Job& job, const Schemes& schemes) {
   const Graph& graph = job.graph;
   const std::map<std::string, Work> work = WorkOf(graph, job.statistics);
-  const double time = EstimateTime(graph, schemes, work);
+  const double time = EstimateTime(job, schemes, work);
   std::vector<int> slow;
   for (const auto& [leader, part] : PartsOf(graph, schemes)) {
     double elements = 0;
@@ -69,7 +69,7 @@ std::vector<int> FindSlowParts(const Job& job, const Schemes& schemes) {
     if (!knows_layers || elements < tuning::kLeastElementsOfSlowPart) continue;
     Schemes without = schemes;
     for (const int id : part) without[id] = Scheme::kFloat;
-    if (time - EstimateTime(graph, without, work) >= tuning::kLeastLossOfSlowPart) {
+    if (time - EstimateTime(job, without, work) >= tuning::kLeastLossOfSlowPart) {
       slow.insert(slow.end(), part.begin(), part.end());
     }
   }
@@ -126,7 +126,12 @@ Recipe DropUnlinked(const Job& job, Recipe recipe) {
   std::vector<bool> rounded_anyway(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node* form = schemes.FormOf(id);
-    if (form == nullptr) continue;
+    if (form == nullptr) {
+      // Its layer can give codes at next to no cost.
+      follows[id] = IsFusedFunction(job, schemes, id) &&
+                    schemes[graph.nodes[id].inputs[0].node] == Scheme::kPerTensor;
+      continue;
+    }
     const std::vector<Edge> inputs = schemes.CodeInputs(id);
     rounded_anyway[id] = schemes.GivesAccumulators(id)
                              ? !job.target.gives_float(graph.nodes[id])

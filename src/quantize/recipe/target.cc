@@ -23,7 +23,9 @@ constexpr TargetTraits kRequant{Always,
                                 /*has_functions=*/true,
                                 /*has_known_costs=*/true,
                                 /*folds_bias_adds=*/true,
-                                /*shares_accumulators=*/true};
+                                /*shares_accumulators=*/true,
+                                /*has_int16=*/true,
+                                /*fuses_functions=*/true};
 constexpr TargetTraits kMxnet{
     mxnet::HasInt8Kernel,     mxnet::GivesFloat,      1, false, mxnet::GridOf,
     /*has_row_ranges=*/false, /*has_functions=*/false};

@@ -28,6 +28,10 @@ struct TargetTraits {
   bool folds_bias_adds = false;
   /// Whether a float reader of accumulators leaves them unrounded for a quantized one.
   bool shares_accumulators = false;
+  /// Whether it has layers for int16 data.
+  bool has_int16 = false;
+  /// Whether a layer applies the function that follows it to its accumulators.
+  bool fuses_functions = false;
 };
 
 const TargetTraits& TraitsOf(Target target);

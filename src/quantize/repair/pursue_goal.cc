@@ -1,16 +1,14 @@
-#include "quantize/repair/pursue_goal.h"
-
 #include <chrono>
 #include <cmath>
 
+#include "quantize/repair/persist.h"
 #include "quantize/repair/remedies.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
 namespace {
 
-GoalOutcome Judge(const Goal& goal, const Model& model,
-                  const std::function<Comparison(const Model&)>& check) {
+GoalOutcome OutcomeOf(const Goal& goal, const Model& model, const Checker& check) {
   GoalOutcome outcome{true};
   if (goal.min_sqnr_db) {
     outcome.sqnr_db = HUGE_VAL;
@@ -45,8 +43,7 @@ std::string ToString(const GoalOutcome& outcome) {
   return text;
 }
 
-Attempt PursueGoal(const Goal& goal, const Job& job, const Recipe& draft, Attempt first,
-                   const std::function<Comparison(const Model&)>& check) {
+Attempt PursueGoal(const Goal& goal, const Job& job, Attempt first, const Checker& check) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
   int trials = 1;
@@ -55,16 +52,28 @@ Attempt PursueGoal(const Goal& goal, const Job& job, const Recipe& draft, Attemp
            std::chrono::duration<double>(Clock::now() - began).count() < goal.max_seconds;
   };
   Attempt best = std::move(first);
-  GoalOutcome reached = Judge(goal, best.model, check);
-  const std::vector<Recipe> ladder =
-      reached.is_met || !has_budget() ? std::vector{draft} : Remedies(job, draft).Ladder();
+  GoalOutcome reached = OutcomeOf(goal, best.model, check);
+  const Recipe draft = best.draft;
+  Remedies remedies(job, draft);
+  std::vector<Remedy> ladder;
+  if (!reached.is_met && has_budget()) {
+    remedies.MeasureFor(Precision::kInt16);
+    ladder = remedies.Ladder(draft, Precision::kInt16, 0);
+    remedies.MeasureFor(Precision::kFloat);
+    for (const Remedy& remedy :
+         remedies.Ladder(remedies.With(ladder, draft), Precision::kFloat, -1)) {
+      ladder.push_back(remedy);
+    }
+  }
+  // These count remedies.
   size_t missed = 0;
-  size_t met = ladder.size();
+  size_t met = ladder.size() + 1;
   while (met - missed > 1 && has_budget()) {
     const size_t step =
-        met < ladder.size() ? (missed + met) / 2 : std::min(2 * missed + 1, met - 1);
-    Attempt attempt(job, ladder[step]);
-    const GoalOutcome outcome = Judge(goal, attempt.model, check);
+        met <= ladder.size() ? (missed + met) / 2 : std::min(2 * missed + 1, met - 1);
+    Attempt attempt(
+        job, remedies.With({ladder.begin(), ladder.begin() + static_cast<ptrdiff_t>(step)}, draft));
+    const GoalOutcome outcome = OutcomeOf(goal, attempt.model, check);
     ++trials;
     (outcome.is_met ? met : missed) = step;
     if (outcome.is_met || (!reached.is_met && IsCloser(goal, outcome, reached))) {

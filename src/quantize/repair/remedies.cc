@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <queue>
+#include <tuple>
 
 #include "core/threads.h"
 #include "quantize/ranges/clip_range.h"
-#include "quantize/recipe/choose_rows.h"
 #include "quantize/recipe/edit.h"
-#include "quantize/recipe/estimate_time.h"
 #include "quantize/steps.h"
 #include "quantize/tuning.h"
 
@@ -16,10 +16,33 @@ namespace {
 
 double Decibels(double ratio) { return 10 * std::log10(ratio); }
 
-bool HaveSameSchemes(const Recipe& a, const Recipe& b) {
-  return std::all_of(a.nodes.begin(), a.nodes.end(), [&](const auto& entry) {
-    return entry.second.scheme == b.SchemeOf(entry.first);
-  });
+bool IsLayer(const Node& node) { return AttrOf<FWeights>(node) != nullptr; }
+
+/// The cheapest scheme with this precision. Only kFloat gives float.
+std::optional<Scheme> SchemeFor(const Job& job, int layer, Precision precision) {
+  if (precision == Precision::kFloat) return Scheme::kFloat;
+  if (precision == Precision::kRows && job.target.has_row_ranges &&
+      job.QuantizedForm(layer, Scheme::kPerRow) != nullptr) {
+    return Scheme::kPerRow;
+  }
+  // An int16 range comes from calibration, and so cannot hold what that has not shown.
+  if (job.target.has_int16 && job.zero_reach[layer] != ZeroReach::kDirect &&
+      job.QuantizedForm(layer, Scheme::kInt16) != nullptr) {
+    return Scheme::kInt16;
+  }
+  return std::nullopt;
+}
+
+int Fineness(Scheme scheme) {
+  if (scheme == Scheme::kPerTensor) return 0;
+  if (scheme == Scheme::kPerRow) return 1;
+  return scheme == Scheme::kInt16 ? 2 : 3;
+}
+
+double GainForTime(const Prediction& before, const Prediction& after) {
+  const double penalty =
+      (before.integer_layers - after.integer_layers) * tuning::kPriceOfFloatLayer;
+  return (before.noise - after.noise) / (std::max(after.time / before.time - 1, 1e-3) + penalty);
 }
 
 }  // namespace
@@ -30,13 +53,14 @@ Recipe RepairCheaply(const Job& job, Recipe recipe) {
 }
 
 Remedies::Remedies(const Job& job, const Recipe& draft)
-    : job_(job), draft_(draft), settled_(Settle(job, draft)), schemes_(job, settled_) {}
+    : job_(job), draft_(draft), settled_(Settle(job, draft)) {}
 
 Sensitivity& Remedies::Probe() {
   if (!sensitivity_) {
     const Recipe equalized = RunSteps(job_, settled_, Stage::kEqualize, Stage::kEqualize);
     sensitivity_.emplace(equalized.model.graph(), job_.samples,
                          ResolveThreadCount(job_.options.threads));
+    work_ = sensitivity_->work();
   }
   return *sensitivity_;
 }
@@ -45,37 +69,65 @@ Remedies::Roundings Remedies::RoundingsOf(const Recipe& settled) const {
   const Graph& graph = job_.graph;
   const Schemes schemes(job_, settled);
   Roundings roundings;
-  const auto add = [&](Edge tensor) {
+  const auto add = [&](Edge tensor, Scheme scheme) {
     const std::string name = graph.TensorName(tensor);
-    if (settled.ranges.count(name) > 0 && settled.Of(name).rounds_itself()) {
-      roundings[name] = {tensor, false};
-    }
+    if (scheme == Scheme::kPerTensor &&
+        (settled.ranges.count(name) == 0 || !settled.Of(name).rounds_itself()))
+      return;
+    Rounding& rounding = roundings.try_emplace(name, Rounding{tensor, scheme}).first->second;
+    if (Fineness(scheme) < Fineness(rounding.scheme)) rounding.scheme = scheme;
   };
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    for (const Edge input : schemes.CodeInputs(id)) add(input);
-    if (schemes[id] == Scheme::kPerTensor && !schemes.GivesAccumulators(id)) add({id, 0});
-    if (schemes[id] == Scheme::kPerRow && AttrOf<FWeights>(node) != nullptr) {
-      roundings.try_emplace(graph.TensorName(node.inputs[0]), Rounding{node.inputs[0], true});
+    if (schemes[id] == Scheme::kPerTensor) {
+      for (const Edge input : schemes.CodeInputs(id)) add(input, Scheme::kPerTensor);
+      if (!schemes.GivesAccumulators(id) || !job_.target.gives_float(node))
+        add({id, 0}, Scheme::kPerTensor);
+    } else if (schemes.is_quantized(id) && IsLayer(node)) {
+      add(node.inputs[0], schemes[id]);
     }
   }
   return roundings;
 }
 
+double Remedies::NoiseOf(const std::string& name, const Rounding& rounding) const {
+  const auto found = job_.noise.find(name);
+  if (found == job_.noise.end()) return 0;
+  const RoundingNoise& noise = found->second;
+  if (rounding.scheme == Scheme::kInt16) return noise.per_tensor * tuning::kInt16Share;
+  return rounding.scheme == Scheme::kPerRow ? noise.per_row : noise.per_tensor;
+}
+
 void Remedies::Measure(const Roundings& roundings) {
   for (const auto& [name, rounding] : roundings) {
-    if (job_.noise.count(name) > 0) continue;
-    const auto range = rounding.by_rows ? std::nullopt : RangeIn(settled_.ranges, name);
-    job_.noise[name] = {Probe().Measure(name, range, settled_.Of(name).dtype), rounding.by_rows};
+    if (job_.noise.count(name) > 0 || rounding.scheme == Scheme::kInt16) continue;
+    job_.noise[name] =
+        rounding.scheme == Scheme::kPerRow
+            ? Probe().OfTensor(name, std::nullopt, DType::kUint8)
+            : Probe().OfTensor(name, RangeIn(settled_.ranges, name), settled_.Of(name).dtype);
   }
+}
+
+void Remedies::MeasureFor(Precision most) {
+  const Roundings roundings = RoundingsOf(settled_);
+  Probe().LimitWork(roundings.size(), tuning::kMeasuringWorkInNeed);
+  Measure(roundings);
+  for (const Node& node : job_.graph.nodes) {
+    if (most == Precision::kFloat && IsLayer(node) &&
+        settled_.SchemeOf(node.name) != Scheme::kFloat) {
+      weight_noise_[node.name] = Probe().OfWeights(node.name) * tuning::kGptqShare;
+    }
+  }
+  // It holds two copies of the weights, and models are built next.
+  sensitivity_.reset();
 }
 
 Recipe Remedies::WithClippedRanges(Recipe draft) {
   std::vector<std::pair<double, std::string>> noisiest;
   double total = 0;
   for (const auto& [name, noise] : job_.noise) {
-    total += noise.energy;
-    if (job_.ranges.MayClip(name)) noisiest.emplace_back(noise.energy, name);
+    total += noise.per_tensor;
+    if (job_.ranges.MayClip(name)) noisiest.emplace_back(noise.per_tensor, name);
   }
   std::sort(noisiest.rbegin(), noisiest.rend());
   size_t trials = 0;
@@ -85,116 +137,135 @@ Recipe Remedies::WithClippedRanges(Recipe draft) {
       break;
     const NoisyRange best = Clip({*RangeIn(settled_.ranges, name), entry.first}, [&](Range range) {
       ++trials;
-      return Probe().Measure(name, range, settled_.Of(name).dtype);
+      return Probe().OfTensor(name, range, settled_.Of(name).dtype).per_tensor;
     });
     total += best.noise - entry.first;
-    job_.noise[name].energy = best.noise;
+    job_.noise[name].per_tensor = best.noise;
     SetRange(draft.ranges, name, best.range);
   }
   return draft;
 }
 
-Recipe Remedies::WithMorePrecision(Edge tensor, Recipe draft) const {
-  for (int id = 0; id < job_.graph.size(); ++id) {
-    const Node& node = job_.graph.nodes[id];
-    if (!schemes_.is_quantized(id) ||
-        std::count(node.inputs.begin(), node.inputs.end(), tensor) == 0) {
-      continue;
-    }
-    if (AttrOf<FWeights>(node) != nullptr && CanTakeRowRanges(job_, schemes_, id) &&
-        draft.SchemeOf(node.name) == Scheme::kPerTensor) {
-      draft.nodes[node.name] = {Scheme::kPerRow, "one range did too much damage"};
-    } else {
-      KeepInFloat(draft, node, "rounding its data did too much damage");
+bool Remedies::Apply(const Remedy& remedy, Recipe& draft) const {
+  const Graph& graph = job_.graph;
+  bool has_changed = false;
+  const auto raise = [&](const Node& node, Scheme scheme) {
+    // The draft may not say yet that a node takes ranges by row, or stays in float.
+    const int now =
+        std::max(Fineness(draft.SchemeOf(node.name)), Fineness(settled_.SchemeOf(node.name)));
+    if (Fineness(scheme) <= now) return;
+    draft.nodes[node.name] = {scheme, scheme == Scheme::kFloat
+                                          ? "rounding did too much damage"
+                                          : "a coarser scheme did too much damage"};
+    has_changed = true;
+  };
+  for (const int id : job_.readers.of(remedy.tensor)) {
+    const Node& node = graph.nodes[id];
+    if (IsLayer(node)) {
+      if (const auto scheme = SchemeFor(job_, id, remedy.precision)) raise(node, *scheme);
+    } else if (settled_.SchemeOf(node.name) == Scheme::kPerTensor ||
+               remedy.precision == Precision::kFloat) {
+      raise(node, Scheme::kFloat);
     }
   }
+  // Its writer would round it all the same, unless it can give floats.
+  const Node& writer = graph.producer(remedy.tensor);
+  const bool rounds =
+      IsLayer(writer) ? remedy.precision == Precision::kFloat && !job_.target.gives_float(writer)
+                      : job_.options.mode == QuantizeMode::kFull;
+  if (rounds && settled_.SchemeOf(writer.name) == Scheme::kPerTensor) raise(writer, Scheme::kFloat);
+  return has_changed;
+}
+
+Recipe Remedies::With(const std::vector<Remedy>& remedies, Recipe draft) const {
+  for (const Remedy& remedy : remedies) Apply(remedy, draft);
   return draft;
 }
 
-Remedies::Prediction Remedies::Predict(const Recipe& draft) const {
+Prediction Remedies::Predict(const Recipe& draft) const {
   const Recipe settled = Settle(job_, draft);
   const Schemes schemes(job_, settled);
-  Prediction prediction{0, EstimateTime(job_.graph, schemes, sensitivity_->work())};
-  for (const auto& [name, rounding] : RoundingsOf(settled)) {
-    const auto noise = job_.noise.find(name);
-    if (noise == job_.noise.end()) continue;
-    const bool is_finer = rounding.by_rows && !noise->second.by_rows;
-    prediction.noise += noise->second.energy * (is_finer ? tuning::kRowShare : 1);
-  }
+  Prediction prediction{0, EstimateTime(job_, schemes, work_)};
+  for (const auto& [name, rounding] : RoundingsOf(settled))
+    prediction.noise += NoiseOf(name, rounding);
   for (int id = 0; id < job_.graph.size(); ++id) {
-    if (schemes.is_quantized(id) && AttrOf<FWeights>(job_.graph.nodes[id]) != nullptr)
-      ++prediction.int8_layers;
+    const Node& node = job_.graph.nodes[id];
+    if (!schemes.is_quantized(id) || !IsLayer(node)) continue;
+    ++prediction.integer_layers;
+    if (const auto noise = weight_noise_.find(node.name); noise != weight_noise_.end())
+      prediction.noise += noise->second;
   }
   return prediction;
 }
 
-std::vector<Edge> Remedies::Rank(const Recipe& draft, size_t most) const {
-  std::vector<std::pair<double, Edge>> ranking;
+/// Greedy. A remedy's worth is only worked out again when it comes first by its last one.
+std::vector<Remedy> Remedies::Search(Recipe draft, Precision most, size_t most_tensors,
+                                     const Judge& judge) const {
+  std::vector<std::pair<double, Edge>> noisiest;
   for (const auto& [name, rounding] : RoundingsOf(Settle(job_, draft))) {
-    const auto noise = job_.noise.find(name);
-    ranking.emplace_back(noise != job_.noise.end() ? -noise->second.energy : 0, rounding.tensor);
+    noisiest.emplace_back(-NoiseOf(name, rounding), rounding.tensor);
   }
-  std::sort(ranking.begin(), ranking.end());
-  ranking.resize(std::min(most, ranking.size()));
-  const Prediction before = Predict(draft);
-  for (auto& [key, tensor] : ranking) {
-    const Prediction after = Predict(WithMorePrecision(tensor, draft));
-    key = (after.noise - before.noise) / std::max(after.time - before.time, before.time / 1000);
+  std::sort(noisiest.begin(), noisiest.end());
+  noisiest.resize(std::min(most_tensors, noisiest.size()));
+  // Of two that are worth the same, the cheaper precision comes first.
+  std::priority_queue<std::tuple<double, int, Edge>> queue;
+  for (const auto& entry : noisiest) {
+    for (int precision = 0; precision <= static_cast<int>(most); ++precision)
+      queue.emplace(HUGE_VAL, -precision, entry.second);
   }
-  std::sort(ranking.begin(), ranking.end());
-  std::vector<Edge> tensors;
-  tensors.reserve(ranking.size());
-  for (const auto& entry : ranking) tensors.push_back(entry.second);
-  return tensors;
+
+  std::vector<Remedy> chosen;
+  Prediction now = Predict(draft);
+  while (!queue.empty()) {
+    const auto [last_worth, rank, tensor] = queue.top();
+    queue.pop();
+    const Remedy remedy{tensor, static_cast<Precision>(-rank)};
+    Recipe more = draft;
+    if (!Apply(remedy, more)) continue;
+    const Prediction then = Predict(more);
+    const double worth = GainForTime(now, then);
+    if (!queue.empty() && worth < last_worth && worth < std::get<0>(queue.top())) {
+      queue.emplace(worth, rank, tensor);
+      continue;
+    }
+    const std::optional<bool> is_taken = judge(now, then);
+    if (!is_taken) break;
+    if (!*is_taken || then.integer_layers == 0) continue;
+    chosen.push_back(remedy);
+    draft = std::move(more);
+    now = then;
+  }
+  return chosen;
 }
 
 Recipe Remedies::WithCheapOnes(double work) {
-  Recipe draft = draft_;
   Roundings roundings = RoundingsOf(settled_);
   for (auto entry = roundings.begin(); entry != roundings.end();) {
-    entry = entry->second.by_rows ? roundings.erase(entry) : std::next(entry);
+    entry = entry->second.scheme == Scheme::kPerTensor ? std::next(entry) : roundings.erase(entry);
   }
   if (roundings.empty() || !Probe().LimitWork(roundings.size() + tuning::kMostClippingTrials, work))
-    return draft;
+    return draft_;
   Measure(roundings);
-  if (Probe().batch_count() >= std::min(job_.samples.size(), tuning::kBatchesForClipping)) {
-    draft = WithClippedRanges(std::move(draft));
-  }
-  Prediction now = Predict(draft);
-  const double most_time = now.time * tuning::kMostSlowdown;
-  for (const Edge tensor : Rank(draft, tuning::kMostRemedies)) {
-    if (-Decibels(now.noise) >= tuning::kGoodEnoughDb) break;
-    Recipe more = WithMorePrecision(tensor, draft);
-    const Prediction then = Predict(more);
-    const double gain = Decibels(now.noise / then.noise);
-    const bool is_allowed =
-        then.int8_layers == now.int8_layers ||
-        (then.int8_layers > 0 && -Decibels(now.noise) < tuning::kSqnrForFloatLayersDb &&
-         gain >= tuning::kLeastGainOfFloatLayerDb);
-    if (is_allowed && gain >= tuning::kLeastGainDb && then.time <= most_time) {
-      draft = std::move(more);
-      now = then;
-    }
-  }
-  return draft;
+  const bool may_clip =
+      Probe().batch_count() >= std::min(job_.samples.size(), tuning::kBatchesForClipping);
+  const Recipe draft = may_clip ? WithClippedRanges(draft_) : draft_;
+  const double most_time = Predict(draft).time * tuning::kMostSlowdown;
+  const auto is_cheap = [&](const Prediction& now, const Prediction& then) -> std::optional<bool> {
+    if (-Decibels(now.noise) >= tuning::kGoodEnoughDb) return std::nullopt;
+    return Decibels(now.noise / then.noise) >= tuning::kLeastGainDb && then.time <= most_time;
+  };
+  return With(Search(draft, Precision::kInt16, tuning::kMostCheapRemedies, is_cheap), draft);
 }
 
-std::vector<Recipe> Remedies::Ladder() {
-  const Roundings roundings = RoundingsOf(settled_);
-  Probe().LimitWork(roundings.size(), tuning::kMeasuringWorkForGoal);
-  Measure(roundings);
-  std::vector<Recipe> ladder{draft_};
-  // Again, for a layer that has only just got ranges by row may go on to float.
-  for (size_t steps = 0; steps < ladder.size();) {
-    steps = ladder.size();
-    for (const Edge tensor : Rank(ladder.back(), SIZE_MAX)) {
-      Recipe more = WithMorePrecision(tensor, ladder.back());
-      if (!HaveSameSchemes(more, ladder.back()) && Predict(more).int8_layers > 0) {
-        ladder.push_back(std::move(more));
-      }
-    }
-  }
-  return ladder;
+std::vector<Remedy> Remedies::Ladder(const Recipe& draft, Precision most, double enough,
+                                     double most_time) const {
+  const auto is_needed = [&](const Prediction& now, const Prediction& then) -> std::optional<bool> {
+    if (now.noise <= enough) return std::nullopt;
+    if (then.time > most_time) return false;
+    // For a goal beyond all that is predicted, each layer gets its turn in the end.
+    return then.noise < now.noise || (enough < 0 && then.integer_layers < now.integer_layers);
+  };
+  return Search(draft, most, SIZE_MAX, is_needed);
 }
 
 }  // namespace requant

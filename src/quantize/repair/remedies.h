@@ -2,6 +2,8 @@
 
 // Finds the roundings that do the damage, and the cheapest ways round them.
 
+#include <cmath>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -12,49 +14,70 @@
 
 namespace requant {
 
+/// What the layers that read a tensor take at least, from the cheapest on. Its other readers go to
+/// float, which for them is exact on every CPU.
+enum class Precision { kRows, kInt16, kFloat };
+
+struct Remedy {
+  Edge tensor;
+  Precision precision;
+};
+
+/// What a draft would come to. The noise is a share of the outputs' energy.
+struct Prediction {
+  double noise = 0;
+  double time = 0;
+  int integer_layers = 0;
+};
+
 /// Edits drafts of a recipe. The job must have samples.
 class Remedies {
  public:
   Remedies(const Job& job, const Recipe& draft);
 
-  /// With the remedies that are worth their time. Measuring may take `work` float multiply-adds.
+  /// With the remedies that cost next to no time. Measuring may take `work` float multiply-adds,
+  /// and is left out where that is too little.
   Recipe WithCheapOnes(double work);
 
-  /// Drafts with ever more remedies, those that gain the most for their time first. The first has
-  /// none, and even the last leaves a layer in int8.
-  std::vector<Recipe> Ladder();
+  /// Measures what remedies up to this precision need, however long one batch takes.
+  void MeasureFor(Precision most);
+  /// Remedies for `draft`, those that gain the most for their time first, until the predicted noise
+  /// is down to `enough`, or all if that is negative. Even all of them leave a layer in integers.
+  std::vector<Remedy> Ladder(const Recipe& draft, Precision most, double enough,
+                             double most_time = HUGE_VAL) const;
+
+  Recipe With(const std::vector<Remedy>& remedies, Recipe draft) const;
+  /// Only after a measurement.
+  Prediction Predict(const Recipe& draft) const;
 
  private:
   struct Rounding {
     Edge tensor;
-    bool by_rows;
+    Scheme scheme;  ///< The coarsest in which it is read.
   };
   /// By the tensors' names.
   using Roundings = std::map<std::string, Rounding>;
-
-  struct Prediction {
-    double noise = 0;
-    double time = 0;
-    int int8_layers = 0;
-  };
+  /// Decides on a remedy, from the predictions before and after it. Nothing ends the search.
+  using Judge = std::function<std::optional<bool>(const Prediction&, const Prediction&)>;
 
   Roundings RoundingsOf(const Recipe& settled) const;
+  double NoiseOf(const std::string& name, const Rounding& rounding) const;
   /// Made when it is first needed, since that equalizes and runs the model.
   Sensitivity& Probe();
   void Measure(const Roundings& roundings);
   /// Clips the noisiest of the tensors that were measured, where that lowers the error.
   Recipe WithClippedRanges(Recipe draft);
-  /// Gives the tensor's readers their next finer scheme.
-  Recipe WithMorePrecision(Edge tensor, Recipe draft) const;
-  Prediction Predict(const Recipe& draft) const;
-  /// The noisiest tensors, by what more precision gains for its time.
-  std::vector<Edge> Rank(const Recipe& draft, size_t most) const;
+  /// Returns whether a scheme has changed.
+  bool Apply(const Remedy& remedy, Recipe& draft) const;
+  std::vector<Remedy> Search(Recipe draft, Precision most, size_t most_tensors,
+                             const Judge& judge) const;
 
   const Job& job_;
   const Recipe draft_;
   const Recipe settled_;
-  const Schemes schemes_;
   std::optional<Sensitivity> sensitivity_;
+  std::map<std::string, Work> work_;
+  std::map<std::string, double> weight_noise_;
 };
 
 }  // namespace requant

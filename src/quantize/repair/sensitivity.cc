@@ -1,8 +1,13 @@
 #include "quantize/repair/sensitivity.h"
 
 #include "check/compare/selections.h"
+#include "graph/forward.h"
+#include "graph_pass/nearest_codes.h"
+#include "kernel/conv/integer_conv.h"
 #include "kernel/elementwise/bytes.h"
 #include "kernel/elementwise/combine.h"
+#include "operator/nn/weight_matrix.h"
+#include "requant/plugin/parallel.h"
 
 namespace requant {
 namespace {
@@ -25,6 +30,22 @@ void RoundInPlace(float* values, int64_t count, Range range, DType dtype) {
                         {values, DType::kFloat32, count, {}}});
 }
 
+Range ExtremesOf(const float* values, int64_t count) {
+  const Range extremes = kernel::Bytes().extremes(values, count);
+  return extremes.min <= extremes.max ? extremes : Range{};
+}
+
+double SquaredErrorIn(const float* values, int64_t count, Range range, DType dtype) {
+  std::vector<float> rounded(values, values + count);
+  RoundInPlace(rounded.data(), count, range, dtype);
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const double error = rounded[i] - values[i];
+    if (std::isfinite(error)) sum += error * error;
+  }
+  return sum;
+}
+
 class Rounder final : public Executor::Observer {
  public:
   Rounder(const Graph& graph, const std::string& tensor, const std::optional<Range>& range,
@@ -37,15 +58,32 @@ class Rounder final : public Executor::Observer {
     }
   }
 
-  void Round(const Tensor& tensor) const {
+  void Round(const Tensor& tensor) {
     if (tensor.size() == 0) return;
     auto* values = tensor.data<float>();
-    if (range_) return RoundInPlace(values, tensor.size(), *range_, dtype_);
-    const int64_t cols = tensor.shape().rank() > 0 ? tensor.shape().back() : 1;
-    for (float* row = values; row < values + tensor.size(); row += cols) {
-      const Range extremes = kernel::Bytes().extremes(row, cols);
-      if (extremes.min <= extremes.max) RoundInPlace(row, cols, extremes, dtype_);
+    // A row is what lies side by side: the last axis, or the channels of a pixel.
+    const int rank = tensor.shape().rank();
+    const bool is_image = tensor.layout() == Layout::kChannelsLast && rank > 1;
+    const int64_t cols = rank > 0 ? tensor.shape()[is_image ? 1 : rank - 1] : 1;
+    const int64_t rows = tensor.size() / cols;
+    if (!range_) {
+      for (int64_t row = 0; row < rows; ++row)
+        RoundInPlace(values + row * cols, cols, ExtremesOf(values + row * cols, cols), dtype_);
+      return;
     }
+    // Some of the rows show how the two kinds of rounding compare.
+    constexpr int64_t kSampledRows = 512;
+    for (int64_t row = 0; row < rows; row += (rows / kSampledRows) | 1) {
+      const float* given = values + row * cols;
+      error_per_tensor_ += SquaredErrorIn(given, cols, *range_, dtype_);
+      error_per_row_ += SquaredErrorIn(given, cols, ExtremesOf(given, cols), DType::kUint8);
+    }
+    RoundInPlace(values, tensor.size(), *range_, dtype_);
+  }
+
+  /// Of the error, what would be left with a range for each row.
+  double row_share() const {
+    return error_per_tensor_ > 0 ? error_per_row_ / error_per_tensor_ : 1;
   }
 
   void OnStart(const std::vector<Tensor>& /*inputs*/) override {}
@@ -57,6 +95,40 @@ class Rounder final : public Executor::Observer {
   Edge edge_;
   std::optional<Range> range_;
   DType dtype_;
+  double error_per_tensor_ = 0;
+  double error_per_row_ = 0;
+};
+
+/// Computes one layer again, with its weights rounded.
+class WeightRounder final : public Executor::Observer {
+ public:
+  WeightRounder(const Graph& graph, const Node& layer) : layer_(layer) {
+    for (const Edge input : layer.inputs) inputs_.push_back(graph.producer(input).value);
+    const WeightMatrix matrix(inputs_[1].shape(), WeightInfoOf(layer));
+    const Tensor rows = matrix.ToRows(inputs_[1]).Clone();
+    const bool is_depthwise =
+        kernel::IsDepthwise(matrix.groups(), matrix.group_inputs(), matrix.rows());
+    const Rounded rounded = RoundToNearest(rows, {!is_depthwise}, 0, {});
+    const int8_t* codes = rounded.codes.data<int8_t>();
+    float* values = rows.data<float>();
+    for (int64_t row = 0, cols = matrix.cols(); row < matrix.rows(); ++row) {
+      const float step = rounded.max.data<float>()[row] / INT8_MAX;
+      for (int64_t i = row * cols; i < (row + 1) * cols; ++i)
+        values[i] = step * static_cast<float>(codes[i]);
+    }
+    inputs_[1] = matrix.FromRows(rows);
+  }
+
+  void OnStart(const std::vector<Tensor>& /*inputs*/) override {}
+  void OnStep(const PlannedStep& step, const OpCall& call) override {
+    if (step.changes_layout || call.node.name != layer_.name) return;
+    inputs_[0] = call.in[0];
+    Copy(Evaluate(layer_, inputs_)[0], call.out[0]);
+  }
+
+ private:
+  const Node& layer_;
+  std::vector<Tensor> inputs_;
 };
 
 class WorkCounter final : public Executor::Observer {
@@ -74,13 +146,11 @@ class WorkCounter final : public Executor::Observer {
 }  // namespace
 
 Sensitivity::Sensitivity(const Graph& graph, const std::vector<Batch>& samples, int threads)
-    : executor_(WithSmoothOutputs(graph), threads) {
-  feeds_.reserve(samples.size());
-  for (const Batch& batch : samples) feeds_.push_back(batch.feed);
+    : graph_(WithSmoothOutputs(graph)), executor_(graph_, threads), samples_(samples) {
   WorkCounter counter;
-  expected_.push_back(executor_.Run(feeds_[0], &counter));
+  expected_.push_back(executor_.Run(samples[0].feed, &counter));
   work_ = std::move(counter.work);
-  for (const auto& [name, input] : feeds_[0])
+  for (const auto& [name, input] : samples[0].feed)
     work_[name].elements = static_cast<double>(input.size());
 }
 
@@ -91,25 +161,41 @@ bool Sensitivity::LimitWork(size_t measurements, double multiply_adds) {
   for (const auto& [name, work] : work_)
     run += work.multiply_adds + kPerElement * work.elements + kPerNode;
   const double affordable = multiply_adds / (run * static_cast<double>(measurements));
-  feeds_.resize(
-      static_cast<size_t>(std::clamp(affordable, 1.0, static_cast<double>(feeds_.size()))));
-  while (expected_.size() < feeds_.size())
-    expected_.push_back(executor_.Run(feeds_[expected_.size()]));
+  batch_count_ =
+      static_cast<size_t>(std::clamp(affordable, 1.0, static_cast<double>(samples_.size())));
   return affordable >= 1;
 }
 
-double Sensitivity::Measure(const std::string& tensor, const std::optional<Range>& range,
-                            DType dtype) const {
+RoundingNoise Sensitivity::OfTensor(const std::string& tensor, const std::optional<Range>& range,
+                                    DType dtype) {
   Rounder rounder(executor_.program().graph, tensor, range, dtype);
-  const size_t outputs = expected_[0].size();
-  std::vector<double> signal(outputs);
-  std::vector<double> noise(outputs);
-  for (size_t sample = 0; sample < std::min(feeds_.size(), expected_.size()); ++sample) {
-    Feed feed = feeds_[sample];
+  const double noise = NoiseWith(rounder, [&](Feed& feed) {
     if (const auto input = feed.find(tensor); input != feed.end()) {
       rounder.Round(input->second = input->second.As(DType::kFloat32).Clone());
     }
-    const std::vector<NamedTensor> results = executor_.Run(feed, &rounder);
+  });
+  return {noise, noise * rounder.row_share()};
+}
+
+double Sensitivity::OfWeights(const std::string& layer) {
+  const auto node = std::find_if(graph_.nodes.begin(), graph_.nodes.end(),
+                                 [&](const Node& each) { return each.name == layer; });
+  if (node == graph_.nodes.end()) return 0;
+  WeightRounder rounder(graph_, *node);
+  return NoiseWith(rounder, [](Feed&) {});
+}
+
+double Sensitivity::NoiseWith(Executor::Observer& observer,
+                              const std::function<void(Feed&)>& change) {
+  while (expected_.size() < batch_count_)
+    expected_.push_back(executor_.Run(samples_[expected_.size()].feed));
+  const size_t outputs = expected_[0].size();
+  std::vector<double> signal(outputs);
+  std::vector<double> noise(outputs);
+  for (size_t sample = 0; sample < batch_count_; ++sample) {
+    Feed feed = samples_[sample].feed;
+    change(feed);
+    const std::vector<NamedTensor> results = executor_.Run(feed, &observer);
     for (size_t output = 0; output < outputs; ++output) {
       const Tensor& wanted = expected_[sample][output].tensor;
       const Tensor& found = results[output].tensor;

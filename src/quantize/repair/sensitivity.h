@@ -6,41 +6,42 @@
 #include <vector>
 
 #include "core/encoding.h"
+#include "quantize/job.h"
+#include "quantize/recipe/estimate_time.h"
 #include "requant/data.h"
 #include "runtime/executor.h"
 
 namespace requant {
 
-/// What a node did in one run.
-struct Work {
-  double multiply_adds = 0;
-  double elements = 0;  ///< Of its first result.
-};
-
-/// Finds what rounding one tensor does to a float graph's outputs, while all else stays exact.
-/// The errors of different tensors are independent, and so add up.
+/// Finds what one rounding does to a float graph's outputs, while all else stays exact: the error's
+/// energy over the signal's, as a mean over the outputs. Such errors are independent, and so add
+/// up.
 class Sensitivity {
  public:
-  /// `samples` must not be empty.
+  /// `samples` must not be empty, and must outlive it.
   Sensitivity(const Graph& graph, const std::vector<Batch>& samples, int threads);
 
   /// By the names of nodes and inputs, for the first batch.
   const std::map<std::string, Work>& work() const { return work_; }
 
-  /// Drops samples until so many measurements take at most this much work. False if one is too
-  /// many.
+  /// Takes as many batches as so many measurements can have for this much work, and at least one.
+  /// False if even that is too much.
   bool LimitWork(size_t measurements, double multiply_adds);
+  size_t batch_count() const { return batch_count_; }
 
-  /// How many of the batches LimitWork has left.
-  size_t batch_count() const { return feeds_.size(); }
-
-  /// The error's energy over the signal's, as a mean over the outputs. Without a range, each row of
-  /// the tensor is rounded in its own.
-  double Measure(const std::string& tensor, const std::optional<Range>& range, DType dtype) const;
+  /// Without a range, each row of the tensor is rounded in its own.
+  RoundingNoise OfTensor(const std::string& tensor, const std::optional<Range>& range, DType dtype);
+  /// For rounding a layer's weights to their nearest codes.
+  double OfWeights(const std::string& layer);
 
  private:
+  /// `change` may edit a batch before it runs.
+  double NoiseWith(Executor::Observer& observer, const std::function<void(Feed&)>& change);
+
+  Graph graph_;
   Executor executor_;
-  std::vector<Feed> feeds_;
+  const std::vector<Batch>& samples_;
+  size_t batch_count_ = 1;
   std::vector<std::vector<NamedTensor>> expected_;
   std::map<std::string, Work> work_;
 };

@@ -30,11 +30,12 @@ StatisticsCollector::StatisticsCollector(const Graph& graph, int threads,
       padding_finder_(graph, threads),
       // Some techniques look at a histogram, whatever the method.
       method_(techniques.range_method == CalibrationMethod::kNaive &&
-                      (techniques.headroom || techniques.function_ranges || techniques.row_ranges)
+                      (techniques.headroom || techniques.function_ranges || techniques.row_ranges ||
+                       techniques.int16)
                   ? CalibrationMethod::kMse
                   : techniques.range_method),
       batch_axes_(BatchAxes(Model(graph))),
-      needs_channels_(techniques.equalization || techniques.smoothquant) {}
+      needs_channels_(techniques.equalization || techniques.smoothquant || techniques.int16) {}
 
 void StatisticsCollector::Add(const Batch& batch) {
   statistics_.samples += std::max<int64_t>(SampleCount(batch), 1);

@@ -126,10 +126,24 @@ Rounded RoundWeight(const Tensor& weight, const WeightMatrix& matrix, const Weig
           rounded.max.Reshaped(matrix.RangeShape())};
 }
 
+size_t HashOf(const Tensor& weight, const std::vector<float>& bias, const WeightGrid& grid,
+              const LayerData& data) {
+  const auto of_bytes = [](const void* bytes, size_t count) {
+    return std::hash<std::string_view>()({static_cast<const char*>(bytes), count});
+  };
+  const auto of_floats = [&](const std::vector<float>& values) {
+    return of_bytes(values.data(), values.size() * sizeof(float));
+  };
+  return std::hash<std::string>()(
+      Format("{} {} {} {} {} {} {}", of_bytes(weight.raw(), weight.bytes()), of_floats(bias),
+             of_floats(data.scaling.gains), of_floats(data.scaling.centres), grid.top, data.scale,
+             data.moments != nullptr ? data.moments->count() : 0));
+}
+
 /// Adds the weight, and then the bias if there is one.
 std::vector<Operand> AddRoundedParameters(const Graph& graph, Rewriter& rewriter, const Node& layer,
                                           const LayerData& data, DType data_type,
-                                          const TargetTraits& target) {
+                                          const TargetTraits& target, RoundedLayer& last) {
   const WeightInfo info = WeightInfoOf(layer);
   // Each of the two comes through a quantizer.
   const auto float_input = [&](int input, const char* what) -> const Node& {
@@ -155,8 +169,14 @@ std::vector<Operand> AddRoundedParameters(const Graph& graph, Rewriter& rewriter
   WeightGrid grid = target.weight_grid(layer, matrix, data_type);
   // Uncalibrated, such a consumer rounds all rows again in one range, so the finest codes are best.
   if (grid.pins_peak && data.scale == 0) grid.top = INT8_MAX;
-  add(weight.name, RoundWeight(weight.value, matrix, grid, data, bias));
-  if (info.has_bias || data.moments != nullptr) add(layer.name + "_bias", RoundBias(bias));
+  const size_t hash = HashOf(weight.value, bias, grid, data);
+  if (last.hash_of_inputs != hash || !last.weight.codes.has_data()) {
+    last.weight = RoundWeight(weight.value, matrix, grid, data, bias);
+    last.bias = std::move(bias);
+    last.hash_of_inputs = hash;
+  }
+  add(weight.name, last.weight);
+  if (info.has_bias || data.moments != nullptr) add(layer.name + "_bias", RoundBias(last.bias));
   return parameters;
 }
 
@@ -187,7 +207,7 @@ struct TiedLayers {
 
 }  // namespace
 
-Graph RoundWeights(const Graph& graph, const Recipe& recipe) {
+Graph RoundWeights(const Graph& graph, const Recipe& recipe, RoundedWeightsCache& cache) {
   const std::map<std::string, LayerData> layers = DataOfLayers(recipe);
   const TargetTraits& target = TraitsOf(recipe.target);
   const EdgeMap<DType> types = InferTypes(graph);
@@ -211,8 +231,8 @@ Graph RoundWeights(const Graph& graph, const Recipe& recipe) {
     if (tied == nullptr) return std::nullopt;
     return AtNode(node, [&] {
       if (tied->rounded.empty()) {
-        tied->rounded =
-            AddRoundedParameters(graph, rewriter, node, tied->data, types[node.inputs[0]], target);
+        tied->rounded = AddRoundedParameters(graph, rewriter, node, tied->data,
+                                             types[node.inputs[0]], target, cache[node.name]);
       }
       return AddLayer(rewriter, node, tied->rounded);
     });

@@ -13,7 +13,7 @@ std::string FunctionAheadOfLayer(const std::string& function, bool by_rows) {
   return ChooseRecipe(model, nullptr, options).model.graph().nodes[1].attrs.at("function");
 }
 
-TEST(ApproximateGelu, TakesAnySpellingThatIsOnlyRounded) {
+TEST(ApproximateActivations, TakesAnySpellingThatIsOnlyRounded) {
   for (const char* gelu : {"div #0 1.4142135;erf #1;add #2 1;mul #0 #3;mul #4 0.5",
                            "mul #0 0.5;mul #0 0.70710678;erf #2;add #3 1;mul #1 #4"}) {
     EXPECT_EQ(FunctionAheadOfLayer(gelu, true), "coarse_gelu #0");
@@ -21,7 +21,7 @@ TEST(ApproximateGelu, TakesAnySpellingThatIsOnlyRounded) {
   }
 }
 
-TEST(ApproximateGelu, LeavesWhatOnlyResemblesIt) {
+TEST(ApproximateActivations, LeavesWhatOnlyResemblesIt) {
   for (const char* other : {"div #0 1.42;erf #1;add #2 1;mul #0 #3;mul #4 0.5",
                             "gelu #0;clip #1 -100 100", "mul #0 1.702;sigmoid #1;mul #0 #2"}) {
     EXPECT_EQ(FunctionAheadOfLayer(other, true), other);

@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <cmath>
+
+#include "quantize/repair/persist.h"
+#include "quantize/repair/remedies.h"
+#include "quantize/tuning.h"
+
+namespace requant {
+namespace {
+
+bool IsDamaged(const Attempt& attempt) { return !attempt.check->damage.empty(); }
+
+/// Takes `best` towards the aim, with remedies up to `most`.
+void Climb(const Job& job, Remedies& remedies, Precision most, const Checker& check,
+           Attempt& best) {
+  remedies.MeasureFor(most);
+  // Float layers that show no gain yet may show it with the next, so the search goes on from there.
+  Recipe draft = best.draft;
+  double sqnr_db = WorstSqnr(*best.check);
+  const bool is_poor = IsDamaged(best) || sqnr_db < tuning::kPoorDb;
+  const double most_time =
+      is_poor ? HUGE_VAL : remedies.Predict(draft).time * tuning::kMostSlowdown;
+  for (int round = 0; round < tuning::kMostRounds; ++round) {
+    const double wanted_db = std::max(tuning::kAimDb - sqnr_db, tuning::kLeastStepDb);
+    const double noise = remedies.Predict(draft).noise;
+    // Predictions add up, but what is measured cannot fall much below 0 dB. Above that, the
+    // measurement tells how far off they are.
+    const double enough = sqnr_db < tuning::kLeastStepDb
+                              ? std::min(noise, 1.0) * std::pow(10, -tuning::kAimDb / 10)
+                              : noise * std::pow(10, -wanted_db / 10);
+    const std::vector<Remedy> ladder = remedies.Ladder(draft, most, enough, most_time);
+    if (ladder.empty()) return;
+    draft = remedies.With(ladder, std::move(draft));
+    Attempt next(job, draft);
+    next.check = check(next.model);
+    sqnr_db = WorstSqnr(*next.check);
+    const bool is_better = sqnr_db >= WorstSqnr(*best.check) + tuning::kLeastGainOfRoundDb ||
+                           (IsDamaged(best) && !IsDamaged(next));
+    // The error that is left is none that these remedies reach, such as that of the weights.
+    const bool is_stuck = !is_better && most != Precision::kFloat;
+    if (is_better) best = std::move(next);
+    if (is_stuck) return;
+    if (!IsDamaged(best) && (!is_better || sqnr_db >= tuning::kAimDb - tuning::kLeastGainOfRoundDb))
+      return;
+  }
+}
+
+}  // namespace
+
+double WorstSqnr(const Comparison& check) {
+  double worst = HUGE_VAL;
+  for (const OutputError& output : check.outputs) worst = std::min(worst, output.sqnr_db);
+  return worst;
+}
+
+Attempt RepairUntilSound(const Job& job, Attempt first, const Checker& check) {
+  const double before_db = WorstSqnr(*first.check);
+  if (!IsDamaged(first) && before_db >= tuning::kAimDb - tuning::kLeastGainOfRoundDb) return first;
+  const Recipe draft = first.draft;
+  Remedies remedies(job, draft);
+  Attempt best = std::move(first);
+  Climb(job, remedies, Precision::kInt16, check, best);
+  // A float layer is slow, and its last bits depend on the CPU.
+  if (IsDamaged(best) || WorstSqnr(*best.check) < tuning::kSqnrForFloatLayersDb) {
+    Climb(job, remedies, Precision::kFloat, check, best);
+  }
+  const Prediction before = remedies.Predict(draft);
+  const Prediction after = remedies.Predict(best.draft);
+  if (WorstSqnr(*best.check) != before_db) {
+    best.repair = {before_db, after.time / before.time,
+                   before.integer_layers - after.integer_layers};
+  }
+  return best;
+}
+
+std::string ToString(const RepairOutcome& outcome) {
+  std::string text = Format("from {:.1f} dB, for an estimated {:.2f} times the time of a run",
+                            outcome.sqnr_before_db, outcome.slowdown);
+  if (outcome.float_layers > 0) {
+    text += Format(", with {} more layer{} in float", outcome.float_layers,
+                   outcome.float_layers == 1 ? "" : "s");
+  }
+  return text;
+}
+
+}  // namespace requant
