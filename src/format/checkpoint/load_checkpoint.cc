@@ -205,7 +205,8 @@ Model Load(const std::string& symbol_path, const CheckpointBytes* bytes,
   Metadata metadata = InFile(symbol_path, [&] { return ApplyNotes(notes, options, graph); });
   InFile(has_params ? symbol_path + " with " + candidates[0] : symbol_path, [&] {
     SettleInputShapes(graph, bytes != nullptr ? LoadOptions().shapes : options.shapes);
-    graph = QuantizeMarkedRnns(RestoreInt8(std::move(graph)));
+    graph = RestoreInt8(std::move(graph), imported.int8_nodes);
+    graph = QuantizeMarkedRnns(std::move(graph), imported.int8_nodes);
   });
   return {std::move(graph), std::move(metadata)};
 }

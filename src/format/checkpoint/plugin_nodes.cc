@@ -85,6 +85,7 @@ class Inliner {
   Inliner(const Symbol& symbol, ArraysByName& arrays) : symbol_(symbol), arrays_(arrays) {
     result_.mxnet_version = symbol.mxnet_version;
     result_.numpy_shapes = symbol.numpy_shapes;
+    result_.int8_nodes = symbol.int8_nodes;
     for (const SymbolNode& node : symbol.nodes) {
       if (node.is_variable()) variables_.insert(node.name);
     }

@@ -104,6 +104,7 @@ class Importer {
       result_.outputs.push_back(
           {symbol_.stamp ? symbol_.stamp->output_names[i] : "", Renumbered(symbol_.heads[i])});
     }
+    result_.int8_nodes = symbol_.int8_nodes;
     return std::move(result_);
   }
 

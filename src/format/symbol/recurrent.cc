@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "format/symbol/stock_files.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/recurrent.h"
@@ -11,10 +12,6 @@
 
 namespace requant::mxnet {
 namespace {
-
-constexpr const char* kRnnMark = "__requant_int8_rnn__";
-
-bool IsMarked(const Node& node) { return node.attrs.count(kRnnMark) != 0; }
 
 /// Sets the unknown extents of a `_zeros` or its like to 1, and returns their axes.
 Shape SettleZeros(Node& node, int64_t unknown) {
@@ -36,7 +33,9 @@ Shape SettleZeros(Node& node, int64_t unknown) {
 }  // namespace
 
 void MarkQuantizedRnns(Symbol& symbol) {
-  for (SymbolNode& node : symbol.nodes) {
+  std::vector<int> ids;
+  for (int id = 0; id < static_cast<int>(symbol.nodes.size()); ++id) {
+    SymbolNode& node = symbol.nodes[id];
     if (node.op != "_contrib_quantized_rnn") continue;
     const SymbolNode* quantizer =
         node.inputs.size() > 2 ? &symbol.nodes[node.inputs[0].node] : nullptr;
@@ -49,14 +48,17 @@ void MarkQuantizedRnns(Symbol& symbol) {
     node.inputs[0] = quantizer->inputs[0];
     node.inputs.resize(node.inputs.size() - 2);
     node.attrs.erase("quantized");
-    node.attrs[kRnnMark] = "True";
+    ids.push_back(id);
   }
+  NoteInt8Nodes(symbol, ids);
 }
 
-Graph QuantizeMarkedRnns(Graph graph) {
+Graph QuantizeMarkedRnns(Graph graph, const std::set<std::string>& int8_nodes) {
   std::map<std::string, NodeRecipe> marked;
   for (const Node& node : graph.nodes) {
-    if (IsMarked(node)) marked[node.name].scheme = Scheme::kPerRow;
+    if (node.Is("RNN") && int8_nodes.count(node.name) != 0) {
+      marked[node.name].scheme = Scheme::kPerRow;
+    }
   }
   if (marked.empty()) return graph;
   // MXNet's weights use all 127 steps, and ours are to be no coarser.

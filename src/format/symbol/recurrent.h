@@ -6,12 +6,12 @@
 
 namespace requant::mxnet {
 
-/// MXNet's _contrib_quantized_rnn holds float weights, and rounds them when it runs. Each becomes a
-/// marked RNN on the float data ahead of its _contrib_quantize_asym.
+/// MXNet's _contrib_quantized_rnn holds float weights, and rounds them when it runs. Each becomes
+/// an RNN on the float data ahead of its _contrib_quantize_asym, and one of the `int8_nodes`.
 void MarkQuantizedRnns(Symbol& symbol);
 
-/// Gives the marked RNNs int8 weights.
-Graph QuantizeMarkedRnns(Graph graph);
+/// Gives those RNNs int8 weights.
+Graph QuantizeMarkedRnns(Graph graph, const std::set<std::string>& int8_nodes);
 
 /// A first state is often `_zeros` with an unknown batch extent, which MXNet infers backwards from
 /// its readers. Here that extent becomes 1, and is broadcast where the state first meets data.

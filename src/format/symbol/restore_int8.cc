@@ -137,21 +137,21 @@ Edge CutOff(Rewriter& rewriter, const Node& quantizer, const std::string& name) 
 
 }  // namespace
 
-Graph RestoreInt8(Graph graph) {
-  std::set<std::string> marked;
-  for (Node& node : graph.nodes) {
-    if (node.attrs.erase(kFusedMark) != 0) marked.insert(node.name);
-  }
-  if (marked.empty()) return graph;
+Graph RestoreInt8(Graph graph, const std::set<std::string>& int8_nodes) {
+  const auto was_fused = [&](const Node& node) {
+    return int8_nodes.count(node.name) != 0 && AttrOf<FRecurrentWeights>(node) == nullptr;
+  };
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), was_fused)) return graph;
   graph = FoldBatchNorm(SpellOut(DropIdentities(graph)));
   const Readers readers(graph);
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
-    if (marked.count(node.name) == 0) {
+    if (int8_nodes.count(node.name) == 0) {
       if (!node.Is("_contrib_dequantize") || readers.Sole(node.inputs[0]) != id)
         return std::nullopt;
       const Node& source = graph.producer(node.inputs[0]);
-      if (!source.Is("_contrib_quantize_v2") || marked.count(source.name) == 0) return std::nullopt;
+      if (!source.Is("_contrib_quantize_v2") || int8_nodes.count(source.name) == 0)
+        return std::nullopt;
       return std::vector{CutOff(rewriter, source, node.name)};
     }
     return AtNode(node, [&]() -> Rewriter::Replacement {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,6 +52,8 @@ struct Symbol {
   std::optional<Stamp> stamp;
   /// Those of format/model_notes.h, as an attribute of the graph, which stock MXNet passes over.
   std::string notes;
+  /// The nodes that stand here in float, but that the file runs in int8. No other has their names.
+  std::set<std::string> int8_nodes;
 
   /// Returns the node's first output.
   Edge Add(SymbolNode node) {
@@ -58,11 +61,6 @@ struct Symbol {
     return {static_cast<int>(nodes.size()) - 1, 0};
   }
 };
-
-/// The codes that a quantized node gives, with their minimum and maximum.
-inline std::vector<Edge> WithRangeOutputs(Edge codes) {
-  return {codes, {codes.node, 1}, {codes.node, 2}};
-}
 
 Symbol ParseSymbol(const std::string& text);
 std::string SymbolText(const Symbol& symbol);

@@ -3,6 +3,7 @@
 // Between symbols and graphs. Errors here leave naming the file to the caller.
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ namespace requant::mxnet {
 struct ImportedSymbol {
   std::vector<Node> nodes;
   std::vector<Output> outputs;
+  std::set<std::string> int8_nodes;  ///< As in Symbol.
 };
 
 ImportedSymbol ImportSymbol(Symbol symbol, const Ends& ends = {});

@@ -5,6 +5,7 @@
 #include "core/encoding.h"
 #include "format/file/text.h"
 #include "format/symbol/stock_files.h"
+#include "graph_pass/quantized_edge.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"
 #include "requant/plugin/parameter.h"
@@ -44,7 +45,7 @@ bool IsNeverNegative(const SymbolNode& node) {
 /// The quantize_v2 that rounds as a fused node does. Its uint8 starts at zero, whatever the range.
 Attrs RoundingAttrsOf(const SymbolNode& node, const SymbolNode& last) {
   const bool is_unsigned = IsNeverNegative(last);
-  Attrs attrs{{"out_type", is_unsigned ? "uint8" : "int8"}, {kFusedMark, "True"}};
+  Attrs attrs{{"out_type", is_unsigned ? "uint8" : "int8"}};
   const auto min = Attribute<float>(node, "min_calib_range");
   const auto max = Attribute<float>(node, "max_calib_range");
   if (min && max) {
@@ -94,7 +95,20 @@ class Unfuser {
     return std::move(result_);
   }
 
+  const std::vector<int>& int8_nodes() const { return int8_nodes_; }
+
+  /// For the conversions of graph_pass/quantized_edge.h.
+  Edge Call(const std::string& op, const std::string& name, std::vector<Edge> inputs, Attrs attrs) {
+    return AddInt8({op, name, std::move(attrs), std::move(inputs)});
+  }
+
  private:
+  Edge AddInt8(SymbolNode node) {
+    const Edge result = result_.Add(std::move(node));
+    int8_nodes_.push_back(result.node);
+    return result;
+  }
+
   /// The first quantizing pass miscounted the outputs of a requantize that ended the graph, and
   /// gave float nodes the codes of a tensor that it had quantized for another node.
   void MendEarlyPass(SymbolNode& node) const {
@@ -116,8 +130,8 @@ class Unfuser {
     if ((rounds || node.op == "_contrib_dequantize") && node.inputs.size() == 3) {
       if (const auto sums = unrounded_.find(node.inputs[0]); sums != unrounded_.end()) {
         node.op = rounds ? "_contrib_quantize_v2" : "_copy";
-        node.attrs[kFusedMark] = "True";
         node.inputs = {sums->second};
+        return AddInt8(std::move(node));
       }
     }
     if (StartsWith(node.op, "_npx_quantized_") && Op::Find(node.op) == nullptr) {
@@ -126,27 +140,30 @@ class Unfuser {
     if (node.op == "_contrib_quantized_batch_norm_relu") {
       const Edge norm = result_.Add(
           {"_contrib_quantized_batch_norm", node.name + "_norm", node.attrs, node.inputs});
-      node = {"_contrib_quantized_act", node.name, {{"act_type", "relu"}}, WithRangeOutputs(norm)};
+      node = {"_contrib_quantized_act",
+              node.name,
+              {{"act_type", "relu"}},
+              QuantizedEdge::ResultAt(norm).edges()};
     }
     return result_.Add(std::move(node));
   }
 
   /// What each variable of the subgraph stands for: a tensor, or codes with their range. The node
   /// takes one input for each variable, and then the ranges of those that are quantized.
-  static std::vector<std::vector<Edge>> BindVariables(const SymbolNode& fused, bool is_quantized) {
+  static std::vector<Operand> BindVariables(const SymbolNode& fused, bool is_quantized) {
     const std::vector<SymbolNode>& nodes = fused.subgraphs[0].nodes;
     const std::vector<bool> is_float = FloatParameters(fused);
-    std::vector<std::vector<Edge>> bound(nodes.size());
+    std::vector<Operand> bound(nodes.size());
     auto next = fused.inputs.begin();
     for (size_t id = 0; id < nodes.size(); ++id) {
       if (!nodes[id].is_variable()) continue;
       if (next == fused.inputs.end()) Fail("it has fewer inputs than its subgraph");
-      bound[id] = {*next++};
+      bound[id] = *next++;
     }
     const bool has_ranges = next != fused.inputs.end();
     for (size_t id = 0; id < nodes.size() && fused.inputs.end() - next >= 2; ++id) {
       if (!nodes[id].is_variable() || is_float[id]) continue;
-      bound[id].insert(bound[id].end(), next, next + 2);
+      bound[id] = QuantizedEdge{std::get<Edge>(bound[id]), next[0], next[1]};
       next += 2;
     }
     if (next != fused.inputs.end() || has_ranges != is_quantized) {
@@ -156,28 +173,36 @@ class Unfuser {
     return bound;
   }
 
-  Edge AsFloat(const std::vector<Edge>& operand) {
-    if (operand.size() == 1) return operand[0];
-    const std::string name = result_.nodes[operand[0].node].name + "_dequantize";
-    return result_.Add({"_contrib_dequantize", name, {{kFusedMark, "True"}}, operand});
+  /// What an edge of the subgraph stands for.
+  static Operand Bound(const std::vector<Operand>& bound, Edge edge) {
+    Operand operand = bound[edge.node];
+    auto* codes = std::get_if<QuantizedEdge>(&operand);
+    (codes != nullptr ? codes->data : std::get<Edge>(operand)).index += edge.index;
+    return operand;
   }
 
-  Edge AddInner(SymbolNode node, const std::vector<std::vector<Edge>>& bound) {
-    const std::vector<Edge> inputs = std::exchange(node.inputs, {});
+  Edge AsFloat(const Operand& operand) {
+    const auto* codes = std::get_if<QuantizedEdge>(&operand);
+    if (codes == nullptr) return std::get<Edge>(operand);
+    const std::string stem = result_.nodes[codes->data.node].name;
+    return AddDequantize(*this, stem, *codes);
+  }
+
+  Edge AddInner(SymbolNode node, const std::vector<Operand>& bound, bool is_quantized) {
+    std::vector<Operand> operands;
+    operands.reserve(node.inputs.size());
+    for (const Edge input : node.inputs) operands.push_back(Bound(bound, input));
     const Op* op = Op::Find(node.op);
-    const bool has_codes = op != nullptr && op->name == "FullyConnected" && inputs.size() > 1 &&
-                           bound[inputs[1].node].size() > 1;
-    std::vector<Edge> ranges;
-    for (const Edge input : inputs) {
-      std::vector<Edge> operand = bound[input.node];
-      operand[0].index += input.index;
-      node.inputs.push_back(has_codes ? operand[0] : AsFloat(operand));
-      if (has_codes) ranges.insert(ranges.end(), operand.begin() + 1, operand.end());
+    if (op != nullptr && op->name == "FullyConnected" && operands.size() > 1 &&
+        std::holds_alternative<QuantizedEdge>(operands[1])) {
+      node.op = "_contrib_quantized_fully_connected";
+      node.inputs = InputsFor(operands);
+      return AsFloat(QuantizedEdge::ResultAt(result_.Add(std::move(node))));
     }
-    if (!has_codes) return result_.Add(std::move(node));
-    node.op = "_contrib_quantized_fully_connected";
-    node.inputs.insert(node.inputs.end(), ranges.begin(), ranges.end());
-    return AsFloat(WithRangeOutputs(result_.Add(std::move(node))));
+    for (size_t input = 0; input < operands.size(); ++input) {
+      node.inputs[input] = AsFloat(operands[input]);
+    }
+    return is_quantized ? AddInt8(std::move(node)) : result_.Add(std::move(node));
   }
 
   Edge AddFused(const SymbolNode& fused) {
@@ -186,27 +211,27 @@ class Unfuser {
     }
     const Symbol& subgraph = fused.subgraphs[0];
     const bool is_quantized = Attribute<bool>(fused, "quantized").value_or(false);
-    std::vector<std::vector<Edge>> bound = BindVariables(fused, is_quantized);
+    std::vector<Operand> bound = BindVariables(fused, is_quantized);
     for (size_t id = 0; id < bound.size(); ++id) {
       SymbolNode node = subgraph.nodes[id];
       if (node.is_variable()) continue;
-      if (is_quantized) node.attrs[kFusedMark] = "True";
-      bound[id] = {AddInner(std::move(node), bound)};
+      bound[id] = AddInner(std::move(node), bound, is_quantized);
     }
     const Edge head = subgraph.heads[0];
-    const Edge real{bound[head.node][0].node, bound[head.node][0].index + head.index};
+    const Edge real = AsFloat(Bound(bound, head));
     if (!is_quantized || Attribute<bool>(fused, "enable_float_output").value_or(false) ||
         HasValue(fused, "enabled_float_output", {"float32", "bfloat16"})) {
       return result_.Add({"_copy", fused.name, {}, {real}});
     }
     const Attrs rounding = RoundingAttrsOf(fused, subgraph.nodes[head.node]);
-    const Edge codes = result_.Add({"_contrib_quantize_v2", fused.name, rounding, {real}});
+    const Edge codes = AddInt8({"_contrib_quantize_v2", fused.name, rounding, {real}});
     if (rounding.count("max_calib_range") == 0) unrounded_[codes] = real;
     return codes;
   }
 
   Symbol result_;
   std::vector<int> new_id_;
+  std::vector<int> int8_nodes_;
   /// The float values of results that are int32 in MXNet, for the conversion that follows.
   std::map<Edge, Edge> unrounded_;
 };
@@ -224,11 +249,31 @@ void YieldToHeads(Symbol& symbol) {
   }
 }
 
+void NoteInt8Nodes(Symbol& symbol, const std::vector<int>& ids) {
+  if (ids.empty()) return;
+  std::map<std::string, int> uses;
+  for (const int id : ids) uses[symbol.nodes[id].name] = 0;
+  std::set<std::string> taken;
+  for (const SymbolNode& node : symbol.nodes) {
+    taken.insert(node.name);
+    if (node.is_variable() && uses.count(node.name) > 0) uses[node.name] = 1;
+  }
+  for (SymbolNode& node : symbol.nodes) {
+    const auto use = node.is_variable() ? uses.end() : uses.find(node.name);
+    if (use == uses.end() || (++use->second == 1 && !node.name.empty())) continue;
+    while (!taken.insert(Format("{}_{}", use->first, use->second)).second) ++use->second;
+    node.name = Format("{}_{}", use->first, use->second);
+  }
+  for (const int id : ids) symbol.int8_nodes.insert(symbol.nodes[id].name);
+}
+
 Symbol Unfuse(const Symbol& symbol) {
   Unfuser unfuser(symbol);
   for (const SymbolNode& node : symbol.nodes) unfuser.Add(node);
+  const std::vector<int> int8_nodes = unfuser.int8_nodes();
   Symbol plain = std::move(unfuser).Finish();
   if (std::any_of(symbol.nodes.begin(), symbol.nodes.end(), IsFused)) YieldToHeads(plain);
+  NoteInt8Nodes(plain, int8_nodes);
   return plain;
 }
 
