@@ -7,21 +7,17 @@
 #include "graph/node_error.h"
 #include "graph/node_inference.h"
 #include "graph/subgraphs.h"
+#include "graph/type_fit.h"
 #include "requant/error.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant {
 namespace {
 
-/// Nothing if the types do not fit. An untyped input may be what a run will mend.
 std::optional<DTypes> TypesIfTheyFit(const Node& node, const std::vector<TensorFacts>& in) {
   DTypes types(in.size());
   std::transform(in.begin(), in.end(), types.begin(), std::mem_fn(&TensorFacts::dtype));
-  try {
-    return InferNodeTypes(node, types);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  return requant::TypesIfTheyFit(node, types);
 }
 
 /// The nodes that an operator is shorthand for, after one input for each of its own.

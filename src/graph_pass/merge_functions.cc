@@ -3,6 +3,7 @@
 
 #include "graph/edge_map.h"
 #include "graph/rewrite.h"
+#include "graph/type_fit.h"
 #include "graph_pass/passes.h"
 #include "operator/elementwise/elementwise.h"
 
@@ -83,12 +84,8 @@ EdgeMap<DType> TypesGiven(const Graph& graph, DType untyped) {
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     DTypes out(node.num_outputs, node.dtype.value_or(node.is_input() ? untyped : DType::kFloat32));
-    try {
-      if (const auto* infer = AttrOf<FInferType>(node)) {
-        out = (*infer)(node, types.Gather(node.inputs));
-      }
-    } catch (const Error&) {
-      continue;
+    if (AttrOf<FInferType>(node) != nullptr) {
+      out = TypesIfTheyFit(node, types.Gather(node.inputs)).value_or(out);
     }
     for (int index = 0; index < node.num_outputs; ++index) types[{id, index}] = out.at(index);
   }
