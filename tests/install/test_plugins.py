@@ -111,23 +111,36 @@ def test_a_plugin_for_another_version_is_refused(from_wheel, plugin, tmp_path):
     assert "must be a shared library" in text
 
 
+def compile_plugin(prefix, folder, source):
+    (folder / "faulty.cc").write_text(source)
+    flags = ["-std=c++17", "-shared", "-fPIC", "-DFMT_HEADER_ONLY", "-DDMLC_CORE_USE_CMAKE"]
+    includes = [f"-I{prefix}/include", f"-I{prefix}/include/requant/third_party"]
+    run("c++", *flags, *includes, "faulty.cc", "-o", "faulty.so", cwd=folder)
+
+
+def test_a_library_without_the_mark_is_refused_before_it_runs(prefix, job):
+    compile_plugin(prefix, job, "[[gnu::constructor]] void Start() { __builtin_trap(); }")
+    text = run(prefix / "bin/requant", "ops", "--plugin", "faulty.so", cwd=job, status=1)
+    assert "includes requant/plugin.h" in text
+
+
+def test_extending_an_unknown_operator_is_refused(prefix, job):
+    source = """
+#include <requant/plugin.h>
+REQUANT_EXTEND_OP(Convolutoin).alias({"conv"});
+"""
+    compile_plugin(prefix, job, source)
+    text = run(prefix / "bin/requant", "ops", "--plugin", "faulty.so", cwd=job, status=1)
+    assert "'faulty.so' extends 'Convolutoin', but there is no such operator" in text
+
+
 def test_a_faulty_pass_is_named(prefix, job):
-    (job / "faulty.cc").write_text("""
-#include <requant/plugin/extend.h>
+    source = """
+#include <requant/plugin.h>
 void RenameOutput(requant::Graph& graph) { graph.outputs[0].name = "other"; }
 REQUANT_REGISTER_PASS(RenameOutput);
-""")
-    run(
-        "c++",
-        "-std=c++17",
-        "-shared",
-        "-fPIC",
-        f"-I{prefix}/include",
-        "faulty.cc",
-        "-o",
-        "faulty.so",
-        cwd=job,
-    )
+"""
+    compile_plugin(prefix, job, source)
     text = run(
         prefix / "bin/requant", "inspect", "fashion", "--plugin", "faulty.so", cwd=job, status=1
     )
