@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 import requant
 from export_support import export
@@ -116,3 +116,33 @@ def test_a_model_and_its_int8_form_draw_the_same_noise():
     assert len(int8.summary().int8_layers) == 2
     assert sqnr(run(model, feed)["y"], run(int8, feed)["y"]) > 30
     assert requant.compare(model, int8, feed).outputs[0].sqnr_db > 30
+
+
+def noise_in(op_type):
+    """Three steps, each of which gives a row of noise."""
+    value = helper.make_tensor_value_info
+    nodes, outputs = [node("RandomNormal", "", "row", shape=[4000])], [value("row", 1, [4000])]
+    feed = {"x": np.zeros(3, np.float32)}
+    if op_type == "Scan":
+        body = helper.make_graph(nodes, "body", [value("element", 1, [])], outputs)
+        return make_model(node("Scan", "x", body=body, num_scan_inputs=1), feed), feed
+    inputs = [value("step", TensorProto.INT64, []), value("on", TensorProto.BOOL, [])]
+    nodes.append(node("Identity", "on", "still_on"))
+    outputs.insert(0, value("still_on", TensorProto.BOOL, []))
+    body = helper.make_graph(nodes, "body", inputs, outputs)
+    return make_model(node("Loop", "count -", body=body), feed, {"count": np.int64(3)}), feed
+
+
+def test_each_iteration_of_a_loop_has_its_own_numbers():
+    proto, feed = noise_in("Loop")
+    model = load(proto)
+    written = export(model)
+    y = run(model, feed)["y"]
+    np.testing.assert_array_equal(run(load(written), feed)["y"], y)
+    for rows in (y, run_onnxruntime(written, feed)["y"]):
+        assert np.abs(np.corrcoef(rows) - np.eye(3)).max() < 0.08
+
+
+def test_noise_in_a_scan_is_refused():
+    with pytest.raises(requant.Error, match="random operators in a Scan are not supported"):
+        load(noise_in("Scan")[0])
