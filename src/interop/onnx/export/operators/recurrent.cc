@@ -80,6 +80,8 @@ Values Recurrent(Translation& t) {
   // ONNX's LSTM has no projection. Its state is ours before the projection, which so joins the
   // hidden weights, and is applied to the results afterwards.
   const Value projection = InputNamed(t, "projection_weight");
+  const Value first_state = in[kState];
+  const Value lengths = in[kLengths];
   if (!projection.empty()) {
     if (!in[kState].empty()) FeedStateAsData(t, in);
     in[kHiddenWeight] = t.Emit("MatMul", {in[kHiddenWeight], projection});
@@ -92,6 +94,11 @@ Values Recurrent(Translation& t) {
                  CellAttributes(t));
   for (int index = 0; index < 2 && !projection.empty(); ++index) {
     out[index] = t.Emit("MatMul", {out[index], t.Transpose(projection, {0, 2, 1})});
+  }
+  if (!projection.empty() && !first_state.empty() && !lengths.empty()) {
+    // An empty sequence has no step at which its first state would enter.
+    const Value is_empty = t.Emit("Equal", {lengths, t.Scalar(0, DType::kInt32)});
+    out[1] = t.Emit("Where", {t.Unsqueeze(is_empty, {1}), first_state, out[1]});
   }
   out[0] = t.Reshape(t.Transpose(out[0], {0, 2, 1, 3}), {0, 0, -1});
   return out;

@@ -82,8 +82,9 @@ Values PartsPooling(Translation& t) {
   for (const int64_t axis : {2, 3}) {
     maps = t.Emit("Gather", {maps, t.List(part_of_bin)}, {{"axis", axis}});
   }
-  const Value in_picture =
-      Counting(t, t.Extent(t.input(0), 0)).Apply("Equal", t.Slice(t.input(1), 1, 0, 1));
+  const Value pictures =
+      t.Cast(t.Cast(t.Slice(t.input(1), 1, 0, 1), DType::kInt64), DType::kFloat32);
+  const Value in_picture = Counting(t, t.Extent(t.input(0), 0)).Apply("Equal", pictures);
   return {t.Emit(
       "Einsum",
       {maps, BinShares(t, 3, bins), BinShares(t, 2, bins), t.Cast(in_picture, DType::kFloat32)},
