@@ -147,6 +147,8 @@ OperatorInfo Op::Info() const {
   constexpr std::array kTags = {"none", "support", "must"};
   const QuantizeType* tag = attr<FQuantizable>();
   OperatorInfo info{name, aliases_, description_, inputs_, outputs_, {}, {}};
+  // Files add aliases in whatever order they were linked.
+  std::sort(info.aliases.begin(), info.aliases.end());
   info.quantizable = kTags.at(static_cast<size_t>(tag != nullptr ? *tag : QuantizeType::kNone));
   for (const ParamParser& parser : parsers_) {
     for (OperatorAttribute& field : parser.describe()) info.attributes.push_back(std::move(field));
