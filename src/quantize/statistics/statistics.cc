@@ -3,6 +3,7 @@
 #include "data/batch_axes.h"
 #include "data/batches.h"
 #include "graph/inference.h"
+#include "interop/onnx/import/random_seeds.h"
 #include "operator/nn/layer.h"
 
 namespace requant {
@@ -38,9 +39,18 @@ StatisticsCollector::StatisticsCollector(const Graph& graph, int threads,
       needs_channels_(techniques.equalization || techniques.smoothquant || techniques.int16) {}
 
 void StatisticsCollector::Add(const Batch& batch) {
+  Feed feed = batch.feed;
+  // With one seed, every batch would show the same few random numbers.
+  for (const int id : executor_.program().inputs) {
+    const Node& input = executor_.program().graph.nodes[id];
+    if (input.name == onnx::kSeedInput && input.default_value.has_data()) {
+      feed.try_emplace(input.name,
+                       Tensor(input.default_value.shape(), std::vector{statistics_.samples}));
+    }
+  }
   statistics_.samples += std::max<int64_t>(SampleCount(batch), 1);
-  if (method_ != CalibrationMethod::kNone) padding_ = padding_finder_.Find(batch.feed);
-  executor_.Run(batch.feed, this);
+  if (method_ != CalibrationMethod::kNone) padding_ = padding_finder_.Find(feed);
+  executor_.Run(feed, this);
 }
 
 void StatisticsCollector::OnStart(const std::vector<Tensor>& inputs) {
