@@ -97,8 +97,7 @@ Attempt WithoutHarmfulTechniques(const Preparation& prepared, const Job& job, co
   }
   // Only samples that are new and varied can show which ranges are better.
   if (prepared.samples.are_held_out() && 2 * best.check->samples >= kEnoughSamples &&
-      !job.ranges.is_narrow() && !IsMostlyByRows(best) &&
-      WorstSqnr(*best.check) < tuning::kSqnrToTryNaiveDb) {
+      !job.ranges.is_narrow() && !IsMostlyByRows(best)) {
     QuantizeOptions naive = job.options;
     naive.method = CalibrationMethod::kNaive;
     naive.enable.clear();

@@ -106,8 +106,7 @@ inline constexpr double kPriceOfFloatLayer = 0.1;
 inline constexpr double kLeastStepDb = 3;
 inline constexpr double kLeastGainOfRoundDb = 1;
 inline constexpr int kMostRounds = 4;
-/// Below these, a model is also built without SmoothQuant, and with plain extremes.
+/// Below this, a model is also built without SmoothQuant.
 inline constexpr double kSqnrToDoubtSmoothingDb = 30;
-inline constexpr double kSqnrToTryNaiveDb = 45;
 
 }  // namespace requant::tuning
