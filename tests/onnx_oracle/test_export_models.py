@@ -45,7 +45,9 @@ def test_a_convolution_implies_the_rank_and_channels_of_its_input():
     y = sym.Convolution(sym.var("x") * 2, kernel=(3, 3), num_filter=4, no_bias=True, name="conv")
     model = requant.Model.from_symbols(y, {"conv_weight": floats(4, 3, 3, 3)})
     written = check_export(model, {"x": floats(1, 3, 5, 6)}, {"x": floats(2, 3, 9, 4)})
-    assert dimensions(written.graph.input) == [("x", [None, 3, None, None])]
+    assert [entry for entry in dimensions(written.graph.input) if entry[0] in feed] == [
+        ("x", [None, 3, None, None])
+    ]
     assert [n.name for n in written.graph.node if n.op_type == "Conv"] == ["conv"]
 
 
@@ -151,6 +153,7 @@ def test_other_peoples_models_round_trip(shared, name):
         for key, shape in dimensions(source.graph.input)
         if key in feed
     ]
+    assert {x.name for x in written.graph.input} <= {x.name for x in source.graph.input}
     assert dimensions(written.graph.output) == dimensions(source.graph.output)
     assert written.ByteSize() < 1.5 * source.ByteSize()
     for actual in (run_onnxruntime(written, feed), run(load(written), feed)):

@@ -137,7 +137,7 @@ def test_is_one_int8_step_between_layers(name):
     feed = {"x": IMAGE}
     proto = make_model(nodes, feed, {"w": floats(4, 4, 1, 1) / 2, **constants})
 
-    int8 = requant.quantize(load(proto), calib=[feed])
+    int8 = requant.quantize(load(proto), calib=[feed], disable="repair")
 
     operators = int8.summary().operators
     others = {op: n for op, n in operators.items() if "conv" not in op and "requantize" not in op}
