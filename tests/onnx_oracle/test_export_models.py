@@ -45,9 +45,7 @@ def test_a_convolution_implies_the_rank_and_channels_of_its_input():
     y = sym.Convolution(sym.var("x") * 2, kernel=(3, 3), num_filter=4, no_bias=True, name="conv")
     model = requant.Model.from_symbols(y, {"conv_weight": floats(4, 3, 3, 3)})
     written = check_export(model, {"x": floats(1, 3, 5, 6)}, {"x": floats(2, 3, 9, 4)})
-    assert [entry for entry in dimensions(written.graph.input) if entry[0] in feed] == [
-        ("x", [None, 3, None, None])
-    ]
+    assert dimensions(written.graph.input) == [("x", [None, 3, None, None])]
     assert [n.name for n in written.graph.node if n.op_type == "Conv"] == ["conv"]
 
 
@@ -148,7 +146,7 @@ def test_other_peoples_models_round_trip(shared, name):
 
     written = export(model)
 
-    assert dimensions(written.graph.input) == [
+    assert [entry for entry in dimensions(written.graph.input) if entry[0] in feed] == [
         (key, [None if n == -1 else n for n in shape])
         for key, shape in dimensions(source.graph.input)
         if key in feed
