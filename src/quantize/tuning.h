@@ -98,6 +98,8 @@ inline constexpr double kAimDb = 24;
 inline constexpr double kPoorDb = 20;
 /// Layers go to float only in a model that is still damaged, or below this.
 inline constexpr double kSqnrForFloatLayersDb = 15;
+/// Beyond what it takes to get there, each float layer must gain so much.
+inline constexpr double kLeastGainOfFloatLayerDb = 0.7;
 /// Since its last bits depend on the CPU, each float layer counts as this share of the time
 /// besides.
 inline constexpr double kPriceOfFloatLayer = 0.1;

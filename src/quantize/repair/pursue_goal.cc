@@ -58,10 +58,10 @@ Attempt PursueGoal(const Goal& goal, const Job& job, Attempt first, const Checke
   std::vector<Remedy> ladder;
   if (!reached.is_met && has_budget()) {
     remedies.MeasureFor(Precision::kInt16);
-    ladder = remedies.Ladder(draft, Precision::kInt16, 0);
+    ladder = remedies.Ladder(draft, Precision::kInt16, {0});
     remedies.MeasureFor(Precision::kFloat);
     for (const Remedy& remedy :
-         remedies.Ladder(remedies.With(ladder, draft), Precision::kFloat, -1)) {
+         remedies.Ladder(remedies.With(ladder, draft), Precision::kFloat, {-1})) {
       ladder.push_back(remedy);
     }
   }

@@ -257,13 +257,16 @@ Recipe Remedies::WithCheapOnes(double work) {
   return With(Search(draft, Precision::kInt16, tuning::kMostCheapRemedies, is_cheap), draft);
 }
 
-std::vector<Remedy> Remedies::Ladder(const Recipe& draft, Precision most, double enough,
-                                     double most_time) const {
+std::vector<Remedy> Remedies::Ladder(const Recipe& draft, Precision most,
+                                     const LadderEnd& end) const {
   const auto is_needed = [&](const Prediction& now, const Prediction& then) -> std::optional<bool> {
-    if (now.noise <= enough) return std::nullopt;
-    if (then.time > most_time) return false;
-    // For a goal beyond all that is predicted, each layer gets its turn in the end.
-    return then.noise < now.noise || (enough < 0 && then.integer_layers < now.integer_layers);
+    if (now.noise <= end.noise) return std::nullopt;
+    if (then.time > end.most_time) return false;
+    const int more_in_float = now.integer_layers - then.integer_layers;
+    if (now.noise <= end.tolerable_noise && more_in_float > 0) {
+      return Decibels(now.noise / then.noise) >= more_in_float * tuning::kLeastGainOfFloatLayerDb;
+    }
+    return then.noise < now.noise || (end.noise < 0 && more_in_float > 0);
   };
   return Search(draft, most, SIZE_MAX, is_needed);
 }

@@ -30,6 +30,16 @@ struct Prediction {
   int integer_layers = 0;
 };
 
+/// Where a list of remedies ends.
+struct LadderEnd {
+  /// The predicted noise that is low enough. If it is negative, each layer gets its turn in the
+  /// end.
+  double noise = 0;
+  double most_time = HUGE_VAL;
+  /// Below this noise, only a remedy that gains much is taken.
+  double tolerable_noise = 0;
+};
+
 /// Edits drafts of a recipe. The job must have samples.
 class Remedies {
  public:
@@ -41,10 +51,9 @@ class Remedies {
 
   /// Measures what remedies up to this precision need, however long one batch takes.
   void MeasureFor(Precision most);
-  /// Remedies for `draft`, those that gain the most for their time first, until the predicted noise
-  /// is down to `enough`, or all if that is negative. Even all of them leave a layer in integers.
-  std::vector<Remedy> Ladder(const Recipe& draft, Precision most, double enough,
-                             double most_time = HUGE_VAL) const;
+  /// Remedies for `draft`, those that gain the most for their time first. Even all of them leave a
+  /// layer in integers.
+  std::vector<Remedy> Ladder(const Recipe& draft, Precision most, const LadderEnd& end) const;
 
   Recipe With(const std::vector<Remedy>& remedies, Recipe draft) const;
   /// Only after a measurement.

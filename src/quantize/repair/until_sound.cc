@@ -28,7 +28,10 @@ void Climb(const Job& job, Remedies& remedies, Precision most, const Checker& ch
     const double enough = sqnr_db < tuning::kLeastStepDb
                               ? std::min(noise, 1.0) * std::pow(10, -tuning::kAimDb / 10)
                               : noise * std::pow(10, -wanted_db / 10);
-    const std::vector<Remedy> ladder = remedies.Ladder(draft, most, enough, most_time);
+    const double short_db = std::max(tuning::kSqnrForFloatLayersDb - sqnr_db, 0.0) +
+                            (IsDamaged(best) ? tuning::kLeastStepDb : 0);
+    const double tolerable = std::min(noise, 1.0) * std::pow(10, -short_db / 10);
+    const std::vector<Remedy> ladder = remedies.Ladder(draft, most, {enough, most_time, tolerable});
     if (ladder.empty()) return;
     draft = remedies.With(ladder, std::move(draft));
     Attempt next(job, draft);
