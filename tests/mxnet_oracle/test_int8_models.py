@@ -24,7 +24,8 @@ def test_every_layer_is_int8(requant, trial):
 
     saved = operators(symbol_file.read_text())
     assert not LAYER_OPERATORS & set(saved)
-    int8_layers = ("quantized_conv", "quantized_fully_connected", "row_fully_connected")
+    schemes = ("quantized", "row", "int16")
+    int8_layers = tuple(f"{x}_{layer}" for x in schemes for layer in ("conv", "fully_connected"))
     assert sum(op.endswith(int8_layers) for op in saved) == layers
     arrays = mx.nd.load(str(params_beside(symbol_file))).values()
     assert (

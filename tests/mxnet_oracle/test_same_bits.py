@@ -25,7 +25,7 @@ WAYS_TO_RUN = {
 
 
 def int8_layers(graph):
-    operators = ("quantized_conv", "quantized_fully_connected")
+    operators = ("quantized_conv", "quantized_fully_connected", "row_conv", "int16_conv")
     return [node for node in graph["nodes"] if node["op"].endswith(operators)]
 
 
@@ -94,7 +94,7 @@ def test_same_bits_however_it_is_run(requant, trial, weights):
     assert responsive >= min(len(expected), 4)
     if weights in FOREIGN_WEIGHTS:
         input_codes = expected["activation0"][-1]
-        assert (input_codes == 255).all()
+        assert (input_codes == np.iinfo(input_codes.dtype).max).all()
     for way, (flags, env) in WAYS_TO_RUN.items():
         actual = run(requant, model, *flags, feed={"data": samples}, env=env)
         assert_same_bits(actual, expected, way)
