@@ -65,6 +65,16 @@ Statistics GatherFor(const Model& model, const Graph& graph, DataSource* data,
     statistics = std::move(collector).TakeStatistics();
   }
   if (options.statistics) statistics.Merge(options.statistics->statistics());
+  // A check hands its data on, and statistics fit a model with or without it.
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!IsRankCheck(graph.nodes[id])) continue;
+    const auto copy_in = [&](auto& entries) {
+      const auto seen = entries.find(graph.TensorName(graph.nodes[id].inputs[0]));
+      if (seen != entries.end()) entries.insert_or_assign(graph.TensorName({id, 0}), seen->second);
+    };
+    copy_in(statistics.tensors);
+    copy_in(statistics.channels);
+  }
   return statistics;
 }
 

@@ -6,6 +6,7 @@
 
 #include "graph/parameter_values.h"
 #include "graph/recurrent_layers.h"
+#include "graph/rewrite.h"
 #include "graph_pass/passes.h"
 #include "kernel/isa.h"
 #include "operator/tensor/split.h"
@@ -31,6 +32,13 @@ int64_t FingerprintOf(const Graph& graph) {
   const auto is_attention = [](const Node& node) { return node.Is("_requant_attention"); };
   if (std::any_of(graph.nodes.begin(), graph.nodes.end(), is_attention))
     return FingerprintOf(SpellOut(graph));
+  // Nor does a check of a rank change any result.
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), IsRankCheck)) {
+    return FingerprintOf(Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
+      if (!IsRankCheck(graph.nodes[id])) return std::nullopt;
+      return std::vector{rewriter.Map(graph.nodes[id].inputs[0])};
+    }));
+  }
   uLong checksum = 0;
   const auto add = [&](const void* bytes, size_t count) {
     if (count > 0) checksum = crc32_z(checksum, static_cast<const Bytef*>(bytes), count);

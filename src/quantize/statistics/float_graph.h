@@ -10,6 +10,8 @@ namespace requant {
 /// Throws unless the model is a float one with all its parameters.
 Graph SimplifiedFloatGraph(const Model& model);
 
+inline bool IsRankCheck(const Node& node) { return node.Is("_requant_check_rank"); }
+
 /// Of the nodes and parameters. Statistics carry it, to be used for no other model.
 int64_t FingerprintOf(const Graph& graph);
 
