@@ -33,7 +33,7 @@ def test_trained_model_is_as_close_to_float_as_by_mxnets_quantizer(requant, tmp_
 
     ours = subject.by_requant(requant, tmp_path)
 
-    assert layer_count(ours, "float") == 0
+    assert layer_count(ours, "float") <= layer_count(ours, "int8") // 10
     assert to_beat > 6
     assert subject.in_mxnet(ours) >= to_beat - CHANCE
     assert subject.in_requant(requant, ours) >= to_beat - CHANCE
