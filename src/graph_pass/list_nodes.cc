@@ -31,7 +31,7 @@ Scheme SchemeOfNode(const Graph& graph, const Node& node) {
   const bool reads_rows = RangeSourceOf(graph.producer(node.inputs[0])) == RangeSource::kRows;
   // A table's rows were rounded beforehand.
   const bool has_table_of_rows =
-      ReadsIndices(node, 0) && graph.producer(node.inputs.back()).value.size() > 1;
+      QuantizedInputOf(node, 1).by_rows && graph.producer(node.inputs.back()).value.size() > 1;
   return rounds_rows || reads_rows || has_table_of_rows ? Scheme::kPerRow : Scheme::kPerTensor;
 }
 

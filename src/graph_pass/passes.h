@@ -38,8 +38,9 @@ std::optional<Node> QuantizedFormOf(const Node& node, Scheme scheme);
 /// conversions at the borders. Recurrent layers have a pass of their own.
 Graph ApplySchemes(const Recipe& recipe);
 
-/// Writes the ranges into the nodes that round those tensors.
-Graph SetCalibrationTable(const Graph& graph, const Ranges& table);
+/// Writes the ranges into the nodes that round those tensors. Without zero points, one that
+/// may be negative becomes int8.
+Graph SetCalibrationTable(const Graph& graph, const Ranges& table, bool has_zero_points);
 
 /// Joins each layer with the add, rounding and clamp that follow it. No integer changes.
 Graph Fuse(const Graph& graph, bool float_layers_too = true);

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "graph/rewrite.h"
@@ -29,7 +31,7 @@ void RequireValid(const Graph& graph, Ranges table) {
 
 }  // namespace
 
-Graph SetCalibrationTable(const Graph& graph, const Ranges& table) {
+Graph SetCalibrationTable(const Graph& graph, const Ranges& table, bool has_zero_points) {
   RequireValid(graph, table);
   return Rewrite(graph, [&](Rewriter& rewriter, int id) -> Rewriter::Replacement {
     const Node& node = graph.nodes[id];
@@ -44,8 +46,17 @@ Graph SetCalibrationTable(const Graph& graph, const Ranges& table) {
       return inputs;
     }
     Attrs attrs = node.attrs;
-    attrs["min_calib_range"] = Format("{}", range->second.first);
-    attrs["max_calib_range"] = Format("{}", range->second.second);
+    auto [min, max] = range->second;
+    const auto type = attrs.find("out_type");
+    if (type != attrs.end() && type->second == "int16") {
+      // One of the further bits is headroom, so that a table serves either type.
+      max = std::min(2 * std::max(std::abs(min), std::abs(max)), FLT_MAX);
+      min = -max;
+    } else if (type != attrs.end() && !has_zero_points && min < 0) {
+      type->second = "int8";
+    }
+    attrs["min_calib_range"] = Format("{}", min);
+    attrs["max_calib_range"] = Format("{}", max);
     return rewriter.AddAll(Node::Call(node.op->name, node.name, attrs, inputs));
   });
 }

@@ -33,11 +33,21 @@ void RequireValid(const Recipe& recipe) {
     if (AttrOf<FRecurrentWeights>(node) != nullptr) {
       if (scheme == Scheme::kPerTensor || scheme == Scheme::kInt16)
         refuse("a recurrent layer takes ranges by row");
+      if (scheme == Scheme::kPerRowState && node.Is("RNN")) refuse("it is a stack of layers");
       if (!HasConstantMatrices(graph, node)) refuse("its weights are no parameters");
     } else if (scheme == Scheme::kPerRowState) {
       refuse("it is no recurrent layer");
     } else if (HasUnknownWeights(graph, node)) {
       refuse("its weights are no parameters");
+    } else if (AttrOf<FWeights>(node) != nullptr) {
+      const WeightMatrix matrix(graph.producer(node.inputs[1]).value.shape(), WeightInfoOf(node));
+      const auto fits = [&](const std::vector<float>& values) {
+        return values.empty() ||
+               static_cast<int64_t>(values.size()) == matrix.groups() * matrix.group_inputs();
+      };
+      const ChannelScaling& scaling = recipe.nodes.at(node.name).data_scaling;
+      if (!fits(scaling.gains) || !fits(scaling.centres))
+        refuse("its data_scaling has another length than its input");
     }
   }
   if (unknown.empty()) return;
@@ -65,7 +75,14 @@ Model QuantizeGraph(const Recipe& recipe) {
 }
 
 Model SetCalibrationTable(const Model& quantized, const Ranges& table) {
-  return {SetCalibrationTable(quantized.graph(), table), quantized.metadata()};
+  const Graph& graph = quantized.graph();
+  if (!table.empty() && !quantized.metadata().target &&
+      std::none_of(graph.nodes.begin(), graph.nodes.end(), ComputesInIntegers)) {
+    Fail(ErrorKind::kInvalidOption,
+         "the model has no quantized node to take a range. Run the quantize pass first");
+  }
+  const TargetTraits& target = TraitsOf(quantized.metadata().target.value_or(Target::kRequant));
+  return {SetCalibrationTable(graph, table, target.has_zero_points), quantized.metadata()};
 }
 
 Recipe FinishRecipe(const Job& job, const Recipe& draft, Ranges* ranges) {

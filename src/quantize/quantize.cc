@@ -9,6 +9,7 @@
 #include "graph/recurrent_layers.h"
 #include "quantize/attempt.h"
 #include "quantize/preparation.h"
+#include "quantize/recipe/edit.h"
 #include "quantize/repair/persist.h"
 #include "quantize/steps.h"
 #include "quantize/tuning.h"
@@ -55,6 +56,7 @@ std::optional<std::string> NarrowDataWarning(const Job& job) {
 bool IsClearlyCloser(const Comparison& check, const Comparison& other) {
   constexpr double kLeastGainDb = 1;
   return WorstSqnr(check) > WorstSqnr(other) + kLeastGainDb &&
+         (check.damage.empty() || !other.damage.empty()) &&
          std::equal(check.outputs.begin(), check.outputs.end(), other.outputs.begin(),
                     other.outputs.end(), [](const OutputError& a, const OutputError& b) {
                       return a.sqnr_db >= b.sqnr_db - kLeastGainDb;
@@ -106,6 +108,21 @@ Attempt WithoutHarmfulTechniques(const Preparation& prepared, const Job& job, co
   return best;
 }
 
+/// An edit may have a tensor rounded that is not so far. The statistics tell nothing of one that
+/// equalization has scaled.
+void AddSpareRanges(const Job& job, Recipe& recipe) {
+  const Graph& graph = recipe.model.graph();
+  for (int id = 0; id < graph.size() && job.ranges.calibrates(); ++id) {
+    if (recipe.model.metadata().equalized_nodes.count(graph.nodes[id].name) > 0) continue;
+    for (int index = 0; index < graph.nodes[id].num_outputs; ++index) {
+      const std::string name = graph.TensorName({id, index});
+      const auto seen = job.statistics.tensors.find(name);
+      if (seen == job.statistics.tensors.end() || recipe.ranges.count(name) > 0) continue;
+      if (seen->second.finite_count() > 0) SetRange(recipe.ranges, name, seen->second.extremes());
+    }
+  }
+}
+
 Attempt BestAttempt(const Model& model, const Preparation& prepared, const Job& job) {
   const QuantizeOptions& options = job.options;
   const auto check = [&](const Model& quantized) {
@@ -129,8 +146,10 @@ Recipe ChooseRecipe(const Model& model, DataSource* calibration, const QuantizeO
   const Preparation prepared(model, calibration, options);
   const Job job(prepared.blank, options, prepared.exclusions, prepared.samples.calibrated());
   const Attempt best = BestAttempt(model, prepared, job);
-  return FinishRecipe(Job(prepared.blank, best.options, prepared.exclusions, job.samples),
-                      best.draft);
+  Recipe recipe =
+      FinishRecipe(Job(prepared.blank, best.options, prepared.exclusions, job.samples), best.draft);
+  AddSpareRanges(job, recipe);
+  return recipe;
 }
 
 QuantizeResult Quantize(const Model& model, DataSource* calibration,

@@ -37,9 +37,8 @@ inline constexpr int64_t kLeastSizeOfInt8Table = 1 << 16;
 inline constexpr double kLeastSqnrOfOneRangeDb = 36;
 /// A depthwise layer takes int16 data if 8 bits would leave its channels less than this.
 inline constexpr double kLeastSqnrOfChannelsDb = 20;
-/// An int16 range is so many times the extremes that were seen.
-inline constexpr float kInt16Headroom = 2;
-inline constexpr float kInt16HeadroomForNarrowData = 8;
+/// With narrow data, the range of int16 data is so many times the extremes that were seen.
+inline constexpr float kInt16HeadroomForNarrowData = 4;
 /// In its data's range a leaky ReLU rounds no second time, which is worth steps so much coarser.
 inline constexpr float kMostCoarsening = 1.4F;
 

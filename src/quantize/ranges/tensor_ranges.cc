@@ -100,9 +100,9 @@ std::optional<Range> TensorRanges::Unclipped(const std::string& tensor) const {
 
 std::optional<Range> TensorRanges::ForInt16(const std::string& tensor) const {
   if (Given(tensor) || !calibrates()) return Given(tensor);
-  const float reach = EntryOf(statistics_.tensors, tensor).extremes().magnitude() *
-                      (is_narrow() ? tuning::kInt16HeadroomForNarrowData : tuning::kInt16Headroom);
-  return Range{-std::min(reach, FLT_MAX), std::min(reach, FLT_MAX)};
+  const Range seen = EntryOf(statistics_.tensors, tensor).extremes();
+  const float factor = is_narrow() ? tuning::kInt16HeadroomForNarrowData : 1;
+  return Range{std::max(seen.min * factor, -FLT_MAX), std::min(seen.max * factor, FLT_MAX)};
 }
 
 bool TensorRanges::MayClip(const std::string& tensor) const {

@@ -32,7 +32,7 @@ class TensorRanges {
   std::optional<Range> Given(const std::string& tensor) const;
   /// The given one or else the chosen one, as it was before any clipping.
   std::optional<Range> Unclipped(const std::string& tensor) const;
-  /// The given one, or else the extremes with headroom, for which 16 bits can well afford one.
+  /// The given one, or else the extremes: 16 bits gain nothing from clipping.
   std::optional<Range> ForInt16(const std::string& tensor) const;
   bool MayClip(const std::string& tensor) const;
 

@@ -40,7 +40,7 @@ Recipe ChooseInt16ForDepthwise(const Job& job, Recipe recipe) {
     const std::string data = job.graph.TensorName(node.inputs[0]);
     const std::vector<int>& groups = links.groups(node.inputs[0]);
     const auto columns = EntryOf(job.statistics.layers, node.name).Columns();
-    if (matrix.groups() == 1 || matrix.group_inputs() > 1 || job.ranges.Given(data) ||
+    if (matrix.groups() == 1 || matrix.group_inputs() > 1 ||
         static_cast<int64_t>(groups.size()) != matrix.groups() ||
         columns.size() != groups.size() * matrix.taps()) {
       continue;
