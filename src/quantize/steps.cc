@@ -23,8 +23,10 @@ constexpr RecipeStep kRecipeSteps[] = {
     {Stage::kDraft,  KeepFilterBanksInFloat},      // whose quiet bands a logarithm brings out,
     {Stage::kDraft,  DropSlowParts},               // or that would only be slower.
     {Stage::kDraft,  CheckStatistics},
+    {Stage::kDraft,  ChooseRecurrentLayers},
     {Stage::kDraft,  ChooseInt16ForDepthwise, &Techniques::int16},
 
+    // repair/persist.h may edit the draft further, once a model has been built and checked.
     {Stage::kRepair, RepairCheaply, &Techniques::repair},
 
     {Stage::kSettle, ChooseRowRanges},
@@ -38,7 +40,7 @@ constexpr RecipeStep kRecipeSteps[] = {
 
     {Stage::kFinish, ApproximateActivations},
     {Stage::kFinish, IgnorePadding},
-    {Stage::kFinish, ChooseRecurrentLayers},
+    {Stage::kFinish, SplitRecurrentStacks},
 };
 // clang-format on
 

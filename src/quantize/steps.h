@@ -40,6 +40,7 @@ Recipe CheckStatistics(const Job& job, Recipe recipe);
 Recipe ChooseTensors(const Job& job, Recipe recipe);
 // recipe/recurrent_layers.cc
 Recipe ChooseRecurrentLayers(const Job& job, Recipe recipe);
+Recipe SplitRecurrentStacks(const Job& job, Recipe recipe);
 // recipe/float_nodes.cc
 Recipe ApproximateActivations(const Job& job, Recipe recipe);
 Recipe IgnorePadding(const Job& job, Recipe recipe);

@@ -107,6 +107,8 @@ inline constexpr double kPriceOfFloatLayer = 0.1;
 inline constexpr double kLeastStepDb = 3;
 inline constexpr double kLeastGainOfRoundDb = 1;
 inline constexpr int kMostRounds = 4;
+/// A round looks at so many tensors, since each costs a walk over the graph.
+inline constexpr size_t kMostRemedies = 256;
 /// Below this, a model is also built without SmoothQuant.
 inline constexpr double kSqnrToDoubtSmoothingDb = 30;
 

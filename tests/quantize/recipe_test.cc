@@ -85,6 +85,23 @@ TEST_F(InSteps, AnySchemeMayBeEdited) {
   }
 }
 
+TEST_F(InSteps, AnEditFindsItsRangesInTheTable) {
+  QuantizeOptions options = With(CalibrationMethod::kNaive);
+  options.exclude = {"pool", "fc"};
+  Recipe recipe = Chosen(options);
+  recipe.nodes["fc"].scheme = Scheme::kPerTensor;
+  EXPECT_THAT(Inspect(Run(recipe)).batch_dependent_nodes, testing::IsEmpty());
+}
+
+TEST_F(InSteps, ANegativeRangeMakesATensorSignedForMxnet) {
+  QuantizeOptions options;
+  options.target = Target::kMxnet;
+  Recipe recipe = Chosen(options);
+  recipe.tensors["data"].dtype = DType::kUint8;
+  const Graph graph = Run(recipe).graph();
+  EXPECT_EQ(graph.nodes[1].attrs.at("out_type"), "int8");
+}
+
 TEST_F(InSteps, AWrongEditIsNamed) {
   const auto with = [&](const std::string& name, Scheme scheme) {
     Recipe recipe = Chosen();

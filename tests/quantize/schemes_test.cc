@@ -75,9 +75,9 @@ TEST(GatedNetworks, KeepTheirSmallChannelsWithoutAFloatLayer) {
 TEST(Repair, GoesOnUntilTheModelIsSoundAndSaysWhatThatCost) {
   const Model model = GatedBlock(1e3F);
   for (const Target target : {Target::kRequant, Target::kOnnx}) {
-    QuantizeOptions options;
+    QuantizeOptions options = With(CalibrationMethod::kMse);
     options.target = target;
-    options.disable = {"int16"};
+    options.enable = {"repair"};
     const QuantizeResult result = QuantizeOn(model, Images(1, 64), options);
     EXPECT_GT(SqnrOnOthers(result.model, model), 20);
     EXPECT_THAT(result.check->damage, testing::IsEmpty());
@@ -89,6 +89,42 @@ TEST(Repair, GoesOnUntilTheModelIsSoundAndSaysWhatThatCost) {
     // Float comes last, and so only where the target has nothing finer.
     EXPECT_EQ(in_float > 0, target == Target::kOnnx);
   }
+}
+
+TEST(GatedNetworks, ComeOutTheSameFromTheirSavedRanges) {
+  const Model model = GatedBlock(1e3F);
+  std::vector<Batch> batches;
+  for (const Tensor& image : Images(1, 32)) batches.push_back({{{"data", image}}, {}, ""});
+  QuantizeOptions options;
+  options.statistics = Calibration::Gather(model, *OpenData(batches));
+  const QuantizeResult first = Quantize(model, nullptr, options);
+  options.ranges = first.ranges;
+  const Tensor data = Images(2, 1)[0];
+  EXPECT_TRUE(
+      SameBits(RunOn(Quantize(model, nullptr, options).model, data), RunOn(first.model, data)));
+  EXPECT_GT(SqnrOnOthers(first.model, model), 25);
+}
+
+TEST(Repair, SparesATableWhoseRoundingDoesTheDamage) {
+  constexpr int64_t kWords = 2100;
+  Network net;
+  const Tensor table = net.random.Normal({kWords, 32});
+  const Tensor weight = net.random.Normal({8, 32}, 0.2F);
+  // One huge column, which nothing reads, takes each row's range.
+  for (int64_t word = 0; word < kWords; ++word) table.data<float>()[word * 32] = 500;
+  for (int64_t row = 0; row < 8; ++row) weight.data<float>()[row * 32] = 0;
+  const Edge rows = net.Op("Embedding", {net.data, net.Constant(table)},
+                           {{"input_dim", std::to_string(kWords)}, {"output_dim", "32"}}, "table");
+  const Model model = net.Done({net.Dense(net.Op("sin", {rows}), weight)});
+  std::vector<Tensor> words(64);
+  for (Tensor& word : words) word = Floats({static_cast<double>(net.random.Int(0, kWords - 1))});
+  QuantizeOptions plain;
+  plain.disable = {"repair"};
+  const QuantizeResult damaged = QuantizeOn(model, words, plain);
+  ASSERT_LT(damaged.check->outputs[0].sqnr_db, 10);
+  const QuantizeResult repaired = QuantizeOn(model, words);
+  EXPECT_GT(repaired.check->outputs[0].sqnr_db, 30);
+  EXPECT_EQ(repaired.left_in_float.at(0).name, "table");
 }
 
 TEST(Schemes, AnyMixGivesTheSameBitsFusedOrNotOnEveryInstructionSet) {

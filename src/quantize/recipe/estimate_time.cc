@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "graph/recurrent_layers.h"
 #include "operator/elementwise/elementwise.h"
 #include "quantize/tuning.h"
 
@@ -11,7 +12,7 @@ namespace {
 bool IsFunction(const Node& node) { return node.Is("_requant_function") || UnaryOf(node); }
 
 double TimeOfLayer(const Job& job, Scheme scheme, const Node& node, const Work& work) {
-  const bool is_depthwise = WeightInfoOf(node).groups > 1 &&
+  const bool is_depthwise = AttrOf<FWeights>(node) != nullptr && WeightInfoOf(node).groups > 1 &&
                             job.graph.producer(node.inputs[1]).is_constant() &&
                             job.graph.producer(node.inputs[1]).value.shape()[1] == 1;
   double each = is_depthwise ? tuning::kDepthwiseMultiplyAdd : 1;
@@ -23,7 +24,7 @@ double TimeOfLayer(const Job& job, Scheme scheme, const Node& node, const Work& 
 
 double TimeOf(const Job& job, const Schemes& schemes, int id, const Work& work) {
   const Node& node = job.graph.nodes[id];
-  if (AttrOf<FWeights>(node) != nullptr) return TimeOfLayer(job, schemes[id], node, work);
+  if (HasWeights(node)) return TimeOfLayer(job, schemes[id], node, work);
   const bool is_simple = ClampOf(node) || BinaryOf(node);
   if (schemes.is_quantized(id)) return is_simple ? 0 : work.elements * tuning::kOnCodes;
   if (IsFusedFunction(job, schemes, id)) {

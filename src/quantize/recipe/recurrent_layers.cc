@@ -1,5 +1,6 @@
 #include "graph/recurrent_layers.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -30,7 +31,6 @@ bool HasFewLargeInputs(const Graph& graph, const Node& layer, const Statistics& 
 }  // namespace
 
 Recipe ChooseRecurrentLayers(const Job& job, Recipe recipe) {
-  bool has_any = false;
   for (const Node& node : job.graph.nodes) {
     if (AttrOf<FRecurrentWeights>(node) == nullptr) continue;
     recipe.nodes[node.name] = {Scheme::kPerRow, "it is a recurrent layer"};
@@ -39,10 +39,16 @@ Recipe ChooseRecurrentLayers(const Job& job, Recipe recipe) {
       KeepInFloat(recipe, node, "the target has no int8 kernel for it");
     if (!HasConstantMatrices(job.graph, node))
       KeepInFloat(recipe, node, "its weights are no parameters");
-    has_any = has_any || recipe.SchemeOf(node.name) != Scheme::kFloat;
   }
-  if (!has_any) return recipe;
+  return recipe;
+}
 
+Recipe SplitRecurrentStacks(const Job& job, Recipe recipe) {
+  const auto is_chosen = [&](const Node& node) {
+    return AttrOf<FRecurrentWeights>(node) != nullptr &&
+           recipe.SchemeOf(node.name) != Scheme::kFloat;
+  };
+  if (std::none_of(job.graph.nodes.begin(), job.graph.nodes.end(), is_chosen)) return recipe;
   ReplaceGraph(recipe, SplitChosenRnns(recipe.model.graph(), recipe.nodes));
   const Graph& graph = recipe.model.graph();
   for (const Node& node : graph.nodes) {

@@ -6,10 +6,12 @@
 #include <tuple>
 
 #include "core/threads.h"
+#include "graph/recurrent_layers.h"
 #include "quantize/ranges/clip_range.h"
 #include "quantize/recipe/edit.h"
 #include "quantize/steps.h"
 #include "quantize/tuning.h"
+#include "requant/interrupt.h"
 
 namespace requant {
 namespace {
@@ -18,15 +20,27 @@ double Decibels(double ratio) { return 10 * std::log10(ratio); }
 
 bool IsLayer(const Node& node) { return AttrOf<FWeights>(node) != nullptr; }
 
+/// Whether a quantized node rounds more than the tensors that RoundingsOf lists, and is no layer.
+bool RoundsByItself(const Graph& graph, const Node& node, Scheme scheme) {
+  if (scheme == Scheme::kFloat || IsLayer(node)) return false;
+  return scheme != Scheme::kPerTensor ||
+         (ReadsIndices(node, 0) && graph.producer(node.inputs.back()).is_constant());
+}
+
+bool IsDisabled(const Job& job, const char* technique) {
+  return std::count(job.options.disable.begin(), job.options.disable.end(), technique) > 0;
+}
+
 /// The cheapest scheme with this precision. Only kFloat gives float.
 std::optional<Scheme> SchemeFor(const Job& job, int layer, Precision precision) {
   if (precision == Precision::kFloat) return Scheme::kFloat;
   if (precision == Precision::kRows && job.target.has_row_ranges &&
-      job.QuantizedForm(layer, Scheme::kPerRow) != nullptr) {
+      !IsDisabled(job, "row-ranges") && job.QuantizedForm(layer, Scheme::kPerRow) != nullptr) {
     return Scheme::kPerRow;
   }
   // An int16 range comes from calibration, and so cannot hold what that has not shown.
-  if (job.target.has_int16 && job.zero_reach[layer] != ZeroReach::kDirect &&
+  if (job.target.has_int16 && !IsDisabled(job, "int16") &&
+      job.zero_reach[layer] != ZeroReach::kDirect &&
       job.QuantizedForm(layer, Scheme::kInt16) != nullptr) {
     return Scheme::kInt16;
   }
@@ -113,10 +127,11 @@ void Remedies::MeasureFor(Precision most) {
   Probe().LimitWork(roundings.size(), tuning::kMeasuringWorkInNeed);
   Measure(roundings);
   for (const Node& node : job_.graph.nodes) {
-    if (most == Precision::kFloat && IsLayer(node) &&
-        settled_.SchemeOf(node.name) != Scheme::kFloat) {
-      weight_noise_[node.name] = Probe().OfWeights(node.name) * tuning::kGptqShare;
-    }
+    const Scheme scheme = settled_.SchemeOf(node.name);
+    if (most != Precision::kFloat || scheme == Scheme::kFloat) continue;
+    if (IsLayer(node)) own_noise_[node.name] = Probe().OfWeights(node.name) * tuning::kGptqShare;
+    if (RoundsByItself(job_.graph, node, scheme))
+      own_noise_[node.name] = Probe().OfNode(node.name, scheme);
   }
   // It holds two copies of the weights, and models are built next.
   sensitivity_.reset();
@@ -159,6 +174,10 @@ bool Remedies::Apply(const Remedy& remedy, Recipe& draft) const {
                                           : "a coarser scheme did too much damage"};
     has_changed = true;
   };
+  if (remedy.is_for_writer) {
+    raise(graph.producer(remedy.tensor), Scheme::kFloat);
+    return has_changed;
+  }
   for (const int id : job_.readers.of(remedy.tensor)) {
     const Node& node = graph.nodes[id];
     if (IsLayer(node)) {
@@ -190,9 +209,9 @@ Prediction Remedies::Predict(const Recipe& draft) const {
     prediction.noise += NoiseOf(name, rounding);
   for (int id = 0; id < job_.graph.size(); ++id) {
     const Node& node = job_.graph.nodes[id];
-    if (!schemes.is_quantized(id) || !IsLayer(node)) continue;
-    ++prediction.integer_layers;
-    if (const auto noise = weight_noise_.find(node.name); noise != weight_noise_.end())
+    if (!schemes.is_quantized(id)) continue;
+    if (HasWeights(node)) ++prediction.integer_layers;
+    if (const auto noise = own_noise_.find(node.name); noise != own_noise_.end())
       prediction.noise += noise->second;
   }
   return prediction;
@@ -208,24 +227,32 @@ std::vector<Remedy> Remedies::Search(Recipe draft, Precision most, size_t most_t
   std::sort(noisiest.begin(), noisiest.end());
   noisiest.resize(std::min(most_tensors, noisiest.size()));
   // Of two that are worth the same, the cheaper precision comes first.
-  std::priority_queue<std::tuple<double, int, Edge>> queue;
+  std::priority_queue<std::tuple<double, int, Edge, bool>> queue;
   for (const auto& entry : noisiest) {
     for (int precision = 0; precision <= static_cast<int>(most); ++precision)
-      queue.emplace(HUGE_VAL, -precision, entry.second);
+      queue.emplace(HUGE_VAL, -precision, entry.second, false);
+  }
+
+  for (int id = 0; id < job_.graph.size() && most == Precision::kFloat; ++id) {
+    const Node& node = job_.graph.nodes[id];
+    if (RoundsByItself(job_.graph, node, settled_.SchemeOf(node.name))) {
+      queue.emplace(HUGE_VAL, -static_cast<int>(most), Edge{id, 0}, true);
+    }
   }
 
   std::vector<Remedy> chosen;
   Prediction now = Predict(draft);
   while (!queue.empty()) {
-    const auto [last_worth, rank, tensor] = queue.top();
+    const auto [last_worth, rank, tensor, is_for_writer] = queue.top();
+    InterruptScope::Check();
     queue.pop();
-    const Remedy remedy{tensor, static_cast<Precision>(-rank)};
+    const Remedy remedy{tensor, static_cast<Precision>(-rank), is_for_writer};
     Recipe more = draft;
     if (!Apply(remedy, more)) continue;
     const Prediction then = Predict(more);
     const double worth = GainForTime(now, then);
     if (!queue.empty() && worth < last_worth && worth < std::get<0>(queue.top())) {
-      queue.emplace(worth, rank, tensor);
+      queue.emplace(worth, rank, tensor, is_for_writer);
       continue;
     }
     const std::optional<bool> is_taken = judge(now, then);
@@ -268,7 +295,7 @@ std::vector<Remedy> Remedies::Ladder(const Recipe& draft, Precision most,
     }
     return then.noise < now.noise || (end.noise < 0 && more_in_float > 0);
   };
-  return Search(draft, most, SIZE_MAX, is_needed);
+  return Search(draft, most, end.noise < 0 ? SIZE_MAX : tuning::kMostRemedies, is_needed);
 }
 
 }  // namespace requant

@@ -21,6 +21,9 @@ enum class Precision { kRows, kInt16, kFloat };
 struct Remedy {
   Edge tensor;
   Precision precision;
+  /// It is for the tensor's writer, which rounds by itself, as a recurrent layer or an embedding
+  /// does.
+  bool is_for_writer = false;
 };
 
 /// What a draft would come to. The noise is a share of the outputs' energy.
@@ -86,7 +89,8 @@ class Remedies {
   const Recipe settled_;
   std::optional<Sensitivity> sensitivity_;
   std::map<std::string, Work> work_;
-  std::map<std::string, double> weight_noise_;
+  /// By node: what it adds besides the rounding of its data.
+  std::map<std::string, double> own_noise_;
 };
 
 }  // namespace requant

@@ -131,13 +131,57 @@ class WeightRounder final : public Executor::Observer {
   std::vector<Tensor> inputs_;
 };
 
+/// Computes one node again, quantized by itself.
+class NodeRounder final : public Executor::Observer {
+ public:
+  NodeRounder(const Graph& graph, const Node& node, Scheme scheme, int threads)
+      : graph_(graph), node_(node), scheme_(scheme), threads_(threads) {}
+
+  void OnStart(const std::vector<Tensor>& /*inputs*/) override {}
+  void OnStep(const PlannedStep& step, const OpCall& call) override {
+    if (step.changes_layout || call.node.name != node_.name) return;
+    Feed feed;
+    GraphBuilder builder;
+    Node alone = node_;
+    alone.name = "node";
+    for (size_t input = 0; input < alone.inputs.size(); ++input) {
+      const Tensor& constant = graph_.producer(node_.inputs[input]).value;
+      const std::string name = Format("input{}", input);
+      if (!constant.has_data()) feed[name] = call.in[input];
+      alone.inputs[input] = constant.has_data()
+                                ? builder.Parameter(name, constant)
+                                : builder.Add(Node::Input(name, call.in[input].dtype()));
+    }
+    const int id = builder.Add(alone).node;
+    std::vector<Output> outputs(alone.num_outputs);
+    for (int index = 0; index < alone.num_outputs; ++index) outputs[index].edge = {id, index};
+    if (!quantized_) {
+      Recipe recipe{Model(std::move(builder).Finish(outputs))};
+      recipe.nodes[alone.name].scheme = scheme_;
+      quantized_.emplace(QuantizeGraph(recipe).graph(), threads_);
+    }
+    const std::vector<NamedTensor> results = quantized_->Run(feed);
+    for (size_t index = 0; index < results.size(); ++index)
+      Copy(results[index].tensor, call.out[index]);
+  }
+
+ private:
+  const Graph& graph_;
+  const Node& node_;
+  Scheme scheme_;
+  int threads_;
+  std::optional<Executor> quantized_;
+};
+
 class WorkCounter final : public Executor::Observer {
  public:
   void OnStart(const std::vector<Tensor>& /*inputs*/) override {}
   void OnStep(const PlannedStep& step, const OpCall& call) override {
     if (step.changes_layout) return;
-    work[call.node.name] = {static_cast<double>(step.step.multiply_adds),
-                            static_cast<double>(call.out[0].size())};
+    // A node in a loop runs many times.
+    Work& own = work[call.node.name];
+    own.multiply_adds += static_cast<double>(step.step.multiply_adds);
+    own.elements += static_cast<double>(call.out[0].size());
   }
 
   std::map<std::string, Work> work;
@@ -146,7 +190,10 @@ class WorkCounter final : public Executor::Observer {
 }  // namespace
 
 Sensitivity::Sensitivity(const Graph& graph, const std::vector<Batch>& samples, int threads)
-    : graph_(WithSmoothOutputs(graph)), executor_(graph_, threads), samples_(samples) {
+    : threads_(threads),
+      graph_(WithSmoothOutputs(graph)),
+      executor_(graph_, threads),
+      samples_(samples) {
   WorkCounter counter;
   expected_.push_back(executor_.Run(samples[0].feed, &counter));
   work_ = std::move(counter.work);
@@ -177,11 +224,23 @@ RoundingNoise Sensitivity::OfTensor(const std::string& tensor, const std::option
   return {noise, noise * rounder.row_share()};
 }
 
-double Sensitivity::OfWeights(const std::string& layer) {
+const Node* Sensitivity::Find(const std::string& name) const {
   const auto node = std::find_if(graph_.nodes.begin(), graph_.nodes.end(),
-                                 [&](const Node& each) { return each.name == layer; });
-  if (node == graph_.nodes.end()) return 0;
+                                 [&](const Node& each) { return each.name == name; });
+  return node != graph_.nodes.end() ? &*node : nullptr;
+}
+
+double Sensitivity::OfWeights(const std::string& layer) {
+  const Node* node = Find(layer);
+  if (node == nullptr) return 0;
   WeightRounder rounder(graph_, *node);
+  return NoiseWith(rounder, [](Feed&) {});
+}
+
+double Sensitivity::OfNode(const std::string& name, Scheme scheme) {
+  const Node* node = Find(name);
+  if (node == nullptr) return 0;
+  NodeRounder rounder(graph_, *node, scheme, threads_);
   return NoiseWith(rounder, [](Feed&) {});
 }
 

@@ -33,11 +33,16 @@ class Sensitivity {
   RoundingNoise OfTensor(const std::string& tensor, const std::optional<Range>& range, DType dtype);
   /// For rounding a layer's weights to their nearest codes.
   double OfWeights(const std::string& layer);
+  /// For a node that rounds its own inputs or its table.
+  double OfNode(const std::string& name, Scheme scheme);
 
  private:
+  /// Null if the outputs that are measured do not need it.
+  const Node* Find(const std::string& name) const;
   /// `change` may edit a batch before it runs.
   double NoiseWith(Executor::Observer& observer, const std::function<void(Feed&)>& change);
 
+  int threads_;
   Graph graph_;
   Executor executor_;
   const std::vector<Batch>& samples_;

@@ -37,8 +37,9 @@ void Climb(const Job& job, Remedies& remedies, Precision most, const Checker& ch
     Attempt next(job, draft);
     next.check = check(next.model);
     sqnr_db = WorstSqnr(*next.check);
-    const bool is_better = sqnr_db >= WorstSqnr(*best.check) + tuning::kLeastGainOfRoundDb ||
-                           (IsDamaged(best) && !IsDamaged(next));
+    const bool is_better = IsDamaged(best) == IsDamaged(next)
+                               ? sqnr_db >= WorstSqnr(*best.check) + tuning::kLeastGainOfRoundDb
+                               : IsDamaged(best);
     // The error that is left is none that these remedies reach, such as that of the weights.
     const bool is_stuck = !is_better && most != Precision::kFloat;
     if (is_better) best = std::move(next);
