@@ -254,8 +254,9 @@ REQUANT_REGISTER_OP(softmax)
     .set_attr<FCompute>([](const OpCall& call) {
       UsesLength(call.node) ? SoftmaxWithLength(call) : SoftmaxOf(call, call.in[0]);
     })
-    .family(QuantizedAs("_requant_quantized_softmax", QuantizeType::kSupport,
-                        [](const Node& node) { return !UsesLength(node); }));
+    .family(QuantizedAs("_requant_quantized_softmax", QuantizeType::kSupport, [](const Node& node) {
+      return !UsesLength(node) && node.attrs.count("padded_sum") == 0;
+    }));
 
 // Quantizing leaves the range at [0, 1]: a class that calibration never saw can still be certain.
 REQUANT_REGISTER_OP(_requant_quantized_softmax)
