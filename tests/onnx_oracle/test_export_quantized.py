@@ -129,7 +129,9 @@ def test_the_onnx_target_runs_in_integer_kernels_and_loses_nothing(network):
     proto = export(requant.quantize(model, calib, target="onnx"))
     exact = run(model, feed)["y"]
     unfused = sqnr_db(exact, run_onnxruntime(proto, feed)["y"])
+    between_activations = model.summary().operators.get("batch_dot", 0)
     layers = sum(op in {"Conv", "Gemm", "MatMul"} for op in operators_in(proto))
+    layers -= between_activations
 
     fused = fused_by_onnxruntime(proto)
     integer = ("QLinearConv", "QGemm", "QLinearMatMul", "MatMulIntegerToFloat")
@@ -137,9 +139,8 @@ def test_the_onnx_target_runs_in_integer_kernels_and_loses_nothing(network):
     assert sqnr_db(exact, run_onnxruntime(proto, feed, optimize=True)["y"]) > unfused - 1
 
     compiled = compile_openvino(proto)
-    between_activations = model.summary().operators.get("batch_dot", 0)
     types = openvino_layer_types(compiled)
-    assert len(types) == layers - between_activations
+    assert len(types) == layers
     assert set(types) <= {"u8", "i8"}
     assert sqnr_db(exact, compiled(feed)[0]) > unfused - 1
 
