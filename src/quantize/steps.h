@@ -28,6 +28,8 @@ Recipe RequireQuantizedForms(const Job& job, Recipe recipe);
 Recipe KeepUnseenInFloat(const Job& job, Recipe recipe);
 Recipe KeepIndicesAndMasksInFloat(const Job& job, Recipe recipe);
 Recipe KeepFilterBanksInFloat(const Job& job, Recipe recipe);
+// recipe/avoid_ties.cc
+Recipe KeepComparedInFloat(const Job& job, Recipe recipe);
 // recipe/choose_int16.cc
 Recipe ChooseInt16ForDepthwise(const Job& job, Recipe recipe);
 // recipe/choose_rows.cc
