@@ -9,6 +9,7 @@
 #include "graph_pass/recurrent.h"
 #include "quantize/steps.h"
 #include "quantize/weights/round_weights.h"
+#include "quantize/weights/tied_tables.h"
 
 namespace requant {
 namespace {
@@ -26,7 +27,7 @@ void RequireValid(const Recipe& recipe) {
     };
     const Graph& graph = recipe.model.graph();
     const TargetTraits& target = TraitsOf(recipe.target);
-    const bool has_kind = scheme == Scheme::kInt16 ? target.has_int16 : target.has_row_ranges;
+    const bool has_kind = scheme == Scheme::kInt16 ? target.has_int16 : target.has_row_kernel(node);
     if (scheme == Scheme::kPerTensor ? !target.has_kernel(node) : !has_kind) {
       refuse("the target has no kernel for that");
     }
@@ -60,9 +61,10 @@ Model CarryOut(const Recipe& recipe, RoundedWeightsCache& cache) {
   RequireValid(recipe);
   Graph graph = ApplySchemes(recipe);
   graph = RoundWeights(graph, recipe, cache);
+  Metadata metadata = recipe.model.metadata();
+  graph = ShareTiedTables(graph, recipe, metadata.equalized_nodes);
   graph = FoldConstants(graph);
   graph = QuantizeRecurrent(graph, recipe.nodes, /*pair_bounded=*/true);
-  Metadata metadata = recipe.model.metadata();
   metadata.target = recipe.target;
   return {std::move(graph), std::move(metadata)};
 }

@@ -46,7 +46,9 @@ const Node* Job::QuantizedForm(int id, Scheme scheme) const {
   const auto [entry, is_new] = quantized_forms_.try_emplace({id, scheme});
   const Node& node = graph.nodes[id];
   std::optional<Node>& form = entry->second;
-  if (is_new) form = AtNode(node, [&] { return QuantizedFormOf(node, scheme); });
+  if (is_new && (scheme != Scheme::kPerRow || target.has_row_kernel(node))) {
+    form = AtNode(node, [&] { return QuantizedFormOf(node, scheme); });
+  }
   return form ? &*form : nullptr;
 }
 

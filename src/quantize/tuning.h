@@ -30,6 +30,8 @@ inline constexpr double kFusedConversion = 6;
 inline constexpr double kLeastLossOfSlowPart = 1e6;
 inline constexpr double kLeastElementsOfSlowPart = 1e4;
 inline constexpr int64_t kLeastSizeOfInt8Table = 1 << 16;
+/// An embedding reads the codes of the layer that shares its table, if they keep this much of it.
+inline constexpr double kLeastSqnrOfTiedTableDb = 25;
 
 // ---- Ranges ----
 

@@ -45,8 +45,16 @@ Recipe ApplyExclusions(const Job& job, Recipe recipe) {
 }
 
 Recipe KeepToTarget(const Job& job, Recipe recipe) {
-  return InFloatIf(job, std::move(recipe), "the target has no int8 kernel for it",
-                   [&](int id) { return !job.target.has_kernel(job.graph.nodes[id]); });
+  const TargetTraits& target = job.target;
+  recipe = InFloatIf(job, std::move(recipe), "the target has no int8 kernel for it",
+                     [&](int id) { return !target.has_kernel(job.graph.nodes[id]); });
+  if (!target.has_row_ranges || job.options.mode != QuantizeMode::kSmart) return recipe;
+  // With one range it would undo what ranges by row gain in the layers around it.
+  return InFloatIf(job, std::move(recipe), "the target has no kernel for it with ranges by row",
+                   [&](int id) {
+                     const Node& node = job.graph.nodes[id];
+                     return KindOf(node) == OpKind::kMatrixProduct && !target.has_row_kernel(node);
+                   });
 }
 
 Recipe RequireQuantizedForms(const Job& job, Recipe recipe) {

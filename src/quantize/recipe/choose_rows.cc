@@ -69,8 +69,7 @@ class RowRules {
 
 bool CanTakeRowRanges(const Job& job, const Schemes& schemes, int id) {
   const Node& node = job.graph.nodes[id];
-  return job.target.has_row_ranges && schemes.GivesAccumulators(id) &&
-         job.QuantizedForm(id, Scheme::kPerRow) != nullptr &&
+  return schemes.GivesAccumulators(id) && job.QuantizedForm(id, Scheme::kPerRow) != nullptr &&
          (AttrOf<FWeights>(node) != nullptr || job.options.mode == QuantizeMode::kSmart);
 }
 

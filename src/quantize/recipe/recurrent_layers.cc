@@ -35,7 +35,7 @@ Recipe ChooseRecurrentLayers(const Job& job, Recipe recipe) {
     if (AttrOf<FRecurrentWeights>(node) == nullptr) continue;
     recipe.nodes[node.name] = {Scheme::kPerRow, "it is a recurrent layer"};
     if (job.is_excluded(node)) KeepInFloat(recipe, node, "excluded");
-    if (!job.target.has_row_ranges)
+    if (!job.target.has_row_kernel(node))
       KeepInFloat(recipe, node, "the target has no int8 kernel for it");
     if (!HasConstantMatrices(job.graph, node))
       KeepInFloat(recipe, node, "its weights are no parameters");

@@ -14,11 +14,14 @@ WeightGrid ExactOnAvx2(const Node& /*layer*/, const WeightMatrix& matrix, DType 
   return {!kernel::IsDepthwise(matrix.groups(), matrix.group_inputs(), matrix.rows())};
 }
 
+bool HasNoKernel(const Node& /*node*/) { return false; }
+
 constexpr TargetTraits kRequant{Always,
                                 Always,
                                 INT_MAX,
                                 true,
                                 ExactOnAvx2,
+                                /*has_row_kernel=*/Always,
                                 /*has_row_ranges=*/true,
                                 /*has_functions=*/true,
                                 /*has_known_costs=*/true,
@@ -27,9 +30,11 @@ constexpr TargetTraits kRequant{Always,
                                 /*has_int16=*/true,
                                 /*fuses_functions=*/true};
 constexpr TargetTraits kMxnet{
-    mxnet::HasInt8Kernel,     mxnet::GivesFloat,      1, false, mxnet::GridOf,
-    /*has_row_ranges=*/false, /*has_functions=*/false};
-constexpr TargetTraits kOnnx{onnx::HasInt8Kernel, onnx::GivesFloat, 0, true, onnx::GridOf};
+    mxnet::HasInt8Kernel,           mxnet::GivesFloat,      1, false, mxnet::GridOf,
+    /*has_row_kernel=*/HasNoKernel,
+    /*has_row_ranges=*/false,       /*has_functions=*/false};
+constexpr TargetTraits kOnnx{onnx::HasInt8Kernel, onnx::GivesFloat,       0, true, onnx::GridOf,
+                             onnx::HasRowKernel,  /*has_row_ranges=*/true};
 
 }  // namespace
 

@@ -18,7 +18,9 @@ struct TargetTraits {
   bool has_zero_points;
   /// For a quantized layer that reads data of this type.
   WeightGrid (*weight_grid)(const Node& layer, const WeightMatrix& matrix, DType data);
-  /// Whether it has kernels for ranges that are taken at run time, one a row.
+  /// Whether it has a kernel for a float node with ranges that are taken at run time, one a row.
+  bool (*has_row_kernel)(const Node& node);
+  /// Whether it has any such kernel.
   bool has_row_ranges = false;
   /// Whether it can run elementwise nodes that were merged into one function.
   bool has_functions = true;

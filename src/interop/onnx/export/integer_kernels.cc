@@ -6,6 +6,8 @@ namespace requant::onnx {
 
 bool HasInt8Kernel(const Node& node) { return !node.Is("Deconvolution"); }
 
+bool HasRowKernel(const Node& node) { return node.Is("FullyConnected") || node.Is("Embedding"); }
+
 bool GivesFloat(const Node& product) { return !product.Is("Convolution"); }
 
 WeightGrid GridOf(const Node& /*layer*/, const WeightMatrix& matrix, DType /*data*/) {

@@ -10,6 +10,9 @@ namespace requant::onnx {
 /// Between integer kernels, any other operator costs the same whether or not it is rounded.
 bool HasInt8Kernel(const Node& node);
 
+/// With ranges by row. Only a product with weights can be scaled row by row afterwards.
+bool HasRowKernel(const Node& node);
+
 /// ONNX Runtime's integer convolution writes only codes.
 bool GivesFloat(const Node& product);
 

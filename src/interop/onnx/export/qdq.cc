@@ -28,6 +28,8 @@ class Speller {
       return Quantizer(rewriter, id);
     }
     if (node.Is("_contrib_quantized_embedding")) return GatherCodes(rewriter, id);
+    if (node.Is("_requant_row_fully_connected") && !IsPlainRowLayer(node))
+      return Twin(rewriter, id, FloatFormOf(node));
     if (IsQuantized(node) && TranslatorOf(node) == nullptr) {
       if (const std::vector<Node> form = FloatFormOf(node); !form.empty())
         return Twin(rewriter, id, form);
@@ -50,6 +52,19 @@ class Speller {
   }
 
  private:
+  /// Whether it has the form that its own translation keeps in integers.
+  bool IsPlainRowLayer(const Node& layer) const {
+    if (layer.num_outputs != 1 || FloatFormOf(layer).size() != 1) return false;
+    const QuantizedEdge data = QuantizedOperand(layer, 0);
+    for (int operand = 1; operand < (WeightInfoOf(layer).has_bias ? 3 : 2); ++operand) {
+      for (const Edge part : QuantizedOperand(layer, operand).edges()) {
+        if (!graph_.producer(part).is_constant()) return false;
+      }
+    }
+    return graph_.producer(data.data).Is("_requant_quantize_rows") &&
+           types_[data.data] == DType::kUint8 && types_[layer.inputs[1]] == DType::kInt8;
+  }
+
   /// The floats for a node's operand.
   Edge Real(Rewriter& rewriter, const Node& node, const Operand& operand) const {
     const auto* codes = std::get_if<QuantizedEdge>(&operand);

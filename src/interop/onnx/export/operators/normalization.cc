@@ -3,7 +3,8 @@
 #include <cfloat>
 #include <numeric>
 
-#include "interop/onnx/export/translation.h"
+#include "interop/onnx/export/expression.h"
+#include "operator/nn/batch_norm.h"
 
 namespace requant::onnx {
 namespace {
@@ -24,7 +25,23 @@ Values OnAxis(Translation& t, int64_t axis, int64_t fixed, const std::string& op
   return {t.Transpose(t.Emit(op, inputs, attributes), order)};
 }
 
+/// On the last axis, where ONNX's operator would stand between two transposes.
+std::optional<Value> BatchNormAsArithmetic(Translation& t) {
+  if (t.Int("axis") != -1 || t.type(0) != DType::kFloat32) return std::nullopt;
+  std::vector<Tensor> in{t.constant(0)};
+  for (int input = 1; input < static_cast<int>(t.node.inputs.size()); ++input) {
+    in.push_back(t.constant(input));
+    if (!in.back().has_data() || t.type(input) != DType::kFloat32) return std::nullopt;
+  }
+  std::vector<float> scales(in.back().size());
+  std::vector<float> shifts(scales.size());
+  BatchNormAsAffine(t.node, in, scales.data(), shifts.data());
+  const Expression scaled = Expression(t, t.input(0)) * Expression::Of(t, scales);
+  return Value(scaled + Expression::Of(t, shifts));
+}
+
 Values BatchNorm(Translation& t) {
+  if (const std::optional<Value> result = BatchNormAsArithmetic(t)) return {*result};
   Values inputs = t.inputs();
   if (t.Flag("fix_gamma")) {
     inputs[1] =

@@ -1,9 +1,13 @@
-// The borders between floats and codes, which are all that SpellAsQdq leaves of quantization.
+// What SpellAsQdq leaves of quantization: the borders between floats and codes, and the layers
+// with ranges by row.
 
+#include <algorithm>
 #include <cfloat>
 #include <numeric>
 
-#include "interop/onnx/export/translation.h"
+#include "graph/forward.h"
+#include "graph_pass/quantized_edge.h"
+#include "interop/onnx/export/expression.h"
 #include "operator/quantization/output_param.h"
 
 namespace requant::onnx {
@@ -108,7 +112,69 @@ Values QuantizeRows(Translation& t) {
   if (t.Flag("by_pixel")) axes = {1};
   const Value min = axes.empty() ? t.input(0) : t.Reduce("ReduceMin", t.input(0), axes, true);
   const Value max = axes.empty() ? t.input(0) : t.Reduce("ReduceMax", t.input(0), axes, true);
-  return WithRangeOf(t, ToCodes(t, ComputedScaling(t, min, max, t.output_type(), false)), min, max);
+  const Scaling scaling = ComputedScaling(t, min, max, t.output_type(), false);
+  if (t.output_type() != DType::kUint8) return WithRangeOf(t, ToCodes(t, scaling), min, max);
+  // One operator rounds, clips and casts, and tells runtimes that these are codes.
+  const Value steps = Expression(t, t.input(0)) / scaling.scale + scaling.zero_point;
+  return {t.Emit("QuantizeLinear", {steps, t.Scalar(1), t.Scalar(0, DType::kUint8)}), min, max};
+}
+
+/// A layer's dequantized weight, with a column for each output.
+Value WeightColumns(Translation& t, const std::vector<float>& scales) {
+  const auto dequantized = [&](const Value& codes, int64_t axis) {
+    const Tensor zeros({static_cast<int64_t>(scales.size())}, std::vector<int8_t>(scales.size()));
+    return t.Emit("DequantizeLinear", {codes, Expression::Of(t, scales), t.Constant(zeros)},
+                  {{"axis", axis}});
+  };
+  const auto reads_it = [&](const Node& node) {
+    return &node != &t.node &&
+           std::find(node.inputs.begin(), node.inputs.end(), t.node.inputs[1]) != node.inputs.end();
+  };
+  // One that is shared is stored once, and runtimes transpose its codes on loading. OpenVINO keeps
+  // to integers only with the two nodes in this order.
+  if (std::any_of(t.graph().nodes.begin(), t.graph().nodes.end(), reads_it))
+    return t.Transpose(dequantized(t.input(1), 0), {1, 0});
+  const Tensor columns = Evaluate(Node::Call("transpose", t.node.name, {}), {t.constant(1)})[0];
+  return dequantized(t.Constant(columns), 1);
+}
+
+/// Integer kernels take one range for all the data. So they multiply the bare codes q, and each
+/// row's scale s and zero point z come afterwards: s (q - z) W = s (q W - z sum(W)).
+Values RowLayerInIntegers(Translation& t) {
+  const auto constants = [&](int operand) {
+    const QuantizedEdge codes = QuantizedOperand(t.node, operand);
+    std::vector<Tensor> parts;
+    for (const Edge part : codes.edges()) parts.push_back(t.graph().producer(part).value);
+    return parts;
+  };
+  const std::vector<Tensor> weight = constants(1);
+  const int64_t outputs = weight[0].shape()[0];
+  const int64_t inputs = weight[0].shape()[1];
+  std::vector<float> scales(outputs);
+  std::vector<float> sums(outputs);
+  for (int64_t i = 0; i < outputs; ++i) {
+    const int64_t range = weight[1].size() > 1 ? i : 0;
+    const int8_t* codes = weight[0].data<int8_t>() + i * inputs;
+    scales[i] =
+        EncodingOf({weight[1].data<float>()[range], weight[2].data<float>()[range]}, DType::kInt8)
+            .scale;
+    sums[i] = static_cast<float>(std::accumulate(codes, codes + inputs, int64_t{0})) * scales[i];
+  }
+
+  const bool flattens = t.Flag("flatten") && !(t.known_shape(0) && t.rank(0) == 2);
+  const auto rows = [&](Edge edge) {
+    return flattens ? t.Emit("Flatten", {t.value(edge)}) : t.value(edge);
+  };
+  const QuantizedEdge data = QuantizedOperand(t.node, 0);
+  const Scaling scaling = ComputedScaling(t, rows(data.min), rows(data.max), DType::kUint8, false);
+  const Value left =
+      t.Emit("DequantizeLinear", {rows(data.data), t.Scalar(1), t.Scalar(0, DType::kUint8)});
+  const Expression product = Expression(t, left).Apply("MatMul", WeightColumns(t, scales));
+  const Expression result =
+      (product - Expression::Of(t, sums) * scaling.zero_point) * scaling.scale;
+  if (!WeightInfoOf(t.node).has_bias) return {result};
+  return {result + t.Constant(Evaluate(Node::Call("_contrib_dequantize", t.node.name, {}),
+                                       constants(2))[0])};
 }
 
 Values DequantizeCodes(Translation& t) {
@@ -133,6 +199,7 @@ Values DequantizeCodes(Translation& t) {
 }  // namespace
 
 REQUANT_EXPORT({"_contrib_quantize", QuantizeInRange}, {"_contrib_quantize_v2", QuantizeByExtremes},
-               {"_requant_quantize_rows", QuantizeRows}, {"_contrib_dequantize", DequantizeCodes});
+               {"_requant_quantize_rows", QuantizeRows}, {"_contrib_dequantize", DequantizeCodes},
+               {"_requant_row_fully_connected", RowLayerInIntegers});
 
 }  // namespace requant::onnx
