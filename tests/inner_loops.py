@@ -11,7 +11,7 @@ from dataclasses import dataclass
 # By architecture: each kernel's instruction, and how many of them a turn of its loop has.
 TILES = {
     "x86_64": {"vpdpbusd .*%ymm": 12, "vpdpbusd .*%zmm": 24},
-    "aarch64": {"sdot ": 64, "usmmla ": 16},
+    "aarch64": {"sdot ": 48, "usmmla ": 16},
 }
 
 INSTRUCTION = re.compile(r"^\s*([0-9a-f]+):\t(?:\{vex\} )?(\S+)[ \t]*(.*)$", re.MULTILINE)

@@ -67,15 +67,15 @@ REQUANT_DOTPROD __attribute__((flatten)) void MultiplyTile(const PanelProduct& p
   }
 }
 
+/// With a fourth row, a Neoverse N1 would reach only 80% of its peak.
 void Multiply(const PanelProduct& product, int64_t panels) {
-  MultiplyByTiles(
-      std::array{&MultiplyTile<1>, &MultiplyTile<2>, &MultiplyTile<3>, &MultiplyTile<4>}, product,
-      panels);
+  MultiplyByTiles(std::array{&MultiplyTile<1>, &MultiplyTile<2>, &MultiplyTile<3>}, product,
+                  panels);
 }
 
 }  // namespace
 
-const MicroKernel kDotProduct{"dotprod", Isa::kDotProduct, DType::kInt8, Multiply, 4};
+const MicroKernel kDotProduct{"dotprod", Isa::kDotProduct, DType::kInt8, Multiply, 3};
 
 }  // namespace requant::kernel::arm
 
