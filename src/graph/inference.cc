@@ -23,11 +23,11 @@ EdgeMap<std::optional<Shape>> CollectShapes(const Graph& graph, const ShapeInfer
 bool SurelyRuns(const Graph& graph, const ShapeInference& facts, int id) {
   while (const std::optional<int> around = graph.nodes[id].holder) {
     const Node& holder = graph.nodes[*around];
-    const auto* pick = AttrOf<FPicksSubgraph>(holder);
+    const auto& pick = ControlFlowOf(holder).pick;
     if (pick == nullptr || holder.inputs[0].node >= facts.size()) return false;
     const Tensor& condition = facts[holder.inputs[0]].value;
     if (!condition.has_data() || condition.size() != 1) return false;
-    const std::vector<int>& picked = holder.subgraphs[(*pick)(holder, condition)].nodes;
+    const std::vector<int>& picked = holder.subgraphs[pick(holder, condition)].nodes;
     if (!std::binary_search(picked.begin(), picked.end(), id)) return false;
     id = *around;
   }
@@ -65,7 +65,7 @@ ShapeInference InferUntilStable(const Graph& graph, int count,
     for (int id = 0; id < count; ++id) {
       if (add_given(facts, id)) continue;
       const Node& node = graph.nodes[id];
-      if (HasFlag<FIsArgument>(node) && round < kLastRound) {
+      if (ControlFlowOf(node).is_argument && round < kLastRound) {
         facts.AddArgument(node, variations[id]);
       } else {
         // Past an argument that is yet to be opened, a misfit proves nothing.

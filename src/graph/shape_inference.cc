@@ -54,8 +54,8 @@ void ShapeInference::AddCall(const Node& node, bool surely_runs) {
   Facts out(node.num_outputs, {DType::kFloat32, {}, {}, {}, true});
   bool fits = false;
   try {
-    if (const auto* rule = AttrOf<FInferFacts>(node)) {
-      out = AtNode(node, [&] { return (*rule)(node, in); });
+    if (const auto& rule = ControlFlowOf(node).infer_facts) {
+      out = AtNode(node, [&] { return rule(node, in); });
       fits = true;
     } else if (std::none_of(in.begin(), in.end(), std::mem_fn(&TensorFacts::is_impossible))) {
       out = ByRule(node, in, surely_runs);

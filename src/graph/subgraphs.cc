@@ -48,14 +48,14 @@ class Nester {
   void PlaceInputs(int id) {
     Node& node = graph_.nodes[id];
     int scope = scope_of_[id];
-    if (HasFlag<FIsArgument>(node)) {
+    if (ControlFlowOf(node).is_argument) {
       if (scope != declared_in_[id]) {
         Fail("what follows from it is read outside its loop. Take an output of the loop instead");
       }
       scope = scopes_[scope].parent;
     }
-    const auto* ports_of = AttrOf<FSubgraphs>(node);
-    const auto ports = ports_of != nullptr ? (*ports_of)(node) : std::vector<SubgraphPorts>();
+    const auto& ports_of = ControlFlowOf(node).ports;
+    const auto ports = ports_of != nullptr ? ports_of(node) : std::vector<SubgraphPorts>();
     auto end = node.inputs.end();
     node.subgraphs.resize(ports.size());
     for (int index = static_cast<int>(ports.size()) - 1; index >= 0; --index) {
@@ -71,12 +71,12 @@ class Nester {
   void Open(int holder, int index) {
     const Node& node = graph_.nodes[holder];
     const Scope outer = scopes_[scope_of_[holder]];
-    const int loops = outer.loops + (AttrOf<FRunsSubgraphs>(node) != nullptr ? 1 : 0);
+    const int loops = outer.loops + (ControlFlowOf(node).run != nullptr ? 1 : 0);
     if (loops > kMostNestedLoops) Fail("loops may nest only {} deep", kMostNestedLoops);
     const int scope = static_cast<int>(scopes_.size());
     scopes_.push_back({holder, index, scope_of_[holder], outer.depth + 1, loops});
     for (const Edge argument : node.subgraphs[index].arguments) {
-      if (!HasFlag<FIsArgument>(graph_.producer(argument)) ||
+      if (!ControlFlowOf(graph_.producer(argument)).is_argument ||
           std::exchange(declared_in_[argument.node], scope) != kUnread) {
         Fail("'{}' must be a state of this loop alone", graph_.producer(argument).name);
       }

@@ -1,40 +1,19 @@
 #pragma once
 
-// What an operator that holds subgraphs says about itself. In place of FInferShape it has
-// FInferFacts, and in place of FCompute either FPicksSubgraph or FRunsSubgraphs.
+// What an operator that holds subgraphs says about itself, in place of FInferShape and FCompute.
 
 #include <functional>
 #include <optional>
 #include <vector>
 
 #include "graph/tensor_facts.h"
+#include "requant/plugin/op_attrs.h"
 
 namespace requant {
 
 struct SubgraphPorts {
   int arguments = 0;
   int results = 0;
-};
-
-/// After its own inputs, the node lists the arguments and then the results of each subgraph.
-struct FSubgraphs {
-  using Type = std::function<std::vector<SubgraphPorts>(const Node&)>;
-};
-
-/// The node is an argument of a subgraph. Its input is the first value, and lies outside.
-struct FIsArgument {
-  using Type = bool;
-};
-
-/// What holds for the outputs. It also gets the inputs that no run can compute.
-struct FInferFacts {
-  using Type =
-      std::function<std::vector<TensorFacts>(const Node&, const std::vector<TensorFacts>&)>;
-};
-
-/// The one subgraph that runs, for this value of the first input. Its results are the node's.
-struct FPicksSubgraph {
-  using Type = std::function<int(const Node&, const Tensor&)>;
 };
 
 /// What a run lends to a node that runs its subgraphs itself.
@@ -50,15 +29,29 @@ class SubgraphRunner {
   virtual std::vector<TensorFacts> Describe(int subgraph) const = 0;
 };
 
-/// Gives the node's outputs, which may have any shapes.
-struct FRunsSubgraphs {
-  using Type = std::function<std::vector<Tensor>(const Node&, SubgraphRunner&)>;
+/// The FFamily rule of If, Loop and a loop's arguments. Of the last three members, one is set.
+struct ControlFlow {
+  /// What holds for the outputs. It also gets the inputs that no run can compute.
+  std::function<std::vector<TensorFacts>(const Node&, const std::vector<TensorFacts>&)> infer_facts;
+  /// After its own inputs, the node lists the arguments and then the results of each subgraph.
+  std::function<std::vector<SubgraphPorts>(const Node&)> ports;
+  /// The one subgraph that runs, for this value of the first input. Its results are the node's.
+  std::function<int(const Node&, const Tensor&)> pick;
+  /// Gives the node's outputs, which may have any shapes.
+  std::function<std::vector<Tensor>(const Node&, SubgraphRunner&)> run;
+  /// The node is an argument of a subgraph. Its input is the first value, and lies outside.
+  bool is_argument = false;
 };
 
-/// Whether only a run can give the node's outputs, even if all its inputs are constants.
-inline bool IsControlFlow(const Node& node) {
-  return AttrOf<FSubgraphs>(node) != nullptr || HasFlag<FIsArgument>(node);
+/// For any other node, no member is set.
+inline const ControlFlow& ControlFlowOf(const Node& node) {
+  static const ControlFlow kNone;
+  const auto* rule = FamilyOf<ControlFlow>(node);
+  return rule != nullptr ? *rule : kNone;
 }
+
+/// Whether only a run can give the node's outputs, even if all its inputs are constants.
+inline bool IsControlFlow(const Node& node) { return FamilyOf<ControlFlow>(node) != nullptr; }
 
 /// Sets Node::subgraphs and Node::holder. Throws if an argument is read outside its subgraph.
 void NestSubgraphs(Graph& graph);

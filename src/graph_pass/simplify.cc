@@ -37,10 +37,10 @@ Graph FoldConstants(const Graph& graph) {
     const Node& node = graph.nodes[id];
     if (node.op == nullptr) return std::nullopt;
     const auto value_of = [&](Edge input) { return rewriter.producer(rewriter.Map(input)).value; };
-    if (const auto* pick = AttrOf<FPicksSubgraph>(node)) {
+    if (const auto& pick = ControlFlowOf(node).pick) {
       const Tensor condition = value_of(node.inputs[0]);
       if (!condition.has_data()) return std::nullopt;
-      const int picked = AtNode(node, [&] { return (*pick)(node, condition); });
+      const int picked = AtNode(node, [&] { return pick(node, condition); });
       return rewriter.Map(node.subgraphs[picked].results);
     }
     if (IsControlFlow(node)) return std::nullopt;

@@ -261,7 +261,7 @@ std::shared_ptr<const Plan> Executor::RunToEnd(std::shared_ptr<const Plan> plan,
     } else {
       const Node& node = program_.graph.nodes[pause->tasks.back().node];
       Runner runner(*this, plan, *pause, workspace, observer);
-      given = AtNode(node, [&] { return (*AttrOf<FRunsSubgraphs>(node))(node, runner); });
+      given = AtNode(node, [&] { return ControlFlowOf(node).run(node, runner); });
       inputs.insert(inputs.end(), given.begin(), given.end());
     }
     plan = PlanAfter(plan, std::nullopt, given);

@@ -39,12 +39,12 @@ class StepBuilder {
     const Node& node = program_.graph.nodes[task.node];
     if (!task.sources.empty()) {
       HandOn(task.node, task.sources);
-    } else if (AttrOf<FRunsSubgraphs>(node) != nullptr) {
+    } else if (ControlFlowOf(node).run != nullptr) {
       return false;
-    } else if (const auto* pick = AttrOf<FPicksSubgraph>(node)) {
+    } else if (const auto& pick = ControlFlowOf(node).pick) {
       const Tensor condition = SlotOf(node.inputs[0]).tensor;
       if (!condition.has_data()) return Await(node.inputs[0]);
-      const Subgraph& picked = node.subgraphs[(*pick)(node, condition)];
+      const Subgraph& picked = node.subgraphs[pick(node, condition)];
       task.sources = picked.results;
       progress_.Schedule(picked.nodes);
       return true;

@@ -37,7 +37,7 @@ Progress Progress::InSubgraph(const Graph& graph, int index,
   }
   inner.Schedule(subgraph.nodes);
   for (Task& task : inner.tasks) {
-    if (HasFlag<FIsArgument>(graph.nodes[task.node])) task.sources = {{task.node, 0}};
+    if (ControlFlowOf(graph.nodes[task.node]).is_argument) task.sources = {{task.node, 0}};
   }
   return inner;
 }

@@ -12,12 +12,13 @@ namespace {
 TEST(Registry, EveryOperatorHasInferenceAndAForward) {
   for (const OperatorInfo& info : ListOperators()) {
     const Op& op = *Op::Find(info.name);
-    EXPECT_NE(op.attr<FInferShape>() == nullptr, op.attr<FInferFacts>() == nullptr) << info.name;
+    const auto* flow = std::any_cast<ControlFlow>(op.attr<FFamily>());
+    EXPECT_NE(op.attr<FInferShape>() != nullptr, flow != nullptr && flow->infer_facts) << info.name;
     EXPECT_NE(op.attr<FInferType>(), nullptr) << info.name;
-    const std::vector<bool> ways_to_run{
-        op.attr<FCompute>() != nullptr, op.attr<FPortableForm>() != nullptr,
-        op.attr<FPicksSubgraph>() != nullptr, op.attr<FRunsSubgraphs>() != nullptr,
-        op.attr<FIsArgument>() != nullptr};
+    const std::vector<bool> ways_to_run{op.attr<FCompute>() != nullptr,
+                                        op.attr<FPortableForm>() != nullptr,
+                                        flow != nullptr && flow->pick, flow != nullptr && flow->run,
+                                        flow != nullptr && flow->is_argument};
     EXPECT_EQ(std::count(ways_to_run.begin(), ways_to_run.end(), true), 1) << info.name;
     EXPECT_NE(info.description, "") << info.name;
     const DType* recurrent = op.attr<FRecurrentWeights>();

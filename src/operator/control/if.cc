@@ -63,9 +63,7 @@ REQUANT_REGISTER_OP(_requant_if)
     .params<ChoiceParam>()
     .inputs({"condition", "then0", "else0"}, InputNames)
     .outputs({"output0"}, [](const Node& node) { return Numbered("output", node); })
-    .set_attr<FSubgraphs>(TwoBranches)
     .set_attr<FInferType>(InferType)
-    .set_attr<FInferFacts>(ChoiceFacts)
-    .set_attr<FPicksSubgraph>(PickBranch);
+    .set_attr<FFamily>(ControlFlow{ChoiceFacts, TwoBranches, PickBranch, nullptr});
 
 }  // namespace requant

@@ -244,8 +244,8 @@ REQUANT_REGISTER_OP(_requant_loop_state)
     .params<LoopStateParam>()
     .inputs({"first"})
     .set_attr<FInferType>(SameTypes)
-    .set_attr<FInferFacts>(LoopStateFacts)
-    .set_attr<FIsArgument>(true);
+    .set_attr<FFamily>(ControlFlow{LoopStateFacts, nullptr, nullptr, nullptr,
+                                   /*is_argument=*/true});
 
 REQUANT_REGISTER_OP(_requant_loop)
     .describe(
@@ -254,10 +254,8 @@ REQUANT_REGISTER_OP(_requant_loop)
     .params<LoopParam>()
     .inputs({"count", "condition", "state0", "next0", "next_condition"}, LoopInputs)
     .outputs({"output0"}, LoopOutputs)
-    .set_attr<FSubgraphs>(LoopBody)
     .set_attr<FInputUse>(LoopInputUse)
     .set_attr<FInferType>(LoopTypes)
-    .set_attr<FInferFacts>(LoopFacts)
-    .set_attr<FRunsSubgraphs>(RunLoop);
+    .set_attr<FFamily>(ControlFlow{LoopFacts, LoopBody, nullptr, RunLoop});
 
 }  // namespace requant

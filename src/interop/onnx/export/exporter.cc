@@ -91,7 +91,7 @@ Value Exporter::Constant(const std::string& stem, const Tensor& value) {
 
 void Exporter::AddCalls(const std::vector<int>& ids) {
   for (const int id : ids) {
-    if (!HasFlag<FIsArgument>(graph.nodes[id])) AtNode(graph.nodes[id], [&] { AddCall(id); });
+    if (!ControlFlowOf(graph.nodes[id]).is_argument) AtNode(graph.nodes[id], [&] { AddCall(id); });
   }
 }
 

@@ -105,7 +105,7 @@ void DropSeedInput(const Graph& graph, GraphProto& written) {
 void RequireTranslations(const Graph& graph) {
   std::set<std::string> missing;
   for (const Node& node : graph.nodes) {
-    if (node.op != nullptr && !HasFlag<FIsArgument>(node) && TranslatorOf(node) == nullptr) {
+    if (node.op != nullptr && !ControlFlowOf(node).is_argument && TranslatorOf(node) == nullptr) {
       missing.insert(node.op->name);
     }
   }

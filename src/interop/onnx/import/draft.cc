@@ -107,7 +107,7 @@ std::optional<Shape> DraftShapes::Infer(Edge edge, bool opens_inputs) {
   ShapeInference& facts = opens_inputs ? at_any_size_ : as_declared_;
   while (facts.size() <= edge.node) {
     const Node& node = draft_.node(facts.size());
-    if (!opens_inputs && HasFlag<FIsArgument>(node)) {
+    if (!opens_inputs && ControlFlowOf(node).is_argument) {
       facts.AddArgument(node, {false, ~decltype(Variation::axes)()});  // It usually keeps its rank.
       continue;
     }

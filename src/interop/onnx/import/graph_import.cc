@@ -186,7 +186,7 @@ void GraphImport::NameNodes(const NodeProto& proto, int first, const NodeImport&
   int main = edge != nullptr ? edge->node : -1;
   if (!Subgraphs(proto).empty()) {
     // The nodes of a subgraph have their own names.
-    if (main < first || AttrOf<FSubgraphs>(draft.node(main)) == nullptr) return;
+    if (main < first || ControlFlowOf(draft.node(main)).ports == nullptr) return;
   } else {
     for (int id = first; id < draft.size(); ++id) {
       if (HasWeights(draft.node(id))) main = id;
