@@ -43,21 +43,21 @@ REQUANT_REGISTER_OP(signed_sqrt)
       return Node::Call("quantized_signed_sqrt", node.name, node.attrs);
     });
 
-// ---- Its quantized twin ----
+// ---- Its quantized form ----
 
-Shapes TwinShape(const Node& /*node*/, InputShapes& in) {
+Shapes QuantizedShape(const Node& /*node*/, InputShapes& in) {
   in.Expect(1, {1});
   in.Expect(2, {1});
   return {in[0], {1}, {1}};
 }
 
-DTypes TwinType(const Node& /*node*/, const DTypes& in) {
+DTypes QuantizedType(const Node& /*node*/, const DTypes& in) {
   if (in[0] != DType::kUint8 && in[0] != DType::kInt8) Fail("it takes 8-bit codes, not {}", in[0]);
   return {in[0], DType::kFloat32, DType::kFloat32};
 }
 
 /// The function only rises, so it turns the input's range into the output's.
-bool TwinRange(const OpCall& call) {
+bool QuantizedRange(const OpCall& call) {
   if (!call.in[1].has_data() || !call.in[2].has_data()) return false;
   SignedSqrt(call.in[1], call.out[1]);
   SignedSqrt(call.in[2], call.out[2]);
@@ -65,8 +65,8 @@ bool TwinRange(const OpCall& call) {
 }
 
 /// Works the function out for each of the 256 codes, and looks the data up in that table.
-void TwinCompute(const OpCall& call) {
-  TwinRange(call);
+void QuantizedCompute(const OpCall& call) {
+  QuantizedRange(call);
   const Tensor codes(call.in[0].dtype(), {256});
   std::iota(static_cast<uint8_t*>(codes.raw()), static_cast<uint8_t*>(codes.raw()) + 256, 0);
   const Tensor values = ops::dequantize(WithRange(codes, call.in[1], call.in[2]));
@@ -84,10 +84,10 @@ REQUANT_REGISTER_OP(quantized_signed_sqrt)
     .describe("signed_sqrt of 8-bit codes.")
     .inputs({"data", "min_data", "max_data"})
     .outputs({"output", "min_output", "max_output"})
-    .set_attr<FInferShape>(TwinShape)
-    .set_attr<FInferType>(TwinType)
-    .set_attr<FInferRange>(TwinRange)
-    .set_attr<FCompute>(TwinCompute)
+    .set_attr<FInferShape>(QuantizedShape)
+    .set_attr<FInferType>(QuantizedType)
+    .set_attr<FInferRange>(QuantizedRange)
+    .set_attr<FCompute>(QuantizedCompute)
     .set_attr<FFollowsLayout>(true);
 
 // ---- The pass ----

@@ -56,9 +56,10 @@ std::vector<Tensor> SignedParts(const Tensor& codes, const std::vector<int32_t>&
 
 }  // namespace
 
-std::optional<Node> QuantizedTwin(const Node& node) {
-  const auto* make_twin = AttrOf<FQuantizedOp>(node);
-  return make_twin != nullptr ? AtNode(node, [&] { return (*make_twin)(node); }) : std::nullopt;
+std::optional<Node> MakeQuantizedForm(const Node& node) {
+  const auto* make_quantized_op = AttrOf<FQuantizedOp>(node);
+  return make_quantized_op != nullptr ? AtNode(node, [&] { return (*make_quantized_op)(node); })
+                                      : std::nullopt;
 }
 
 LinearGraph::LinearGraph(const Graph& graph)
@@ -87,8 +88,9 @@ std::optional<Grid> LinearGraph::WantedBy(int reader, int input) const {
   const Node& node = graph_.nodes[reader];
   if (node.Is(kQuantizeLinear)) return input == 0 ? GridOf(node) : std::nullopt;
   if (node.num_outputs != 1 || !Destination({reader, 0})) return std::nullopt;
-  const std::optional<Node> twin = QuantizedTwin(node);
-  const bool commutes = twin && SharesRangeWithInputs(*twin) && !StaysFloat(*twin, input);
+  const std::optional<Node> quantized_op = MakeQuantizedForm(node);
+  const bool commutes =
+      quantized_op && SharesRangeWithInputs(*quantized_op) && !StaysFloat(*quantized_op, input);
   return commutes ? Destination({reader, 0}) : std::nullopt;
 }
 

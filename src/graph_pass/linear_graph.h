@@ -36,8 +36,8 @@ struct SignedWeight {
   Tensor max;
 };
 
-/// The node's quantized twin, without inputs.
-std::optional<Node> QuantizedTwin(const Node& node);
+/// The node's quantized form, without inputs.
+std::optional<Node> MakeQuantizedForm(const Node& node);
 
 class LinearGraph {
  public:

@@ -35,15 +35,15 @@ class Lowering {
     builder_ = &builder;
     new_ = &builder.rewriter();
     const Node& node = graph_.nodes[id];
-    // Constants are left as they are, until a twin asks for their codes.
+    // Constants are left as they are, until a quantized form asks for their codes.
     if (node.op == nullptr || facts_.IsConstant({id, 0})) return std::nullopt;
     if (node.Is(kQuantizeLinear)) return Quantize(id);
     if (node.Is(kDequantizeLinear)) {
       return HasBytes({id, 0}) ? Replacement(builder.Floats(id, {Bytes({id, 0})})) : std::nullopt;
     }
-    const std::optional<Node> twin = QuantizedTwin(node);
-    if (!twin) return std::nullopt;
-    return AttrOf<FWeights>(node) != nullptr ? Layer(id, *twin) : Other(id, *twin);
+    const std::optional<Node> quantized_op = MakeQuantizedForm(node);
+    if (!quantized_op) return std::nullopt;
+    return AttrOf<FWeights>(node) != nullptr ? Layer(id, *quantized_op) : Other(id, *quantized_op);
   }
 
  private:
@@ -147,7 +147,7 @@ class Lowering {
                                  Number(-largest), Number(largest));
   }
 
-  Replacement Layer(int id, const Node& twin) {
+  Replacement Layer(int id, const Node& quantized_op) {
     const Node& node = graph_.nodes[id];
     const bool has_bias = node.inputs.size() > 2;
     if (!HasBytes(node.inputs[0]) || (has_bias && !facts_.IsConstant(node.inputs[2])))
@@ -165,7 +165,8 @@ class Lowering {
       if (has_bias && is_static && sums.empty())
         operands.emplace_back(Bias(node.name + "_bias", facts_.Constant(node.inputs[2])));
       const Attrs attrs{{"no_bias", FieldText(operands.size() == 2)}};
-      sums.push_back(QuantizedEdge::ResultIn(AddQuantizedNode(*new_, twin, operands, attrs)));
+      sums.push_back(
+          QuantizedEdge::ResultIn(AddQuantizedNode(*new_, quantized_op, operands, attrs)));
       const Edge floats = AddDequantize(*new_, node.name, sums.back());
       total = sums.size() == 1 ? floats
                                : new_->Call("elemwise_add", node.name + "_sum", {total, floats});
@@ -183,17 +184,18 @@ class Lowering {
     return Edges{new_->Call("broadcast_add", node.name + "_add", {total, addend})};
   }
 
-  /// The grid on which a twin that hands its range on gives just what the float node would.
-  std::optional<Grid> SharedGrid(int id, const Node& twin, const Edges& operands) {
+  /// The grid on which a quantized form that hands its range on gives just what the float node
+  /// would.
+  std::optional<Grid> SharedGrid(int id, const Node& quantized_op, const Edges& operands) {
     const auto has_codes = [&](Edge edge) { return HasBytes(edge) || !notes_[edge].sums.empty(); };
     if (std::none_of(operands.begin(), operands.end(), has_codes)) return std::nullopt;
-    const bool commutes = SharesRangeWithInputs(twin);
+    const bool commutes = SharesRangeWithInputs(quantized_op);
     if (commutes && facts_.Destination({id, 0})) return facts_.Destination({id, 0});
     const std::optional<Grid> grid = notes_[operands[0]].grid;
     bool fits = std::all_of(operands.begin(), operands.end(),
                             [&](Edge edge) { return HasBytes(edge) && notes_[edge].grid == grid; });
     // Unless it only moves codes, its result may fall between them.
-    if (!commutes || ClampOf(twin).has_value()) {
+    if (!commutes || ClampOf(quantized_op).has_value()) {
       for (int index = 0; index < graph_.nodes[id].num_outputs; ++index) {
         fits &= facts_.Destination({id, index}) == grid;
       }
@@ -201,20 +203,22 @@ class Lowering {
     return fits ? grid : std::nullopt;
   }
 
-  Replacement Other(int id, const Node& twin) {
+  Replacement Other(int id, const Node& quantized_op) {
     const Node& node = graph_.nodes[id];
-    const auto stays = [&](size_t input) { return StaysFloat(twin, static_cast<int>(input)); };
+    const auto stays = [&](size_t input) {
+      return StaysFloat(quantized_op, static_cast<int>(input));
+    };
     Edges quantized;
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (!stays(input)) quantized.push_back(node.inputs[input]);
     }
     if (quantized.empty() || facts_.dtype({id, 0}) != DType::kFloat32) return std::nullopt;
     const bool can_round =
-        twin.find_param<OutputParam>() != nullptr && !SharesRangeWithInputs(twin);
-    const bool gives_sums = !can_round && HasFlag<FNeedRequantize>(twin);
+        quantized_op.find_param<OutputParam>() != nullptr && !SharesRangeWithInputs(quantized_op);
+    const bool gives_sums = !can_round && HasFlag<FNeedRequantize>(quantized_op);
     const bool shares = !can_round && !gives_sums;
     const std::optional<Grid> grid =
-        shares ? SharedGrid(id, twin, quantized) : facts_.Destination({id, 0});
+        shares ? SharedGrid(id, quantized_op, quantized) : facts_.Destination({id, 0});
     if (!grid && !gives_sums) return std::nullopt;
 
     std::vector<Operand> operands;
@@ -223,14 +227,14 @@ class Lowering {
         operands.emplace_back(new_->Map(input));
       } else if (shares || HasBytes(input)) {
         operands.emplace_back(shares ? Rounded(input, *grid) : Bytes(input));
-      } else if (builder_->Accumulators(input) && ReadsAccumulators(twin)) {
+      } else if (builder_->Accumulators(input) && ReadsAccumulators(quantized_op)) {
         operands.emplace_back(*builder_->Accumulators(input));
       } else {
         return std::nullopt;
       }
     }
     const std::vector<Operand> results =
-        builder_->Replace(id, twin, operands, can_round ? RoundingTo(*grid) : Attrs());
+        builder_->Replace(id, quantized_op, operands, can_round ? RoundingTo(*grid) : Attrs());
     for (int index = 0; index < node.num_outputs; ++index) {
       const Edge tensor{id, index};
       notes_[tensor] = gives_sums ? Notes{{}, {*builder_->Accumulators(tensor)}} : Notes{grid, {}};

@@ -82,7 +82,7 @@ std::function<void(Op&)> ShorthandFor(const SpellingRule& spell) {
   };
 }
 
-Node TwinOf(const Node& node, const std::string& op) {
+Node CallLike(const Node& node, const std::string& op) {
   return Node::Call(op, node.name, node.attrs);
 }
 
@@ -104,7 +104,7 @@ std::function<void(Op&)> QuantizedAs(const std::string& op, QuantizeType type,
                                      bool (*fits)(const Node&)) {
   return [=](Op& float_op) {
     float_op.set_attr<FQuantizable>(type).set_attr<FQuantizedOp>([=](const Node& node) {
-      return fits == nullptr || fits(node) ? std::optional(TwinOf(node, op)) : std::nullopt;
+      return fits == nullptr || fits(node) ? std::optional(CallLike(node, op)) : std::nullopt;
     });
     Op::Extend(op).set_attr<FFloatOp>(FloatOp(float_op.name));
   };
@@ -112,7 +112,7 @@ std::function<void(Op&)> QuantizedAs(const std::string& op, QuantizeType type,
 
 std::function<void(Op&)> QuantizedByRowsAs(const std::string& op) {
   return [=](Op& float_op) {
-    float_op.set_attr<FByRowsOp>([=](const Node& node) { return TwinOf(node, op); });
+    float_op.set_attr<FByRowsOp>([=](const Node& node) { return CallLike(node, op); });
     Op::Extend(op).set_attr<FFloatOp>(FloatOp(float_op.name));
   };
 }

@@ -59,7 +59,7 @@ using SpellingRule =
 std::function<void(Op&)> ShorthandFor(const SpellingRule& spell);
 
 /// For FQuantizedOp: a node of `op` with the same attributes.
-Node TwinOf(const Node& node, const std::string& op);
+Node CallLike(const Node& node, const std::string& op);
 /// For FFloatOp: a node of `op` with the same attributes, but for those of rounding.
 FFloatOp::Type FloatOp(const std::string& op);
 /// Likewise, followed by a ReLU.

@@ -22,9 +22,9 @@ TEST(Registry, EveryOperatorHasInferenceAndAForward) {
     EXPECT_EQ(std::count(ways_to_run.begin(), ways_to_run.end(), true), 1) << info.name;
     EXPECT_NE(info.description, "") << info.name;
     const DType* recurrent = op.attr<FRecurrentWeights>();
-    const bool has_twin = op.attr<FQuantizedOp>() != nullptr ||
-                          (recurrent != nullptr && *recurrent == DType::kFloat32);
-    EXPECT_EQ(info.quantizable != "none", has_twin) << info.name;
+    const bool has_quantized_op = op.attr<FQuantizedOp>() != nullptr ||
+                                  (recurrent != nullptr && *recurrent == DType::kFloat32);
+    EXPECT_EQ(info.quantizable != "none", has_quantized_op) << info.name;
   }
 }
 

@@ -120,16 +120,17 @@ TEST(QuantizeGraph, AnEmbeddingThatFeedsALayerIsStoredInInt8) {
   EXPECT_GT(Sqnr(RunOn(quantized, words), RunOn(model, words)), 30);
 }
 
-/// A piece of a network that takes four channels and gives four, and the twin that it must get.
+/// A piece of a network that takes four channels and gives four, and the quantized form that it
+/// must get.
 struct Piece {
-  std::string twin;
+  std::string quantized_op;
   std::function<Edge(Network&, Edge)> build;
 };
 
-void PrintTo(const Piece& piece, std::ostream* out) { *out << piece.twin; }
+void PrintTo(const Piece& piece, std::ostream* out) { *out << piece.quantized_op; }
 
-Piece Plain(const std::string& twin, const std::string& op, const Attrs& attrs = {}) {
-  return {twin, [=](Network& net, Edge x) { return net.Op(op, {x}, attrs); }};
+Piece Plain(const std::string& quantized_op, const std::string& op, const Attrs& attrs = {}) {
+  return {quantized_op, [=](Network& net, Edge x) { return net.Op(op, {x}, attrs); }};
 }
 
 Edge Gelu(Network& net, Edge x) {
@@ -176,11 +177,11 @@ TEST_P(BetweenLayers, StaysInInt8AndCloseToFloat) {
   const Tensor data = net.random.Normal({2, 3, 6, 6});
   for (const CalibrationMethod method : {CalibrationMethod::kNaive, CalibrationMethod::kNone}) {
     // With `smart`, a product takes ranges by row.
-    const bool is_product = GetParam().twin == std::string("quantized_batch_dot");
+    const bool is_product = GetParam().quantized_op == std::string("quantized_batch_dot");
     const QuantizeMode mode = is_product ? QuantizeMode::kFull : QuantizeMode::kSmart;
     const Model quantized = QuantizeOn(model, {data}, With(method, mode)).model;
     const std::vector<std::string> ops = OpsOf(quantized.graph());
-    EXPECT_THAT(ops, testing::Contains(GetParam().twin));
+    EXPECT_THAT(ops, testing::Contains(GetParam().quantized_op));
     EXPECT_THAT(ops, testing::Each(testing::HasSubstr("quantize")));
     EXPECT_THAT(ops, testing::Contains("quantize_v2").Times(1));
     EXPECT_GT(Sqnr(RunOn(quantized, data), RunOn(model, data)), 27);

@@ -108,9 +108,10 @@ TEST(QuantizedSoftmax, TakesACalibratedRangeAndATemperature) {
   EXPECT_THAT(ErrorOf([] { Softmax({0}, {{"temperature", "0"}}); }), Mentions("positive"));
 }
 
-TEST(QuantizePass, UsesTheTwinsOfScalarSumsAndSoftmax) {
+TEST(QuantizePass, QuantizesScalarSumsAndSoftmax) {
   const Feed feed{{"data", Tensor({2, 3}, std::vector<float>{-1, 0, 1, 0.5, 2, -2})}};
-  for (const auto& [op, attrs, twin] : std::vector<std::tuple<const char*, Attrs, std::string>>{
+  for (const auto& [op, attrs, quantized_op] :
+       std::vector<std::tuple<const char*, Attrs, std::string>>{
            {"_plus_scalar", {{"scalar", "1.5"}}, "_requant_quantized_add_scalar"},
            {"_minus_scalar", {{"scalar", "3"}}, "_requant_quantized_add_scalar"},
            {"softmax", {{"axis", "0"}}, "_requant_quantized_softmax"}}) {
@@ -124,8 +125,10 @@ TEST(QuantizePass, UsesTheTwinsOfScalarSumsAndSoftmax) {
     const Model int8 = Quantize(model, nullptr, options).model;
 
     const std::vector<Node>& nodes = int8.graph().nodes;
-    const auto is_twin = [name = twin](const Node& node) { return node.Is(name.c_str()); };
-    EXPECT_EQ(std::count_if(nodes.begin(), nodes.end(), is_twin), 1) << op;
+    const auto is_quantized_op = [name = quantized_op](const Node& node) {
+      return node.Is(name.c_str());
+    };
+    EXPECT_EQ(std::count_if(nodes.begin(), nodes.end(), is_quantized_op), 1) << op;
     EXPECT_THAT(Session(int8).Run(feed)[0].tensor.ToVector<float>(),
                 testing::Pointwise(testing::FloatNear(0.03F),
                                    Session(model).Run(feed)[0].tensor.ToVector<float>()));

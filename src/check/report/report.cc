@@ -61,9 +61,9 @@ std::vector<StepTime> TimeSteps(const Model& reference, const Model& model, cons
 }
 
 std::string ReasonFromGraph(const Node& node) {
-  const auto* twin = AttrOf<FQuantizedOp>(node);
-  if (twin == nullptr) return "its operator has no int8 form";
-  if (!(*twin)(node)) return "it has no int8 form with these attributes";
+  const auto* quantized_op = AttrOf<FQuantizedOp>(node);
+  if (quantized_op == nullptr) return "its operator has no int8 form";
+  if (!(*quantized_op)(node)) return "it has no int8 form with these attributes";
   const auto* need = AttrOf<FQuantizable>(node);
   return need != nullptr && *need == QuantizeType::kMust
              ? "the file does not say why; it has an int8 form"

@@ -92,12 +92,13 @@ Rewriter::Replacement MultiplyCodes(const Graph& graph, Rewriter& rewriter, cons
     }
     if (is_layer) return std::nullopt;
     // Attention splits and scales its inputs first, so its products round their own operands.
-    Node twin = (*AttrOf<FByRowsOp>(product))(product).value();
-    twin.inputs = rewriter.Map(product.inputs);
-    return rewriter.AddAll(twin);
+    Node quantized_op = (*AttrOf<FByRowsOp>(product))(product).value();
+    quantized_op.inputs = rewriter.Map(product.inputs);
+    return rewriter.AddAll(quantized_op);
   }
-  const Node twin = (*AttrOf<FQuantizedOp>(product))(product).value();
-  const QuantizedEdge sums = QuantizedEdge::ResultIn(AddQuantizedNode(rewriter, twin, operands));
+  const Node quantized_op = (*AttrOf<FQuantizedOp>(product))(product).value();
+  const QuantizedEdge sums =
+      QuantizedEdge::ResultIn(AddQuantizedNode(rewriter, quantized_op, operands));
   return std::vector{AddDequantize(rewriter, product.name, sums)};
 }
 

@@ -16,7 +16,7 @@ T AttributeOr(const Node& node, const char* key, T fallback) {
 bool IsPlainMaxPooling(const Node& node) {
   return !AttributeOr(node, "global_pool", false) &&
          AttributeOr(node, "kernel", Shape()).rank() == 2 &&
-         SharesRangeWithInputs(TwinOf(node, "_contrib_quantized_pooling"));
+         SharesRangeWithInputs(CallLike(node, "_contrib_quantized_pooling"));
 }
 
 }  // namespace

@@ -86,11 +86,12 @@ Op& RegisterBinary(const BinaryRow& row, const Names& names, const char* remark)
                .set_attr<FMixesLayouts>(true)
                .set_attr<FInPlace>(FirstInput);
   if (function != "add" && function != "mul") return op;
-  // These operators let any attribute pass, which their twins do not.
+  // These operators let any attribute pass, which their quantized forms do not.
   return op.set_attr<FQuantizable>(QuantizeType::kSupport)
-      .set_attr<FQuantizedOp>([twin = "_contrib_quantized_elemwise_" + function](const Node& node) {
-        return Node::Call(twin, node.name, {});
-      });
+      .set_attr<FQuantizedOp>(
+          [quantized_op = "_contrib_quantized_elemwise_" + function](const Node& node) {
+            return Node::Call(quantized_op, node.name, {});
+          });
 }
 
 void RegisterWithScalar(const BinaryRow& row, const Names& names, bool reversed, Gives gives) {

@@ -39,7 +39,7 @@ std::function<void(Op&)> UnaryOp(const UnaryRule& unary);
 /// For Op::family: and has a quantized form, by a clamp or a table.
 void QuantizedByTable(Op& op);
 /// That form.
-Node UnaryTwin(const Node& node, const kernel::Unary& unary);
+Node QuantizedUnary(const Node& node, const kernel::Unary& unary);
 
 struct ScalarParam : dmlc::Parameter<ScalarParam> {
   double scalar;

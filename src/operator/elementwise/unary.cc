@@ -186,7 +186,7 @@ std::function<void(Op&)> UnaryOp(const UnaryRule& unary) {
   };
 }
 
-Node UnaryTwin(const Node& node, const Unary& unary) {
+Node QuantizedUnary(const Node& node, const Unary& unary) {
   if (unary.name() == "relu") {
     return Node::Call("_contrib_quantized_act", node.name, {{"act_type", "relu"}});
   }
@@ -205,7 +205,7 @@ Node UnaryTwin(const Node& node, const Unary& unary) {
 
 void QuantizedByTable(Op& op) {
   op.set_attr<FQuantizable>(QuantizeType::kSupport).set_attr<FQuantizedOp>([](const Node& node) {
-    return UnaryTwin(node, UnaryOf(node).value());
+    return QuantizedUnary(node, UnaryOf(node).value());
   });
 }
 

@@ -137,7 +137,7 @@ REQUANT_REGISTER_OP(LeakyReLU)
     .set_attr<FQuantizable>(QuantizeType::kSupport)
     .set_attr<FQuantizedOp>([](const Node& node) {
       const std::optional<Unary> function = LeakyFunction(node);
-      return function ? UnaryTwin(node, *function)
+      return function ? QuantizedUnary(node, *function)
                       : Node::Call("_requant_quantized_prelu", node.name, {});
     });
 

@@ -174,8 +174,8 @@ Edge SpellOldPooling(GraphBuilder& graph, const Node& node, const std::vector<Ed
   return graph.Call("Pooling", node.name, {data}, attrs);
 }
 
-/// For Op::family: a float pooling operator. Also registers its twin.
-std::function<void(Op&)> Pools(const std::string& twin) {
+/// For Op::family: a float pooling operator. Also registers its quantized form.
+std::function<void(Op&)> Pools(const std::string& quantized_op) {
   return [=](Op& op) {
     op.set_attr<FInferShape>(
           [](const Node& node, InputShapes& in) { return Shapes{PooledShape(node, in)}; })
@@ -185,9 +185,9 @@ std::function<void(Op&)> Pools(const std::string& twin) {
         })
         .set_attr<FChannelsLast>(DataInput)
         .family(OfKind(OpKind::kChannelwise))
-        .family(QuantizedAs(twin, QuantizeType::kSupport,
+        .family(QuantizedAs(quantized_op, QuantizeType::kSupport,
                             [](const Node& node) { return IsMax(node) || IsAverage(node); }));
-    Op::Register(twin)
+    Op::Register(quantized_op)
         .describe(
             op.name +
             " of 8-bit codes. The range is handed on, unless an average has a calibrated one.")

@@ -76,8 +76,8 @@ inline QuantizedInput OnlyFirstIsQuantized(const Node& /*node*/, int input) {
 /// For FInferRange: hands on the range in the last two inputs.
 bool PassRange(const OpCall& call);
 
-/// For Op::family: the twin of an operator that only moves the elements of its first input. Any
-/// others stay as they are. The operator must be registered already.
+/// For Op::family: the quantized form of an operator that only moves the elements of its first
+/// input. Any others stay as they are. The operator must be registered already.
 std::function<void(Op&)> MovesCodesLike(const std::string& float_op);
 
 }  // namespace requant

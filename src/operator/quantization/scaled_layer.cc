@@ -139,7 +139,7 @@ void DescribeScaledLayer(Op& op, const Op& float_op, LayerInput input) {
 std::function<void(Op&)> RowLayer(const std::string& float_op) {
   return [=](Op& op) {
     const Op& base = Op::Extend(float_op).set_attr<FByRowsOp>([name = op.name](const Node& node) {
-      return IsPointwise(node) ? std::optional(TwinOf(node, name)) : std::nullopt;
+      return IsPointwise(node) ? std::optional(CallLike(node, name)) : std::nullopt;
     });
     DescribeScaledLayer(op, base, LayerInput::kRows);
     op.set_attr<FQuantizedInput>([](const Node& node, int input) {
@@ -159,7 +159,7 @@ std::function<void(Op&)> Int16Layer(const std::string& float_op) {
 
 std::optional<Node> Int16FormOf(const Node& node) {
   if (!IsPlainFloatLayer(node) || WeightInfoOf(node).transposed) return std::nullopt;
-  return TwinOf(
+  return CallLike(
       node, LayerOf(node).channels_last ? "_requant_int16_conv" : "_requant_int16_fully_connected");
 }
 

@@ -184,7 +184,7 @@ void TakesParts(Op& op) {
       .set_attr<FMixesLayouts>(true);
 }
 
-/// For Op::family: the twin of a joining operator, which must be registered already.
+/// For Op::family: the quantized form of a joining operator, which must be registered already.
 std::function<void(Op&)> JoinsCodesLike(const std::string& float_op) {
   return [=](Op& op) {
     const Op& base = Op::Extend(float_op).family(QuantizedAs(op.name));

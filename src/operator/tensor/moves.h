@@ -93,8 +93,8 @@ class View {
 /// For Op::family: the result is a view of the first input, in any layout.
 std::function<void(Op&)> CopiesView(View (*rule)(const Node&, const Operands&));
 
-/// For Op::family, last in the chain: registers the twin `_requant_quantized_NAME`, which moves the
-/// codes of the first input.
+/// For Op::family, last in the chain: registers the quantized form `_requant_quantized_NAME`, which
+/// moves the codes of the first input.
 void AlsoMovesCodes(Op& op);
 
 }  // namespace requant

@@ -240,7 +240,7 @@ bool KeepsRange(const Node& node) {
          (param.constant_value == 0 && !HasValueInput(node));
 }
 
-std::function<void(Op&)> Pads(BordersRule rule, const std::string& twin) {
+std::function<void(Op&)> Pads(BordersRule rule, const std::string& quantized_op) {
   return [=](Op& op) {
     op.params<BorderParam>()
         .set_attr<FInferShape>([rule](const Node& node, InputShapes& in) {
@@ -257,8 +257,8 @@ std::function<void(Op&)> Pads(BordersRule rule, const std::string& twin) {
         .set_attr<FCompute>(
             [rule](const OpCall& call) { Pad(call, rule(call.node, Operands(call))); })
         .set_attr<FFollowsLayout>(true);
-    Op::Register(twin).family(MovesCodesLike(op.name));
-    op.family(QuantizedAs(twin, QuantizeType::kSupport, [](const Node& node) {
+    Op::Register(quantized_op).family(MovesCodesLike(op.name));
+    op.family(QuantizedAs(quantized_op, QuantizeType::kSupport, [](const Node& node) {
       return KeepsRange(node) && !HasValueInput(node);
     }));
   };

@@ -87,8 +87,8 @@ bool KeepsRange(const Node& node) {
   return how.mode != Interpolation::kCubic && !how.crops();
 }
 
-void DescribeTwin(Op& twin, const Op& base) {
-  twin.describe(base.name + " of quantized data. The range is handed on.")
+void DescribeQuantizedForm(Op& quantized_op, const Op& base) {
+  quantized_op.describe(base.name + " of quantized data. The range is handed on.")
       .params_of(base)
       .inputs({"data", "min_data", "max_data"},
               [&base](const Node& node) {
@@ -118,17 +118,17 @@ void DescribeTwin(Op& twin, const Op& base) {
 
 }  // namespace
 
-std::function<void(Op&)> Resizes(const Resizing& resizing, const std::string& twin_name) {
+std::function<void(Op&)> Resizes(const Resizing& resizing, const std::string& quantized_op_name) {
   return [=](Op& op) {
     DescribeForward(op, resizing);
     op.set_attr<FInferShape>(
           [](const Node& node, InputShapes& in) { return Shapes{ResultShape(node, in)}; })
         .set_attr<FInferType>(
             [](const Node& node, const DTypes& in) { return DTypes{ResultType(node, in)}; })
-        .family(QuantizedAs(twin_name, QuantizeType::kSupport, KeepsRange));
-    Op& twin = Op::Register(twin_name);
-    DescribeForward(twin, resizing);
-    DescribeTwin(twin, op);
+        .family(QuantizedAs(quantized_op_name, QuantizeType::kSupport, KeepsRange));
+    Op& quantized_op = Op::Register(quantized_op_name);
+    DescribeForward(quantized_op, resizing);
+    DescribeQuantizedForm(quantized_op, op);
   };
 }
 

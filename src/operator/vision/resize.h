@@ -1,6 +1,7 @@
 #pragma once
 
-// Operators that resize differ only in their geometry. They share the forward and its int8 twin.
+// Operators that resize differ only in their geometry. They share the forward and its quantized
+// form.
 
 #include "operator/common.h"
 #include "operator/vision/resize_axis.h"
@@ -15,7 +16,7 @@ struct Resizing {
   void (*reads_inputs)(Op& op);
 };
 
-/// For Op::family, after the operator's attributes and inputs. Also registers its twin.
-std::function<void(Op&)> Resizes(const Resizing& resizing, const std::string& twin_name);
+/// For Op::family, after the operator's attributes and inputs. Also registers its quantized form.
+std::function<void(Op&)> Resizes(const Resizing& resizing, const std::string& quantized_op_name);
 
 }  // namespace requant

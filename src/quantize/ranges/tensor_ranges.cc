@@ -14,7 +14,7 @@ namespace {
 
 std::optional<kernel::Function> FunctionOfTable(const Node& node) {
   const std::optional<kernel::Unary> unary = UnaryOf(node);
-  if (unary && !UnaryTwin(node, *unary).Is("_requant_quantized_table")) return std::nullopt;
+  if (unary && !QuantizedUnary(node, *unary).Is("_requant_quantized_table")) return std::nullopt;
   return FunctionIfAny(node);
 }
 

@@ -29,10 +29,10 @@ class Speller {
     }
     if (node.Is("_contrib_quantized_embedding")) return GatherCodes(rewriter, id);
     if (node.Is("_requant_row_fully_connected") && !IsPlainRowLayer(node))
-      return Twin(rewriter, id, FloatFormOf(node));
+      return SpellQuantized(rewriter, id, FloatFormOf(node));
     if (IsQuantized(node) && TranslatorOf(node) == nullptr) {
       if (const std::vector<Node> form = FloatFormOf(node); !form.empty())
-        return Twin(rewriter, id, form);
+        return SpellQuantized(rewriter, id, form);
     }
     for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
       const bool goes_by_values = IsQuantized(node) || ReadsOnlyShape(node, input);
@@ -165,25 +165,25 @@ class Speller {
            QuantizeValue(bounds->upper, *encoding) == encoding->highest;
   }
 
-  std::vector<Edge> Twin(Rewriter& rewriter, int id, const std::vector<Node>& form) {
-    const Node& twin = graph_.nodes[id];
-    if (ClampsNothing(rewriter, twin)) return rewriter.Map(twin.inputs);
+  std::vector<Edge> SpellQuantized(Rewriter& rewriter, int id, const std::vector<Node>& form) {
+    const Node& quantized_op = graph_.nodes[id];
+    if (ClampsNothing(rewriter, quantized_op)) return rewriter.Map(quantized_op.inputs);
     Node node = form[0];
-    const bool is_layer = AttrOf<FWeights>(twin) != nullptr;
-    for (const Operand& operand : OperandsOf(twin)) {
-      node.inputs.push_back(Real(rewriter, twin, operand));
+    const bool is_layer = AttrOf<FWeights>(quantized_op) != nullptr;
+    for (const Operand& operand : OperandsOf(quantized_op)) {
+      node.inputs.push_back(Real(rewriter, quantized_op, operand));
       if (is_layer) break;
     }
-    const Edge data = twin.inputs[0];
+    const Edge data = quantized_op.inputs[0];
     std::vector<Edge> floats =
-        is_layer ? std::vector{AddLayer(rewriter, twin, node, types_[data], shapes_[data])}
+        is_layer ? std::vector{AddLayer(rewriter, quantized_op, node, types_[data], shapes_[data])}
                  : rewriter.AddAll(node);
     for (size_t step = 1; step < form.size(); ++step) {
       Node next = form[step];
       next.inputs = floats;
       floats = rewriter.AddAll(next);
     }
-    return twin.num_outputs == node.num_outputs ? floats : Round(rewriter, id, floats);
+    return quantized_op.num_outputs == node.num_outputs ? floats : Round(rewriter, id, floats);
   }
 
   const Graph& graph_;

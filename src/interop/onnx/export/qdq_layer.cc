@@ -25,9 +25,9 @@ Edge DequantizeConstants(Rewriter& rewriter, const std::string& name, const Cons
                        AddQuantizedParameter(rewriter, name, parts[0], parts[1], parts[2]));
 }
 
-Edge AddWeight(Rewriter& rewriter, const Node& twin, Constants weight, bool transposes) {
-  const std::string name = twin.name + "_weight";
-  const WeightInfo info = WeightInfoOf(twin);
+Edge AddWeight(Rewriter& rewriter, const Node& quantized_op, Constants weight, bool transposes) {
+  const std::string name = quantized_op.name + "_weight";
+  const WeightInfo info = WeightInfoOf(quantized_op);
   const Shape shape = weight[0].shape();
   const bool by_channel = weight[1].size() > 1;
   // In a transposed weight with groups, the output channels are spread over two axes.
@@ -66,9 +66,9 @@ std::optional<Constants> InStepsOfSums(const std::vector<float>& bias, const Enc
   return steps;
 }
 
-Edge AddBias(Rewriter& rewriter, const Node& twin, const Constants& bias, const Constants& weight,
-             const std::optional<Encoding>& data) {
-  const std::string name = twin.name + "_bias";
+Edge AddBias(Rewriter& rewriter, const Node& quantized_op, const Constants& bias,
+             const Constants& weight, const std::optional<Encoding>& data) {
+  const std::string name = quantized_op.name + "_bias";
   const Tensor real =
       Evaluate(Node::Call("_contrib_dequantize", name, {}), {bias.begin(), bias.end()})[0];
   const auto steps =
@@ -122,37 +122,40 @@ std::optional<QuantizedEdge> AsUnsigned(Rewriter& rewriter, const std::string& s
                        rewriter.Parameter(stem + "_max", Tensor({1}, std::vector{range.max}))};
 }
 
-Edge AddLayer(Rewriter& rewriter, const Node& twin, Node layer, DType dtype,
+Edge AddLayer(Rewriter& rewriter, const Node& quantized_op, Node layer, DType dtype,
               const std::optional<Shape>& shape) {
-  const auto operand = [&](int index) { return Mapped(rewriter, QuantizedOperand(twin, index)); };
+  const auto operand = [&](int index) {
+    return Mapped(rewriter, QuantizedOperand(quantized_op, index));
+  };
   const QuantizedEdge data = operand(0);
   const QuantizedEdge weight_edges = operand(1);
   const std::optional<Constants> weight = ConstantsOf(rewriter, weight_edges);
   const std::optional<Encoding> encoding = KnownEncoding(rewriter, data, dtype);
-  const WeightInfo info = WeightInfoOf(twin);
+  const WeightInfo info = WeightInfoOf(quantized_op);
   const bool is_matrix = shape && shape->rank() == 2;
   // Gemm takes only matrices, and MatMul no transposed weight.
   const bool is_matmul = weight && !info.result_rank && !is_matrix;
   if (info.result_rank == 2 && !is_matrix && encoding) {
-    const Edge flat = rewriter.Call("Flatten", twin.name + "_flatten", layer.inputs);
+    const Edge flat = rewriter.Call("Flatten", quantized_op.name + "_flatten", layer.inputs);
     const RangeEdges range{data.min, data.max};
-    layer.inputs[0] = AddDequantize(rewriter, twin.name + "_flatten",
-                                    Quantize(rewriter, twin.name + "_flatten", flat, dtype, range));
+    layer.inputs[0] =
+        AddDequantize(rewriter, quantized_op.name + "_flatten",
+                      Quantize(rewriter, quantized_op.name + "_flatten", flat, dtype, range));
   }
-  layer.inputs.push_back(weight ? AddWeight(rewriter, twin, *weight, is_matmul)
-                                : AddDequantize(rewriter, twin.name, weight_edges));
+  layer.inputs.push_back(weight ? AddWeight(rewriter, quantized_op, *weight, is_matmul)
+                                : AddDequantize(rewriter, quantized_op.name, weight_edges));
   if (info.has_bias) {
     const QuantizedEdge bias_edges = operand(2);
     const std::optional<Constants> bias = ConstantsOf(rewriter, bias_edges);
-    layer.inputs.push_back(bias && weight ? AddBias(rewriter, twin, *bias, *weight,
+    layer.inputs.push_back(bias && weight ? AddBias(rewriter, quantized_op, *bias, *weight,
                                                     is_matmul ? std::nullopt : encoding)
-                                          : AddDequantize(rewriter, twin.name, bias_edges));
+                                          : AddDequantize(rewriter, quantized_op.name, bias_edges));
   }
   if (!is_matmul) return rewriter.Add(layer);
   const Edge product =
-      rewriter.Call("_requant_matmul", twin.name, {layer.inputs[0], layer.inputs[1]});
+      rewriter.Call("_requant_matmul", quantized_op.name, {layer.inputs[0], layer.inputs[1]});
   if (!info.has_bias) return product;
-  return rewriter.Call("broadcast_add", twin.name + "_add", {product, layer.inputs[2]});
+  return rewriter.Call("broadcast_add", quantized_op.name + "_add", {product, layer.inputs[2]});
 }
 
 }  // namespace requant::onnx

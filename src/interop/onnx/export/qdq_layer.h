@@ -28,9 +28,10 @@ std::optional<Encoding> KnownEncoding(const Rewriter& rewriter, const QuantizedE
 std::optional<QuantizedEdge> AsUnsigned(Rewriter& rewriter, const std::string& stem,
                                         const QuantizedEdge& table);
 
-/// Adds `layer`, which is the float form of `twin` and has only its data so far, with the weight
-/// and the bias laid out as integer kernels take them. The last two describe the twin's data.
-Edge AddLayer(Rewriter& rewriter, const Node& twin, Node layer, DType dtype,
+/// Adds `layer`, which is the float form of `quantized form` and has only its data so far, with the
+/// weight and the bias laid out as integer kernels take them. The last two describe the quantized
+/// form's data.
+Edge AddLayer(Rewriter& rewriter, const Node& quantized_op, Node layer, DType dtype,
               const std::optional<Shape>& shape);
 
 }  // namespace requant::onnx

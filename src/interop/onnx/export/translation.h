@@ -7,7 +7,7 @@
 //   }
 //   REQUANT_EXPORT({"softmax", Softmax}, {"Flatten", SameAs("Flatten")});
 //
-// A quantized twin needs none: it is written as its float operator between DequantizeLinear and
+// A quantized form needs none: it is written as its float operator between DequantizeLinear and
 // QuantizeLinear. Nodes and constants that no output needs are dropped afterwards.
 
 #include <functional>
