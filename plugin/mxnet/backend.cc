@@ -10,7 +10,7 @@
 #include "format/checkpoint/plugin_nodes.h"
 #include "format/file/text.h"
 #include "format/symbol/symbol_graph.h"
-#include "graph/tensor_facts.h"
+#include "graph/inference/tensor_facts.h"
 #include "operators.h"
 #include "quantize/statistics/statistics.h"
 #include "requant/plugin/format.h"

@@ -12,7 +12,7 @@
 
 #include "backend.h"
 #include "core/dtype.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "operators.h"
 #include "requant/plugin/format.h"
 

@@ -9,7 +9,7 @@
 #include "format/checkpoint/plugin_nodes.h"
 #include "format/file/text.h"
 #include "graph/forward.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 #include "requant/session.h"

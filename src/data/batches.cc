@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "data/batch_axes.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 
 namespace requant {
 

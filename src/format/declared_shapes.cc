@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/inference.h"
-#include "graph/layout_hint.h"
+#include "graph/inference/inference.h"
+#include "graph/inference/layout_hint.h"
 #include "requant/plugin/format.h"
 
 namespace requant {

@@ -4,7 +4,7 @@
 
 #include "core/memory.h"
 #include "core/strided.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/node_error.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"

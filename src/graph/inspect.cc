@@ -1,6 +1,6 @@
 #include "requant/inspect.h"
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
 #include "requant/plugin/op.h"
 

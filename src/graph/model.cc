@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/error.h"
 
 namespace requant {

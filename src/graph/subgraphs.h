@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/tensor_facts.h"
+#include "graph/inference/tensor_facts.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/error.h"
 #include "requant/plugin/op.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/registry.h"
+#include "graph/registry/registry.h"
 
 namespace requant {
 

@@ -6,7 +6,7 @@
 
 #include "core/dtype.h"
 #include "format/symbol/symbol.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/plugin/extend.h"
 #include "requant/plugin/format.h"
 

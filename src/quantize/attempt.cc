@@ -4,9 +4,9 @@
 
 #include "graph/node_error.h"
 #include "graph/recurrent_layers.h"
-#include "graph_pass/layer_view.h"
+#include "graph_pass/analysis/layer_view.h"
 #include "graph_pass/passes.h"
-#include "graph_pass/recurrent.h"
+#include "graph_pass/quantize/recurrent.h"
 #include "quantize/steps.h"
 #include "quantize/weights/round_weights.h"
 #include "quantize/weights/tied_tables.h"

@@ -1,7 +1,7 @@
 #include "quantize/job.h"
 
 #include "graph/node_error.h"
-#include "graph_pass/layer_view.h"
+#include "graph_pass/analysis/layer_view.h"
 #include "graph_pass/passes.h"
 #include "requant/plugin/op_attrs.h"
 

@@ -2,9 +2,9 @@
 
 #include "core/threads.h"
 #include "data/batches.h"
-#include "graph/inference.h"
-#include "graph_pass/fold_bias.h"
+#include "graph/inference/inference.h"
 #include "graph_pass/passes.h"
+#include "graph_pass/simplify/fold_bias.h"
 #include "quantize/recipe/target.h"
 #include "quantize/statistics/float_graph.h"
 #include "quantize/statistics/statistics.h"

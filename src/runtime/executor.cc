@@ -8,7 +8,7 @@
 #include "core/strided.h"
 #include "core/team_limit.h"
 #include "core/threads.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/node_error.h"
 #include "graph/subgraphs.h"
 #include "requant/interrupt.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/dtype.h"
-#include "graph/inference.h"
-#include "graph/layout_hint.h"
+#include "graph/inference/inference.h"
+#include "graph/inference/layout_hint.h"
 #include "requant/plugin/format.h"
 
 namespace requant {

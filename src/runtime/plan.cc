@@ -6,9 +6,9 @@
 
 #include "core/strided.h"
 #include "graph/forward.h"
+#include "graph/inference/node_inference.h"
+#include "graph/inference/shape_inference.h"
 #include "graph/node_error.h"
-#include "graph/node_inference.h"
-#include "graph/shape_inference.h"
 #include "graph/subgraphs.h"
 #include "requant/plugin/op.h"
 #include "runtime/place_buffers.h"

@@ -10,7 +10,7 @@
 #include "graph/rewrite.h"
 #include "graph/subgraphs.h"
 #include "graph_pass/passes.h"
-#include "graph_pass/recurrent.h"
+#include "graph_pass/quantize/recurrent.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "fuzz/target.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/inspect.h"
 #include "requant/session.h"
 

@@ -6,7 +6,7 @@
 #include "format/file/text.h"
 #include "fuzz/json_mutator.h"
 #include "fuzz/target.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 #include "support/file_bytes.h"

@@ -1,4 +1,4 @@
-#include "graph/registry.h"
+#include "graph/registry/registry.h"
 
 #include "requant/plugin/op_attrs.h"
 #include "support/errors.h"

@@ -1,6 +1,6 @@
 #include <map>
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/plugin/extend.h"
 #include "support/errors.h"
 #include "support/random_graph.h"

@@ -1,4 +1,4 @@
-#include "graph_pass/quantized_builder.h"
+#include "graph_pass/quantize/quantized_builder.h"
 
 #include "requant/plugin/op.h"
 #include "support/errors.h"

@@ -9,7 +9,7 @@
 #include "core/threads.h"
 #include "data/batch_axes.h"
 #include "data/batches.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph_pass/passes.h"
 #include "requant/session.h"
 

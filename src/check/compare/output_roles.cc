@@ -5,7 +5,7 @@
 #include <initializer_list>
 
 #include "core/dtype.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
 #include "operator/elementwise/elementwise.h"
 #include "requant/plugin/format.h"

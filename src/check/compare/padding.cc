@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "data/batch_axes.h"
-#include "graph_pass/masks.h"
+#include "graph_pass/analysis/masks.h"
 #include "operator/matrix/products.h"
 
 namespace requant {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "graph/forward.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "requant/plugin/format.h"

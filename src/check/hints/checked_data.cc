@@ -5,7 +5,7 @@
 
 #include "check/hints/scale_probe.h"
 #include "data/batches.h"
-#include "graph/layout_hint.h"
+#include "graph/inference/layout_hint.h"
 #include "graph_pass/passes.h"
 
 namespace requant {

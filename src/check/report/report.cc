@@ -13,7 +13,7 @@
 #include "data/sample_store.h"
 #include "format/file/output_file.h"
 #include "format/file/text.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
 #include "requant/plugin/format.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/plugin/format.h"
 
 namespace requant {

@@ -14,12 +14,12 @@
 #include "format/model_notes.h"
 #include "format/params/params.h"
 #include "format/symbol/float64.h"
+#include "format/symbol/int8/stock_files.h"
 #include "format/symbol/loops.h"
 #include "format/symbol/recurrent.h"
-#include "format/symbol/stock_files.h"
 #include "format/symbol/symbol_graph.h"
 #include "graph/node_error.h"
-#include "graph_pass/channels_first.h"
+#include "graph_pass/simplify/channels_first.h"
 #include "requant/plugin/op.h"
 
 namespace requant::mxnet {

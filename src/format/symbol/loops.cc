@@ -8,7 +8,7 @@
 #include "format/symbol/control_flow.h"
 #include "format/symbol/recurrent.h"
 #include "format/symbol/symbol_graph.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "format/symbol/stock_files.h"
+#include "format/symbol/int8/stock_files.h"
 #include "graph/rewrite.h"
 #include "graph_pass/passes.h"
-#include "graph_pass/recurrent.h"
+#include "graph_pass/quantize/recurrent.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/parameter.h"
 

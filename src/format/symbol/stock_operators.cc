@@ -6,7 +6,7 @@
 
 #include "format/file/text.h"
 #include "format/symbol/symbol_graph.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/node_error.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"

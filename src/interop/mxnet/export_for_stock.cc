@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "format/file/text.h"
-#include "format/symbol/stock_files.h"
+#include "format/symbol/int8/stock_files.h"
 #include "format/symbol/stock_operators.h"
 #include "graph/node_error.h"
 #include "graph/rewrite.h"

@@ -1,6 +1,6 @@
 #include "interop/mxnet/stock_builder.h"
 
-#include "format/symbol/stock_files.h"
+#include "format/symbol/int8/stock_files.h"
 #include "graph/forward.h"
 
 namespace requant::mxnet {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "format/symbol/symbol_graph.h"
-#include "graph_pass/quantized_edge.h"
+#include "graph_pass/quantize/quantized_edge.h"
 #include "operator/quantization/ranges.h"
 
 namespace requant::mxnet {

@@ -2,7 +2,7 @@
 
 // What the int8 kernels of stock MXNet 1.9.1 get right. This is its row of the table of targets.
 
-#include "graph_pass/nearest_codes.h"
+#include "graph_pass/quantize/nearest_codes.h"
 #include "operator/nn/weight_matrix.h"
 
 namespace requant::mxnet {

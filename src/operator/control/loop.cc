@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/shape_inference.h"
+#include "graph/inference/shape_inference.h"
 #include "graph/subgraphs.h"
 #include "operator/common.h"
 #include "operator/control/condition.h"

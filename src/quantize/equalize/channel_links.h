@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/edge_map.h"
-#include "graph_pass/layer_view.h"
+#include "graph_pass/analysis/layer_view.h"
 #include "quantize/statistics/statistics.h"
 
 namespace requant {

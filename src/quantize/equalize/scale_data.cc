@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "graph/rewrite.h"
-#include "graph_pass/layer_view.h"
+#include "graph_pass/analysis/layer_view.h"
 #include "operator/nn/batch_norm.h"
 #include "quantize/recipe/edit.h"
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "graph_pass/layer_view.h"
+#include "graph_pass/analysis/layer_view.h"
 #include "quantize/equalize/scale_data.h"
 #include "quantize/steps.h"
 #include "quantize/tuning.h"

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "graph_pass/layer_view.h"
+#include "graph_pass/analysis/layer_view.h"
 #include "operator/quantization/quantized_layer.h"
 #include "quantize/equalize/channel_links.h"
 #include "quantize/steps.h"

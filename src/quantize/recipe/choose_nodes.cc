@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/inference.h"
-#include "graph_pass/layer_view.h"
-#include "graph_pass/masks.h"
+#include "graph/inference/inference.h"
+#include "graph_pass/analysis/layer_view.h"
+#include "graph_pass/analysis/masks.h"
 #include "quantize/recipe/choose_rows.h"
 #include "quantize/recipe/edit.h"
 #include "quantize/steps.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph_pass/layer_view.h"
+#include "graph_pass/analysis/layer_view.h"
 #include "operator/nn/layer.h"
 #include "quantize/ranges/choose_range.h"
 #include "quantize/steps.h"

@@ -5,7 +5,7 @@
 
 #include "graph/node_error.h"
 #include "graph/rewrite.h"
-#include "graph_pass/masks.h"
+#include "graph_pass/analysis/masks.h"
 #include "operator/elementwise/elementwise.h"
 #include "quantize/recipe/edit.h"
 #include "quantize/recipe/estimate_time.h"

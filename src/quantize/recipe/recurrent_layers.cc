@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "graph/node_error.h"
-#include "graph_pass/recurrent.h"
+#include "graph_pass/quantize/recurrent.h"
 #include "quantize/recipe/edit.h"
 #include "quantize/steps.h"
 #include "quantize/tuning.h"

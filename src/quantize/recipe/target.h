@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph_pass/nearest_codes.h"
+#include "graph_pass/quantize/nearest_codes.h"
 #include "operator/nn/weight_matrix.h"
 #include "requant/quantize.h"
 

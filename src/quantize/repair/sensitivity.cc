@@ -2,7 +2,7 @@
 
 #include "check/compare/selections.h"
 #include "graph/forward.h"
-#include "graph_pass/nearest_codes.h"
+#include "graph_pass/quantize/nearest_codes.h"
 #include "kernel/conv/integer_conv.h"
 #include "kernel/elementwise/bytes.h"
 #include "kernel/elementwise/combine.h"

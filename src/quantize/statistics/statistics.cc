@@ -2,7 +2,7 @@
 
 #include "data/batch_axes.h"
 #include "data/batches.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "interop/onnx/import/random_seeds.h"
 #include "operator/nn/layer.h"
 

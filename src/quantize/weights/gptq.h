@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/encoding.h"
-#include "graph_pass/layer_view.h"
-#include "graph_pass/nearest_codes.h"
+#include "graph_pass/analysis/layer_view.h"
+#include "graph_pass/quantize/nearest_codes.h"
 #include "quantize/statistics/input_moments.h"
 
 namespace requant {

@@ -3,9 +3,9 @@
 #include <tuple>
 #include <utility>
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/node_error.h"
-#include "graph_pass/quantized_builder.h"
+#include "graph_pass/quantize/quantized_builder.h"
 #include "operator/nn/weight_matrix.h"
 #include "operator/quantization/layer_sums.h"
 #include "quantize/recipe/edit.h"

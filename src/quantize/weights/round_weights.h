@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph_pass/nearest_codes.h"
+#include "graph_pass/quantize/nearest_codes.h"
 #include "requant/plugin/graph.h"
 #include "requant/recipe.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/node_error.h"
 #include "graph/subgraphs.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/edge_map.h"
-#include "graph/shape_inference.h"
+#include "graph/inference/shape_inference.h"
 #include "interop/onnx/export/translation.h"
 
 namespace requant::onnx {

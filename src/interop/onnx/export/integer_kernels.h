@@ -2,7 +2,7 @@
 
 // What ONNX Runtime and OpenVINO both run in integers on a CPU.
 
-#include "graph_pass/nearest_codes.h"
+#include "graph_pass/quantize/nearest_codes.h"
 #include "operator/nn/weight_matrix.h"
 
 namespace requant::onnx {

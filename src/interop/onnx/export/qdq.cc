@@ -1,7 +1,7 @@
 #include "interop/onnx/export/qdq.h"
 
 #include "graph/forward.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/node_error.h"
 #include "interop/onnx/export/qdq_layer.h"
 #include "interop/onnx/export/translation.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/encoding.h"
-#include "graph_pass/quantized_builder.h"
+#include "graph_pass/quantize/quantized_builder.h"
 
 namespace requant::onnx {
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "graph/forward.h"
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "graph/node_error.h"
 #include "graph/subgraphs.h"
 #include "requant/plugin/format.h"

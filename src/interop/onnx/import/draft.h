@@ -8,7 +8,7 @@
 
 #include "format/file/limits.h"
 #include "graph/folding_budget.h"
-#include "graph/shape_inference.h"
+#include "graph/inference/shape_inference.h"
 #include "requant/error.h"
 #include "requant/plugin/graph.h"
 

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "core/encoding.h"
-#include "graph_pass/nearest_codes.h"
+#include "graph_pass/quantize/nearest_codes.h"
 #include "interop/onnx/import/node_import.h"
 
 namespace requant::onnx {
