@@ -14,7 +14,6 @@ from functools import cache
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-GCC_ONLY = " -fno-thread-jumps"
 USING_DECLARATION = re.compile(r"^\s*using [\w:]+;", re.MULTILINE)
 
 
@@ -42,8 +41,7 @@ def digest(file: Path) -> str:
 
 
 def units_of(build: Path, llvm: str) -> list[Unit]:
-    database = build / "clang_commands.json"
-    database.write_text((build / "compile_commands.json").read_text().replace(GCC_ONLY, ""))
+    database = build / "compile_commands.json"
     scan = [f"clang-scan-deps{llvm}", f"-compilation-database={database}"]
     reads = {}
     for rule in subprocess.check_output(scan, text=True).replace("\\\n", "").splitlines():
