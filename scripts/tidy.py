@@ -41,14 +41,18 @@ def digest(file: Path) -> str:
 
 
 def units_of(build: Path, llvm: str) -> list[Unit]:
-    database = build / "compile_commands.json"
+    # The one C file is generated, and only by a build.
+    entries = json.loads((build / "compile_commands.json").read_text())
+    entries = [entry for entry in entries if not entry["file"].endswith(".c")]
+    database = build / "cpp_commands.json"
+    database.write_text(json.dumps(entries))
     scan = [f"clang-scan-deps{llvm}", f"-compilation-database={database}"]
     reads = {}
     for rule in subprocess.check_output(scan, text=True).replace("\\\n", "").splitlines():
         target, *files = shlex.split(rule)
         reads[target.removesuffix(":")] = [build / file for file in files]
     units = []
-    for entry in json.loads(database.read_text()):
+    for entry in entries:
         _, *flags, _, target, _, source = shlex.split(entry["command"])  # c++ FLAGS -o x.o -c x.cc
         if Path(source).is_relative_to(CHECKOUT):
             units.append(Unit(Path(source), flags, reads[target]))

@@ -5,7 +5,7 @@
 #include <optional>
 #include <set>
 
-#include "graph/inference.h"
+#include "graph/inference/inference.h"
 #include "quantize/recipe/edit.h"
 #include "quantize/steps.h"
 #include "requant/plugin/op_attrs.h"

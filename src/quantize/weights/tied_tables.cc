@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "graph_pass/quantized_builder.h"
+#include "graph_pass/quantize/quantized_builder.h"
 #include "operator/quantization/ranges.h"
 #include "quantize/tuning.h"
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "graph/forward.h"
-#include "graph_pass/quantized_edge.h"
+#include "graph_pass/quantize/quantized_edge.h"
 #include "interop/onnx/export/expression.h"
 #include "operator/quantization/output_param.h"
 
