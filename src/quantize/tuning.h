@@ -93,11 +93,12 @@ inline constexpr double kLeastGainDb = 0.2;
 inline constexpr double kMostSlowdown = 1.05;
 inline constexpr double kGoodEnoughDb = 40;
 inline constexpr size_t kMostCheapRemedies = 32;
-/// A model is repaired towards the first figure. That may cost any time if it is damaged or below
-/// the second, and else kMostSlowdown once more.
+/// A model is repaired towards this. That may cost kMostSlowdown once more, or below the second
+/// figure the third.
 inline constexpr double kAimDb = 24;
 inline constexpr double kPoorDb = 20;
-/// Layers go to float only in a model that is still damaged, or below this.
+inline constexpr double kMostSlowdownOfPoor = 1.2;
+/// In a model that is damaged or below this, it may cost any time, and layers may go to float.
 inline constexpr double kSqnrForFloatLayersDb = 15;
 /// Beyond what it takes to get there, each float layer must gain so much.
 inline constexpr double kLeastGainOfFloatLayerDb = 0.7;

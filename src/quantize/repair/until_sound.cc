@@ -10,16 +10,31 @@ namespace {
 
 bool IsDamaged(const Attempt& attempt) { return !attempt.check->damage.empty(); }
 
+/// In a sound model the outputs count alike: one with a low SQNR may just be near zero.
+double SqnrOf(const Attempt& attempt, bool by_worst) {
+  const Comparison& check = *attempt.check;
+  if (by_worst || check.outputs.empty()) return WorstSqnr(check);
+  double sum = 0;
+  for (const OutputError& output : check.outputs)
+    sum += std::min(tuning::kGoodEnoughDb, output.sqnr_db);
+  return sum / static_cast<double>(check.outputs.size());
+}
+
+/// How many times its present time a model may take afterwards.
+double MostSlowdown(bool is_damaged, double sqnr_db) {
+  if (is_damaged || sqnr_db < tuning::kSqnrForFloatLayersDb) return HUGE_VAL;
+  return sqnr_db < tuning::kPoorDb ? tuning::kMostSlowdownOfPoor : tuning::kMostSlowdown;
+}
+
 /// Takes `best` towards the aim, with remedies up to `most`.
 void Climb(const Job& job, Remedies& remedies, Precision most, const Checker& check,
            Attempt& best) {
   remedies.MeasureFor(most);
+  const bool by_worst = IsDamaged(best);
   // Float layers that show no gain yet may show it with the next, so the search goes on from there.
   Recipe draft = best.draft;
-  double sqnr_db = WorstSqnr(*best.check);
-  const bool is_poor = IsDamaged(best) || sqnr_db < tuning::kPoorDb;
-  const double most_time =
-      is_poor ? HUGE_VAL : remedies.Predict(draft).time * tuning::kMostSlowdown;
+  double sqnr_db = SqnrOf(best, by_worst);
+  const double most_time = remedies.Predict(draft).time * MostSlowdown(IsDamaged(best), sqnr_db);
   for (int round = 0; round < tuning::kMostRounds; ++round) {
     const double wanted_db = std::max(tuning::kAimDb - sqnr_db, tuning::kLeastStepDb);
     const double noise = remedies.Predict(draft).noise;
@@ -36,9 +51,9 @@ void Climb(const Job& job, Remedies& remedies, Precision most, const Checker& ch
     draft = remedies.With(ladder, std::move(draft));
     Attempt next(job, draft);
     next.check = check(next.model);
-    sqnr_db = WorstSqnr(*next.check);
+    sqnr_db = SqnrOf(next, by_worst);
     const bool is_better = IsDamaged(best) == IsDamaged(next)
-                               ? sqnr_db >= WorstSqnr(*best.check) + tuning::kLeastGainOfRoundDb
+                               ? sqnr_db >= SqnrOf(best, by_worst) + tuning::kLeastGainOfRoundDb
                                : IsDamaged(best);
     // The error that is left is none that these remedies reach, such as that of the weights.
     const bool is_stuck = !is_better && most != Precision::kFloat;
@@ -59,13 +74,14 @@ double WorstSqnr(const Comparison& check) {
 
 Attempt RepairUntilSound(const Job& job, Attempt first, const Checker& check) {
   const double before_db = WorstSqnr(*first.check);
-  if (!IsDamaged(first) && before_db >= tuning::kAimDb - tuning::kLeastGainOfRoundDb) return first;
+  if (!IsDamaged(first) && SqnrOf(first, false) >= tuning::kAimDb - tuning::kLeastGainOfRoundDb)
+    return first;
   const Recipe draft = first.draft;
   Remedies remedies(job, draft);
   Attempt best = std::move(first);
   Climb(job, remedies, Precision::kInt16, check, best);
   // A float layer is slow, and its last bits depend on the CPU.
-  if (IsDamaged(best) || WorstSqnr(*best.check) < tuning::kSqnrForFloatLayersDb) {
+  if (IsDamaged(best) || SqnrOf(best, false) < tuning::kSqnrForFloatLayersDb) {
     Climb(job, remedies, Precision::kFloat, check, best);
   }
   const Prediction before = remedies.Predict(draft);
