@@ -55,6 +55,13 @@ ThreadScope::ThreadScope(int threads) : outer_workers_(std::exchange(scoped_work
 
 ThreadScope::~ThreadScope() { scoped_workers = outer_workers_; }
 
+#ifdef __clang__
+// oneDNN asks for libgomp's versions of these, which Clang's libomp has too. Asking for the same
+// ones reaches the runtime that oneDNN got, whichever of the two a program loads first.
+__asm__(".symver omp_get_max_threads,omp_get_max_threads@OMP_1.0");
+__asm__(".symver omp_set_num_threads,omp_set_num_threads@OMP_1.0");
+#endif
+
 OneOpenMpThread::OneOpenMpThread() : outer_threads_(omp_get_max_threads()) {
   omp_set_num_threads(1);
 }
