@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import requant
-from accuracy.cases import CASES
+from accuracy.cases import CASES, NOT_TUNED_ON
 from accuracy.contest import MXNET_VERSION, PEERS, Contest, Evaluation, PeerError
 from harness.array import Array
 from harness.locations import UnavailableError
@@ -21,18 +21,29 @@ from harness.machine import describe_cpu
 from harness.markdown import print_header, print_row
 from harness.metrics import agreement, sqnr_db, top1
 
-PARTS = ("sqnr", "accuracy", "time")
+PARTS = ("sqnr", "accuracy", "time", "techniques")
+TECHNIQUES = (
+    "headroom",
+    "function-ranges",
+    "row-ranges",
+    "int16",
+    "equalization",
+    "smoothquant",
+    "repair",
+    "gptq",
+)
 HEADERS = {
     "sqnr": ("SQNR, dB", "requant", *PEERS, "margin"),
     "accuracy": ("top-1", "samples", "float", "requant", "of float", "agrees", *PEERS),
     "time": ("time, ms", "default", "naive", "float", "default over naive", "layers in float"),
+    "techniques": ("dB lost without", *TECHNIQUES),
 }
 
 
 @dataclass
 class Results:
     rows: dict[str, list[list[str]]] = field(default_factory=lambda: {part: [] for part in PARTS})
-    margins: list[float] = field(default_factory=list)
+    margins: dict[str, float] = field(default_factory=dict)
 
     def add(self, part: str, *cells: str) -> None:
         self.rows[part].append(list(cells))
@@ -72,9 +83,17 @@ def measure(contest: Contest, args: argparse.Namespace, results: Results) -> Non
         texts = {peer: f"{sqnr:.1f} ({method})" for peer, (sqnr, method) in best.items()}
         margin = ""
         if best:
-            results.margins.append(ours - max(best.values())[0])
-            margin = f"{results.margins[-1]:+.1f}"
+            results.margins[name] = ours - max(best.values())[0]
+            margin = f"{results.margins[name]:+.1f}"
         results.add("sqnr", name, f"{ours:.1f}", *peer_cells(texts), margin)
+
+    if "techniques" in args.parts:
+        reference = contest.in_float(data)
+        whole, *rest = (
+            mean_sqnr(reference, contest.by_requant(data, without))
+            for without in (None, *TECHNIQUES)
+        )
+        results.add("techniques", name, *(f"{whole - sqnr:.1f}" for sqnr in rest))
 
     if "accuracy" in args.parts and contest.case.has_accuracy:
         data = contest.evaluation(args.labelled)
@@ -107,18 +126,20 @@ def print_tables(args: argparse.Namespace, results: Results) -> None:
             print_header(*HEADERS[part])
         for row in rows:
             print_row(row)
-    if margins := results.margins:
-        print(
-            f"\nThe margin to the best peer is {statistics.median(margins):+.1f} dB in the median, "
-            f"and below zero on {sum(margin < 0 for margin in margins)} of {len(margins)} models."
-        )
+    for words, names in (("", CASES), (" not tuned on", NOT_TUNED_ON)):
+        if margins := [results.margins[name] for name in names if name in results.margins]:
+            print(
+                f"\nOn {len(margins)} models{words}, the margin to the best peer is "
+                f"{statistics.median(margins):+.1f} dB in the median, "
+                f"and below zero on {sum(margin < 0 for margin in margins)}."
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument(
-        "--parts", nargs="*", choices=PARTS, default=PARTS, help="none: only fill the cache"
+        "--parts", nargs="*", choices=PARTS, default=PARTS[:-1], help="none: only fill the cache"
     )
     parser.add_argument("--calibration", type=int, default=32, help="samples, up to 200")
     parser.add_argument("--evaluation", type=int, default=32, help="samples for SQNR, up to 800")

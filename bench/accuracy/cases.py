@@ -130,3 +130,6 @@ CASES = {
         Case("wav2vec2", from_hub(hub.WAV2VEC2), speech("input_values"), is_transformer=True),
     ]
 }
+
+# No rule or constant of `auto` was chosen by looking at these.
+NOT_TUNED_ON = ("minilm", "distilbert", "resnet50", "vit")

@@ -62,8 +62,12 @@ class Contest:
     def int8(self) -> requant.Model:
         return requant.quantize(self.model, iter(self.calibration))
 
-    def by_requant(self, data: Evaluation) -> list[Array]:
-        session = requant.Session(self.int8)
+    def by_requant(self, data: Evaluation, without: str | None = None) -> list[Array]:
+        """With the defaults, or without one of their techniques."""
+        calibration = iter(self.calibration)
+        session = requant.Session(
+            requant.quantize(self.model, calibration, disable=without) if without else self.int8
+        )
         return joined(list(session.run(feed).values()) for feed in data.feeds)
 
     def milliseconds(self) -> list[float]:

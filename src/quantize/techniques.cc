@@ -66,12 +66,6 @@ OutputKind ParseOutputKind(const std::string& name) {
                              {"tokens", OutputKind::kTokens}});
 }
 
-Target ParseTarget(const std::string& name) {
-  return Choose<Target>(
-      "target", name,
-      {{"requant", Target::kRequant}, {"mxnet", Target::kMxnet}, {"onnx", Target::kOnnx}});
-}
-
 QuantizeMode ParseQuantizeMode(const std::string& name) {
   return Choose<QuantizeMode>("mode", name,
                               {{"smart", QuantizeMode::kSmart}, {"full", QuantizeMode::kFull}});

@@ -1,5 +1,6 @@
 #include "quantize/recipe/target.h"
 
+#include <array>
 #include <climits>
 
 #include "interop/mxnet/stock_kernels.h"
@@ -36,11 +37,34 @@ constexpr TargetTraits kMxnet{
 constexpr TargetTraits kOnnx{onnx::HasInt8Kernel, onnx::GivesFloat,       0, true, onnx::GridOf,
                              onnx::HasRowKernel,  /*has_row_ranges=*/true};
 
+struct TargetRow {
+  Target target;
+  const char* name;
+  const TargetTraits& traits;
+};
+
+constexpr std::array kTargets{TargetRow{Target::kRequant, "requant", kRequant},
+                              TargetRow{Target::kMxnet, "mxnet", kMxnet},
+                              TargetRow{Target::kOnnx, "onnx", kOnnx}};
+
 }  // namespace
 
 const TargetTraits& TraitsOf(Target target) {
-  if (target == Target::kMxnet) return kMxnet;
-  return target == Target::kOnnx ? kOnnx : kRequant;
+  for (const TargetRow& row : kTargets) {
+    if (row.target == target) return row.traits;
+  }
+  Fail(ErrorKind::kInvalidOption, "there is no target with the number {}",
+       static_cast<int>(target));
+}
+
+Target ParseTarget(const std::string& name) {
+  Names names;
+  for (const TargetRow& row : kTargets) {
+    if (row.name == name) return row.target;
+    names.emplace_back(row.name);
+  }
+  Fail(ErrorKind::kInvalidOption, "there is no target '{}'. The choices are {}", name,
+       QuoteList(names));
 }
 
 }  // namespace requant
