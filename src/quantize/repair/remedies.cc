@@ -27,6 +27,12 @@ bool RoundsByItself(const Graph& graph, const Node& node, Scheme scheme) {
          (ReadsIndices(node, 0) && graph.producer(node.inputs.back()).is_constant());
 }
 
+/// Whether the last bits of this float node differ between CPUs.
+bool IsInexact(const Node& node) {
+  const auto* depends_on_cpu = AttrOf<FDependsOnCpu>(node);
+  return depends_on_cpu != nullptr && (*depends_on_cpu)(node);
+}
+
 bool IsDisabled(const Job& job, const char* technique) {
   return std::count(job.options.disable.begin(), job.options.disable.end(), technique) > 0;
 }
@@ -165,6 +171,8 @@ bool Remedies::Apply(const Remedy& remedy, Recipe& draft) const {
   const Graph& graph = job_.graph;
   bool has_changed = false;
   const auto raise = [&](const Node& node, Scheme scheme) {
+    if (scheme == Scheme::kFloat && remedy.precision != Precision::kFloat && IsInexact(node))
+      return;
     // The draft may not say yet that a node takes ranges by row, or stays in float.
     const int now =
         std::max(Fineness(draft.SchemeOf(node.name)), Fineness(settled_.SchemeOf(node.name)));
@@ -210,6 +218,7 @@ Prediction Remedies::Predict(const Recipe& draft) const {
   for (int id = 0; id < job_.graph.size(); ++id) {
     const Node& node = job_.graph.nodes[id];
     if (!schemes.is_quantized(id)) continue;
+    if (IsInexact(node)) ++prediction.exact_products;
     if (HasWeights(node)) ++prediction.integer_layers;
     if (const auto noise = own_noise_.find(node.name); noise != own_noise_.end())
       prediction.noise += noise->second;
@@ -250,6 +259,8 @@ std::vector<Remedy> Remedies::Search(Recipe draft, Precision most, size_t most_t
     Recipe more = draft;
     if (!Apply(remedy, more)) continue;
     const Prediction then = Predict(more);
+    // A product goes to float with its neighbours, which only the last resort may cause.
+    if (remedy.precision != Precision::kFloat && then.exact_products < now.exact_products) continue;
     const double worth = GainForTime(now, then);
     if (!queue.empty() && worth < last_worth && worth < std::get<0>(queue.top())) {
       queue.emplace(worth, rank, tensor, is_for_writer);

@@ -15,7 +15,7 @@
 namespace requant {
 
 /// What the layers that read a tensor take at least, from the cheapest on. Its other readers go to
-/// float, which for them is exact on every CPU.
+/// float, where that is exact on every CPU.
 enum class Precision { kRows, kInt16, kFloat };
 
 struct Remedy {
@@ -31,6 +31,8 @@ struct Prediction {
   double noise = 0;
   double time = 0;
   int integer_layers = 0;
+  /// Quantized nodes whose float forms would depend on the CPU.
+  int exact_products = 0;
 };
 
 /// Where a list of remedies ends.
