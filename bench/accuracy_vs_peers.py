@@ -88,9 +88,9 @@ def measure(contest: Contest, args: argparse.Namespace, results: Results) -> Non
         results.add("sqnr", name, f"{ours:.1f}", *peer_cells(texts), margin)
 
     if "techniques" in args.parts:
-        floats = contest.in_float(data)
+        wanted = contest.in_float(data)
         whole, *rest = (
-            mean_sqnr(floats, contest.by_requant(data, without)) for without in (None, *TECHNIQUES)
+            mean_sqnr(wanted, contest.by_requant(data, without)) for without in (None, *TECHNIQUES)
         )
         results.add("techniques", name, *(f"{whole - sqnr:.1f}" for sqnr in rest))
 
