@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,8 +19,31 @@ STAY_MARK = "__requant_stays__"
 
 
 def library_path() -> str:
-    """What `mx.library.load` takes, to add the backend "requant" and the quantized operators."""
+    """What `mx.library.load` takes, to add the backend "requant" and the quantized operators.
+
+    From then on, `optimize_for` with that backend first waits for MXNet's pending work.
+    """
+    if "mxnet" in sys.modules:
+        _wait_before_passes()
     return str(prefix / "lib" / "librequant_mxnet.so")
+
+
+@functools.cache
+def _wait_before_passes() -> None:
+    """MXNet takes the arrays' addresses before it calls a pass. If its engine begins to write a new
+    array just then, each of the two allocates it, and the weights are lost without a sign.
+    """
+    import mxnet as mx
+
+    optimize_for = mx.sym.Symbol.optimize_for
+
+    @functools.wraps(optimize_for)
+    def after_waiting(symbol: Symbol, backend: str, *args: Any, **options: Any) -> Symbol:
+        if str(backend).startswith("requant"):
+            mx.nd.waitall()
+        return optimize_for(symbol, backend, *args, **options)
+
+    mx.sym.Symbol.optimize_for = after_waiting
 
 
 @functools.cache

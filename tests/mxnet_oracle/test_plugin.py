@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import mxnet as mx
 import numpy as np
@@ -17,6 +18,7 @@ from networks import (
     IMAGE,
     NETWORKS,
     S,
+    Swirl,
     conv,
     dense,
     network,
@@ -318,6 +320,29 @@ def test_weights_that_mxnet_is_still_computing():
         late = {name: -array for name, array in late.items()}
     actual = optimized(Checkpoint(model.symbol, late)).run({"data": DATA})
     assert_same(actual, optimized(model).run({"data": DATA}))
+
+
+def test_mxnet_has_finished_its_work_before_it_takes_the_arrays(monkeypatch):
+    """Or its engine and its call of the pass may both allocate a new array."""
+    finished, finished_at_the_call = [], []
+    forward, call = Swirl.forward, mx.base._LIB.MXOptimizeForBackend
+
+    def slow_forward(*args, **options):
+        time.sleep(0.2)
+        forward(*args, **options)
+        finished.append(True)
+
+    def observed_call(*args):
+        finished_at_the_call.extend(finished)
+        return call(*args)
+
+    monkeypatch.setattr(Swirl, "forward", slow_forward)
+    monkeypatch.setattr(mx.base._LIB, "MXOptimizeForBackend", observed_call)
+    model = seeded(dense)
+    args = model.arguments()
+    args = {name: mx.nd.Custom(x, op_type="swirl") if x.ndim > 1 else x for name, x in args.items()}
+    model.symbol.optimize_for("requant", args, {})
+    assert finished_at_the_call == [True]
 
 
 def test_excluded_layers_stay_in_float():
