@@ -21,4 +21,5 @@
 #include "requant/session.h"
 #include "requant/shards.h"
 #include "requant/spelling.h"
+#include "requant/state.h"
 #include "requant/tensor.h"

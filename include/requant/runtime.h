@@ -8,6 +8,7 @@
 #include "requant/error.h"
 #include "requant/model.h"
 #include "requant/session.h"
+#include "requant/state.h"
 #include "requant/tensor.h"
 
 namespace requant {

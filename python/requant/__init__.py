@@ -11,6 +11,7 @@ from requant._model import Model, ModelSummary, NodeInfo, TensorInfo, load, load
 from requant._quantize import GoalMissedError, quantize
 from requant._recipe import NodeRecipe, Recipe, choose_recipe, quantize_graph, set_calibration_table
 from requant._session import Session
+from requant._state import StatefulSession, state_pairs
 
 __version__: str = _core.version()
 
@@ -28,6 +29,7 @@ __all__ = [
     "Recipe",
     "Session",
     "Speed",
+    "StatefulSession",
     "TensorInfo",
     "calibrate",
     "choose_recipe",
@@ -40,5 +42,6 @@ __all__ = [
     "quantize",
     "quantize_graph",
     "set_calibration_table",
+    "state_pairs",
     "sym",
 ]

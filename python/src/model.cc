@@ -17,6 +17,7 @@
 #include "requant/inspect.h"
 #include "requant/session.h"
 #include "requant/shards.h"
+#include "requant/state.h"
 #include "signals.h"
 
 namespace requant::python {
@@ -75,13 +76,36 @@ nb::dict Summarize(const Model& model) {
   return fields;
 }
 
-nb::dict Run(const Session& session, const nb::dict& inputs) {
+template <class AnySession>
+nb::dict Run(AnySession& session, const nb::dict& inputs) {
   const Feed feed = ImportFeed(inputs);
   nb::dict outputs;
   for (NamedTensor& output : Interruptible([&] { return session.Run(feed); })) {
     outputs[nb::cast(output.name)] = ExportArray(std::move(output.tensor));
   }
   return outputs;
+}
+
+nb::dict PairsByInput(const std::vector<StatePair>& pairs) {
+  nb::dict outputs;
+  for (const auto& [input, output] : pairs) outputs[nb::cast(input)] = output;
+  return outputs;
+}
+
+nb::dict StateOf(const StatefulSession& session) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : session.state()) arrays[nb::cast(name)] = ExportArray(tensor);
+  return arrays;
+}
+
+/// With `empties`, the model gives up its weights as they are packed.
+StatefulSession CompileWithState(Model& model, const std::vector<std::string>& inputs,
+                                 const std::vector<std::string>& outputs, int threads,
+                                 bool empties) {
+  std::vector<StatePair> pairs;
+  pairs.reserve(inputs.size());
+  for (const std::string& input : inputs) pairs.push_back({input, outputs.at(pairs.size())});
+  return StatefulSession(empties ? Model(std::move(model)) : model, {threads}, std::move(pairs));
 }
 
 }  // namespace
@@ -102,13 +126,23 @@ void BindModel(nb::module_& module) {
 
   nb::class_<Session>(module, "Session", nb::is_final())
       .def_prop_ro("threads", &Session::threads)
-      .def("run", Run);
+      .def("run", Run<const Session>);
   module.def(
       "compile", [](const Model& model, int threads) { return Session(model, {threads}); },
       WithoutGil());
   module.def(
       "compile_and_empty",
       [](Model& model, int threads) { return Session(std::move(model), {threads}); }, WithoutGil());
+
+  nb::class_<StatefulSession>(module, "StatefulSession", nb::is_final())
+      .def_prop_ro("threads", &StatefulSession::threads)
+      .def("pairs", [](const StatefulSession& session) { return PairsByInput(session.pairs()); })
+      .def("state", StateOf)
+      .def("reset", &StatefulSession::Reset)
+      .def("copy", [](const StatefulSession& session) { return session; })
+      .def("run", Run<StatefulSession>);
+  module.def("state_pairs", [](const Model& model) { return PairsByInput(FindStatePairs(model)); });
+  module.def("compile_with_state", CompileWithState, WithoutGil());
 }
 
 }  // namespace requant::python

@@ -1,0 +1,179 @@
+#include "requant/state.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "requant/plugin/format.h"
+#include "requant/plugin/graph.h"
+
+namespace requant {
+namespace {
+
+using InputNodes = std::map<std::string, Node>;
+
+InputNodes InputNodesOf(const Model& model) {
+  InputNodes inputs;
+  for (const Node& node : model.graph().nodes) {
+    if (node.is_input()) inputs.emplace(node.name, node);
+  }
+  return inputs;
+}
+
+std::string NameOfAxis(const Node& input, int axis) {
+  return axis < static_cast<int>(input.axis_names.size()) ? input.axis_names[axis] : "";
+}
+
+/// What the given inputs tell of the open extents.
+class GivenExtents {
+ public:
+  GivenExtents(const InputNodes& nodes, const Feed& inputs) {
+    for (const auto& [name, tensor] : inputs) {
+      const auto node = nodes.find(name);
+      if (node == nodes.end()) continue;
+      const Shape& shape = tensor.shape();
+      for (int axis = 0; axis < shape.rank(); ++axis)
+        by_name_.emplace(NameOfAxis(node->second, axis), shape[axis]);
+      if (shape.rank() > rank_ && rank_ < 2) {
+        rank_ = shape.rank();
+        batch_ = shape[0];
+      }
+    }
+    by_name_.erase("");
+  }
+
+  int64_t Of(const Node& state, const Shape& declared, int axis) const {
+    // A cache is (..., heads, positions, width), or (batch, positions, width).
+    const bool is_first_open =
+        std::find(declared.begin(), declared.end(), Shape::kOpen) == declared.begin() + axis;
+    if (declared.rank() >= 4 && axis == declared.rank() - 2) return 0;
+    const auto named = by_name_.find(NameOfAxis(state, axis));
+    if (!is_first_open) return 0;
+    if (named != by_name_.end()) return named->second;
+    return axis > 0 && state.name.rfind("past", 0) == 0 && declared.rank() < 5 ? 0 : batch_;
+  }
+
+ private:
+  std::map<std::string, int64_t> by_name_;
+  int rank_ = 0;
+  int64_t batch_ = 1;
+};
+
+Feed FirstState(const InputNodes& nodes, const std::vector<StatePair>& pairs, const Feed& inputs) {
+  const GivenExtents extents(nodes, inputs);
+  Feed state;
+  for (const StatePair& pair : pairs) {
+    if (inputs.count(pair.input) != 0) continue;
+    const Node& node = nodes.at(pair.input);
+    if (node.default_value.has_data()) {
+      state[pair.input] = node.default_value.Clone();
+      continue;
+    }
+    if (!node.shape) {
+      Fail(ErrorKind::kInvalidInput,
+           "the model declares no shape for the state '{}'. Give it in the first run, or load the "
+           "model with its shape",
+           pair.input);
+    }
+    const Shape& declared = *node.shape;
+    Shape shape = declared;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == Shape::kOpen) shape[axis] = extents.Of(node, declared, axis);
+    }
+    const Tensor zeros(node.dtype.value_or(DType::kFloat32), shape);
+    std::memset(zeros.raw(), 0, zeros.bytes());
+    state[pair.input] = zeros;
+  }
+  return state;
+}
+
+void RequireStatePairs(const Model& model, const InputNodes& inputs,
+                       const std::vector<StatePair>& pairs) {
+  std::set<std::string> outputs;
+  for (const Output& output : model.graph().outputs) outputs.insert(output.name);
+  std::set<std::string> seen;
+  for (const auto& [input, output] : pairs) {
+    if (inputs.count(input) == 0 || outputs.count(output) == 0) {
+      Fail(ErrorKind::kInvalidOption,
+           "the model has no {} '{}'. Pair the name of an input with that of an output",
+           inputs.count(input) == 0 ? "input" : "output",
+           inputs.count(input) == 0 ? input : output);
+    }
+    if (!seen.insert(input).second)
+      Fail(ErrorKind::kInvalidOption, "the state '{}' is paired twice. Give it one output", input);
+  }
+}
+
+/// A merged decoder gives a batch of 0 for the encoder's keys and values, once it has them.
+bool StandsForUnchanged(const Tensor& next, const Tensor& last) {
+  return next.shape().rank() == 4 && next.shape()[0] == 0 && last.size() > 0;
+}
+
+}  // namespace
+
+Feed InitialState(const Model& model, const std::vector<StatePair>& pairs, const Feed& inputs) {
+  const InputNodes nodes = InputNodesOf(model);
+  RequireStatePairs(model, nodes, pairs);
+  return FirstState(nodes, pairs, inputs);
+}
+
+struct StatefulSession::Compiled {
+  InputNodes inputs;
+  std::vector<StatePair> pairs;
+  std::multimap<std::string, std::string> inputs_by_output;
+  Session session;
+};
+
+StatefulSession::StatefulSession(Model model, const SessionOptions& options,
+                                 std::vector<StatePair> pairs) {
+  if (pairs.empty()) pairs = FindStatePairs(model);
+  if (pairs.empty()) {
+    Fail(ErrorKind::kInvalidOption,
+         "the names of the model's inputs and outputs show no state. Say which output goes back "
+         "into which input");
+  }
+  InputNodes inputs = InputNodesOf(model);
+  RequireStatePairs(model, inputs, pairs);
+  std::multimap<std::string, std::string> inputs_by_output;
+  for (const StatePair& pair : pairs) inputs_by_output.emplace(pair.output, pair.input);
+  compiled_ = std::make_shared<const Compiled>(Compiled{std::move(inputs), std::move(pairs),
+                                                        std::move(inputs_by_output),
+                                                        Session(std::move(model), options)});
+}
+
+std::vector<NamedTensor> StatefulSession::Run(const Feed& inputs) {
+  Feed feed = state_.empty() ? FirstState(compiled_->inputs, compiled_->pairs, inputs) : state_;
+  for (const auto& [name, tensor] : inputs) feed[name] = tensor;
+  std::vector<NamedTensor> results;
+  Feed next;
+  for (NamedTensor& output : compiled_->session.Run(feed)) {
+    const auto [first, last] = compiled_->inputs_by_output.equal_range(output.name);
+    for (auto pair = first; pair != last; ++pair) {
+      const std::string& input = pair->second;
+      const Tensor& before = feed.at(input);
+      if (!StandsForUnchanged(output.tensor, before)) {
+        next[input] = output.tensor;
+      } else {
+        next[input] = inputs.count(input) != 0 ? before.Clone() : before;
+      }
+    }
+    if (first == last) results.push_back(std::move(output));
+  }
+  state_ = std::move(next);
+  return results;
+}
+
+Feed StatefulSession::state() const {
+  Feed copy;
+  for (const auto& [name, tensor] : state_) copy[name] = tensor.Clone();
+  return copy;
+}
+
+const std::vector<StatePair>& StatefulSession::pairs() const { return compiled_->pairs; }
+
+int StatefulSession::threads() const { return compiled_->session.threads(); }
+
+}  // namespace requant
