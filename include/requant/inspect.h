@@ -25,6 +25,8 @@ struct ModelSummary {
   std::vector<std::string> cpu_dependent_nodes;
   /// Nodes that take a range at run time. With none, a sample's result ignores its batch.
   std::vector<std::string> batch_dependent_nodes;
+  /// Those of `int8_layers` whose weights have 4 bits.
+  std::vector<std::string> int4_layers = {};
 };
 
 ModelSummary Inspect(const Model& model);

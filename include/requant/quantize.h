@@ -77,6 +77,8 @@ struct QuantizeOptions {
   /// Techniques to add to the method's, or to take from them, such as "equalization".
   std::vector<std::string> enable = {};
   std::vector<std::string> disable = {};
+  /// 8, or 4 for the dense layers and embeddings. Those that suffer most keep 8.
+  int weight_bits = 8;
 };
 
 /// A node that runs in float.

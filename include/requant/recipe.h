@@ -39,6 +39,11 @@ struct NodeRecipe {
   std::string reason;
   /// What equalization has done to a layer's data since the statistics were gathered.
   ChannelScaling data_scaling = {};
+  /// 8, or with groups also 4.
+  int weight_bits = 8;
+  /// For a kPerRow dense layer or embedding: so many weights of a row share a scale, as do so many
+  /// values of the data. It is a power of two from 16 to 256, or 0 for the whole row.
+  int weight_group = 0;
 };
 
 /// How a tensor is held where a kPerTensor node reads it.
@@ -72,6 +77,11 @@ struct Recipe {
   Scheme SchemeOf(const std::string& node) const {
     const auto found = nodes.find(node);
     return found != nodes.end() ? found->second.scheme : Scheme::kFloat;
+  }
+  bool HasGroups(const std::string& node) const {
+    const auto found = nodes.find(node);
+    return found != nodes.end() && found->second.scheme == Scheme::kPerRow &&
+           found->second.weight_group != 0;
   }
   TensorRecipe Of(const std::string& tensor) const {
     const auto found = tensors.find(tensor);

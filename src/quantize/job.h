@@ -48,6 +48,8 @@ class Job {
 
   /// By the names of the tensors that repair has measured.
   mutable std::map<std::string, RoundingNoise> noise;
+  /// By node: what 4-bit weights there alone do to the outputs.
+  mutable std::map<std::string, double> weight_noise;
   mutable RoundedWeightsCache rounded_weights;
   /// By layer: whether one range for its data loses too much.
   mutable std::map<int, bool> needs_rows;

@@ -34,6 +34,9 @@ Recipe KeepComparedInFloat(const Job& job, Recipe recipe);
 Recipe ChooseInt16ForDepthwise(const Job& job, Recipe recipe);
 // recipe/choose_rows.cc
 Recipe ChooseRowRanges(const Job& job, Recipe recipe);
+// recipe/choose_weight_bits.cc
+Recipe ChooseWeightGroups(const Job& job, Recipe recipe);
+Recipe WidenSensitiveWeights(const Job& job, Recipe recipe);
 // recipe/smart_mode.cc
 Recipe DropSlowParts(const Job& job, Recipe recipe);
 Recipe DropUnlinked(const Job& job, Recipe recipe);

@@ -30,6 +30,8 @@ struct Tally {
   AccuracyTally accuracy;
   /// The output that the labels are for, or -1.
   int labelled = -1;
+  /// The fewest bits that the measured model's integer weights have.
+  int weight_bits = 8;
   Likeness likeness;
   std::vector<OutputTally> outputs;
   /// Those of `outputs`, and then those of the model's outputs that cannot be measured.

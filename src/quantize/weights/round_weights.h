@@ -15,6 +15,8 @@ struct RoundedLayer {
   size_t hash_of_inputs = 0;
   Rounded weight;
   std::vector<float> bias;
+  /// For weights in groups, in place of the ranges.
+  Tensor grids;
 };
 using RoundedWeightsCache = std::map<std::string, RoundedLayer>;
 

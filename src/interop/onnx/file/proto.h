@@ -56,6 +56,9 @@ struct ModelProto {
 /// The key in metadata_props of Metadata::equalized_nodes, one a line.
 inline constexpr const char* kEqualizedProperty = "requant.equalized_nodes";
 
+/// A node with this attribute takes the listed inputs, which are uint8 initializers, as uint4.
+inline constexpr const char* kUint4InputsNote = "__uint4__";
+
 /// These are computed as float32.
 inline bool IsNarrowFloat(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBfloat16;
