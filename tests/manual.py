@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from harness.locations import CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "examples/README.md"]
-PAGES += sorted(CHECKOUT.glob("docs/*.md"))
+PAGES = [CHECKOUT / name for name in ("README.md", "CHANGELOG.md", "examples/README.md")]
+PAGES += sorted(CHECKOUT.glob("docs/**/*.md"))
 FENCED = re.compile(r"^ *```(\S*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -17,12 +17,14 @@ class Use(enum.Enum):
     """What is done with a block, and where."""
 
     COMMANDS = "run by cli/test_manual_commands.py"
+    TRANSCRIPT = "run by cli/test_manual_commands.py, which also looks for the output's labels"
     LINKING = "run by cli/test_manual_commands.py, on a C program"
     RANGES = "given to the program by cli/test_manual_commands.py"
     STAMP = "compared with a real one by cli/test_manual_commands.py"
     PYTHON = "run by python/test_manual_in_python.py"
     MXNET = "run by mxnet_oracle/test_manual_in_mxnet.py"
     PORTING = "run by mxnet_oracle/test_ported_operator.py"
+    ENCODER = "run by pytorch_oracle/test_text_encoder_guide.py"
     RAY = "run by ray/test_ray.py"
     INSTALLING = "run by install/test_manual_installed.py"
     PROGRAM = "built and run by install/test_manual_installed.py"
@@ -38,10 +40,12 @@ RULES = [
     ("cpp.md", "sh", "", Use.INSTALLING),
     ("mxnet.md", "sh", "cc ", Use.LINKING),
     (".*", "sh", r"(requant (.*\\\n)*.*\n)+\Z", Use.COMMANDS),
+    (".*", "console", r"\$ requant ", Use.TRANSCRIPT),
+    ("text-encoder.md", "python", "", Use.ENCODER),
     ("python.md", "python", "import ray\n", Use.RAY),
     ("python.md|passes.md", "python", "", Use.PYTHON),
     ("porting.md", "python", "", Use.PORTING),
-    ("porting.md", "cpp", "", Use.EXCERPT),
+    ("porting.md|README.md", "cpp", "", Use.EXCERPT),
     ("README.md|mxnet.*", "python|diff", "", Use.MXNET),
     ("cpp.md", "cpp", r"(?s).*REQUANT_REGISTER_", Use.EXCERPT),
     ("cpp.md|eager.md", "cpp|cmake", "", Use.PROGRAM),

@@ -1,5 +1,5 @@
 // A plugin: MXNet's khatri_rao, with a quantized form that is built like quantized_elemwise_mul.
-// docs/porting.md walks through it.
+// docs/guides/porting.md walks through it.
 
 #include <requant/plugin.h>
 

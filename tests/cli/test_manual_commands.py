@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ def write_classifier(folder, name, rng):
 @pytest.fixture(scope="module")
 def stand_ins(requant, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
-    for name in ("model", "ocr", "resnet50"):
+    for name in ("model", "ocr", "resnet18", "resnet50", "fashion"):
         write_classifier(folder, name, np.random.default_rng(1))
     write_model(folder, ["left", "right"], [("_minus", "y", ["left", "right"])], name="stereo")
     for name in ("pictures", "other", "monday", "tuesday"):
@@ -41,14 +42,17 @@ def stand_ins(requant, tmp_path_factory):
             pixels = rng.integers(0, 256, (24, 32, 3), np.uint8)
             Image.fromarray(pixels).save(folder / name / f"{index}.png")
     (folder / "other/labels.tsv").write_text("".join(f"{n}.png\t{n % 3}\n" for n in range(4)))
-    (folder / "feeds").mkdir()
-    for name in ("data", "other", "x", "a", "b", "feeds/0"):
+    np.save(folder / "labels.npy", [0, 1])
+    for name in ("feeds", "batches"):
+        (folder / name).mkdir()
+    for name in ("data", "other", "calib", "test", "x", "a", "b", "feeds/0", "batches/0"):
         np.save(folder / f"{name}.npy", rng.random((2, 3, 224, 224), np.float32))
 
     requant("convert", "model", "-o", "model.onnx", cwd=folder)
-    for name in ("int8", "resnet50-int8"):
-        flags = ["--calib", "pictures", "--preset", "imagenet", "-o", f"{name}-symbol.json"]
-        requant("quantize", "model", *flags, cwd=folder)
+    for name in ("version-RFB-320", "minilm", "mobilenetv3"):
+        shutil.copy(folder / "model.onnx", folder / f"{name}.onnx")
+    flags = ["--calib", "pictures", "--preset", "imagenet", "-o", "int8-symbol.json"]
+    requant("quantize", "model", *flags, cwd=folder)
     return folder
 
 
@@ -64,6 +68,19 @@ def test_commands_succeed_and_write_their_files(requant, job, block):
         (job / name).unlink(missing_ok=True)
     assert "DAMAGED" not in run_in_shell(block, job, requant.path.parent)
     assert [name for name in written if not (job / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", sorted({block.page for block in blocks(Use.TRANSCRIPT)}))
+def test_a_pages_commands_print_the_lines_that_it_shows(requant, job, page):
+    def labels(output):
+        return set(re.findall(r"^(\w[\w ]*?)  ", output, re.MULTILINE))
+
+    for block in (block for block in blocks(Use.TRANSCRIPT) if block.page == page):
+        for step in block.text.replace("\\\n", "").split("$ ")[1:]:
+            command, shown = step.split("\n", 1)
+            printed = run_in_shell(replace(block, text=command), job, requant.path.parent)
+            # The stand-ins are sound.
+            assert labels(shown) - {"at fault", "repair"} <= labels(printed), command
 
 
 def test_linking_a_c_program_again(requant, tmp_path):

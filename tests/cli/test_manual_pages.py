@@ -24,7 +24,8 @@ def anchors(page):
 
 
 def links(page):
-    return re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", prose(page))
+    pictures = [(file, "") for file in re.findall(r'<img src="(.*?)"', prose(page))]
+    return re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", prose(page)) + pictures
 
 
 def test_every_block_has_a_use():
@@ -50,7 +51,7 @@ def test_the_files_that_a_page_names_exist(page):
 
 def test_the_readme_leads_to_every_page():
     linked = {CHECKOUT / file for file, _ in links(CHECKOUT / "README.md")}
-    assert set(DOCS.glob("*.md")) - linked == set()
+    assert set(DOCS.rglob("*.md")) - linked == set()
 
 
 def test_the_page_of_operators_is_current(requant):
@@ -80,7 +81,7 @@ def test_dev_has_the_commands(block):
 
 @pytest.mark.parametrize("block", blocks(Use.EXCERPT), ids=str)
 def test_an_excerpt_is_from_the_example(block):
-    example = "khatri_rao.cc" if block.page == "porting.md" else "signed_sqrt.cc"
+    example = "signed_sqrt.cc" if block.page == "cpp.md" else "khatri_rao.cc"
     source = " ".join((CHECKOUT / "examples/plugin" / example).read_text().split())
-    for piece in block.text.split("// ..."):
+    for piece in re.split(r"// \.\.\.|\n\n(?=REQUANT_)", block.text):
         assert " ".join(piece.split()) in source

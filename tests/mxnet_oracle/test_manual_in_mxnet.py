@@ -1,4 +1,6 @@
-"""The manual's examples for MXNet, with the demo's model in ResNet-50's place."""
+"""The manual's examples for MXNet, with the demo's model in the place of those that they name."""
+
+import re
 
 import mxnet as mx
 import numpy as np
@@ -20,9 +22,11 @@ OF_BUCKETS = [block for block in blocks(Use.MXNET) if "sym_gen" in block.text]
 @pytest.mark.parametrize("block", [x for x in blocks(Use.MXNET) if x not in OF_BUCKETS], ids=str)
 def test_an_example(package, block, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    copy_demo_model(tmp_path, "resnet50")
-    if "requant.mxnet.load_" in block.text:
-        package.quantize(package.load(DEMO_MODEL), method="none").save("resnet50-int8-symbol.json")
+    for name in ("resnet18", "resnet50"):
+        copy_demo_model(tmp_path, name)
+    np.save("test.npy", DATA)
+    for name in set(re.findall(r'requant\.mxnet\.load_\w+\("(.*?)"', block.text)):
+        package.quantize(package.load(DEMO_MODEL), method="none").save(name)
     [expected] = Checkpoint.load(DEMO_MODEL).run({"data": DATA})
     given = {"mx": mx, "requant": package, "batches": [DATA], "dataset": DATA}
     given["sym"], given["args"], given["aux"] = mx.model.load_checkpoint("resnet50", 0)
@@ -40,7 +44,7 @@ def test_an_example(package, block, tmp_path, monkeypatch):
         results += Checkpoint(made["fast"], made["args"] | made["aux"]).run({"data": DATA})
     if "requant.mxnet.load_checkpoint" in block.text:
         results += Checkpoint(made["sym"], made["args"] | made["aux"]).run({"data": DATA})
-    if "\nnet" in block.text:
+    if re.search("^net", block.text, re.MULTILINE):
         results.append(made["net"](made["x"]).asnumpy())
     if "loader" in made:
         results.append(made["int8"](made["x"]).asnumpy())

@@ -1,4 +1,4 @@
-"""The example of docs/porting.md, in a process of its own, since a plugin cannot be unloaded."""
+"""The example of docs/guides/porting.md, in its own process, as a plugin cannot be unloaded."""
 
 import subprocess
 import sys
