@@ -1,6 +1,7 @@
 """MXNet's symbols as linked nodes, which can be edited."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -124,7 +125,10 @@ def to_block(symbol: Symbol, inputs: Sequence[str], params: Arrays) -> Any:
         symbol = symbol.as_np_ndarray()
         variables = [variable.as_np_ndarray() for variable in variables]
         params = {name: array.as_np_ndarray() for name, array in params.items()}
-    block = mx.gluon.SymbolBlock(symbol, variables)
+    with warnings.catch_warnings():
+        # Gluon wants the inputs' types only to infer the parameters', which come with the arrays.
+        warnings.filterwarnings("ignore", "Cannot decide type")
+        block = mx.gluon.SymbolBlock(symbol, variables)
     block.collect_params().setattr("grad_req", "null")
     block.collect_params().load_dict(params, mx.cpu(), cast_dtype=True, dtype_source="saved")
     return block

@@ -61,6 +61,12 @@ def test_an_example(package, block, tmp_path, monkeypatch):
         assert 15 < sqnr_db(expected, result) < 80  # Close to float, but rounded.
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_loading_a_block_gives_no_warning(package):
+    block = package.mxnet.load_block(package.load(DEMO_MODEL))
+    assert block(mx.nd.array(DATA)).shape == (8, 10)
+
+
 def test_the_example_of_buckets(package, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     [block], model = OF_BUCKETS, LanguageModel("lstm")
