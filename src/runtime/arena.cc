@@ -12,34 +12,38 @@ size_t ArenaPlanner::Take(size_t bytes) {
   if (bytes == 0) return 0;
   auto best = holes_.end();
   for (auto hole = holes_.begin(); hole != holes_.end(); ++hole) {
-    if (hole->second >= bytes && (best == holes_.end() || hole->second < best->second)) best = hole;
+    if (hole->bytes >= bytes && (best == holes_.end() || hole->bytes < best->bytes)) best = hole;
   }
   if (best == holes_.end()) {
     // A hole at the very end can grow.
-    if (holes_.empty() || holes_.rbegin()->first + holes_.rbegin()->second != size_) {
-      holes_[size_] = 0;
+    if (!holes_.empty() && holes_.back().end() == size_) {
+      size_ = holes_.back().offset;
+      holes_.pop_back();
     }
-    best = std::prev(holes_.end());
-    best->second = bytes;
-    size_ = best->first + bytes;
+    size_ += bytes;
+    return size_ - bytes;
   }
-  const auto [offset, room] = *best;
-  holes_.erase(best);
-  if (room > bytes) holes_[offset + bytes] = room - bytes;
+  const size_t offset = best->offset;
+  *best = {offset + bytes, best->bytes - bytes};
+  if (best->bytes == 0) holes_.erase(best);
   return offset;
 }
 
 void ArenaPlanner::GiveBack(size_t offset, size_t bytes) {
   if (bytes == 0) return;
-  auto hole = holes_.emplace(offset, Aligned(bytes)).first;
-  const auto join_with_next = [&](auto first) {
-    const auto next = std::next(first);
-    if (next == holes_.end() || first->first + first->second != next->first) return;
-    first->second += next->second;
-    holes_.erase(next);
-  };
-  join_with_next(hole);
-  if (hole != holes_.begin()) join_with_next(std::prev(hole));
+  Hole freed{offset, Aligned(bytes)};
+  const auto next = std::partition_point(holes_.begin(), holes_.end(),
+                                         [&](const Hole& hole) { return hole.offset < offset; });
+  const bool touches_next = next != holes_.end() && next->offset == freed.end();
+  if (touches_next) freed.bytes += next->bytes;
+  if (next != holes_.begin() && std::prev(next)->end() == offset) {
+    std::prev(next)->bytes += freed.bytes;
+    if (touches_next) holes_.erase(next);
+  } else if (touches_next) {
+    *next = freed;
+  } else {
+    holes_.insert(next, freed);
+  }
 }
 
 }  // namespace requant

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
+#include <vector>
 
 namespace requant {
 
@@ -14,7 +14,14 @@ class ArenaPlanner {
   size_t size() const { return size_; }
 
  private:
-  std::map<size_t, size_t> holes_;  // From offset to size. No two touch.
+  struct Hole {
+    size_t end() const { return offset + bytes; }
+
+    size_t offset;
+    size_t bytes;
+  };
+
+  std::vector<Hole> holes_;  // By offset. No two touch.
   size_t size_ = 0;
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "core/memory.h"
@@ -13,14 +12,18 @@
 #include "graph/subgraphs.h"
 #include "requant/interrupt.h"
 #include "requant/plugin/format.h"
+#include "runtime/binder.h"
 #include "runtime/feed.h"
+#include "runtime/plan_cache.h"
 
 namespace requant {
 namespace {
 
-/// Binding is cheap, so a program that sees more shapes than this loses little.
-constexpr size_t kMaxPlans = 16;
-constexpr size_t kMaxSequels = 64;
+/// A session keeps so many plans, and so many of those that follow a pause. It keeps more of either
+/// while they fit the bytes, since it is small models whose binding costs most beside a run.
+constexpr size_t kLeastPlans = 16;
+constexpr size_t kLeastSequels = 64;
+constexpr size_t kPlanBytes = size_t{8} << 20;
 
 Program Prepare(Graph graph, int threads) {
   const ThreadScope scope(threads);
@@ -29,6 +32,7 @@ Program Prepare(Graph graph, int threads) {
 
 std::vector<Tensor> Described(const std::vector<Tensor>& tensors, const std::vector<DType>* types) {
   std::vector<Tensor> described;
+  described.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
     const DType dtype = types != nullptr ? (*types)[described.size()] : tensor.dtype();
     described.push_back(Tensor::View(nullptr, dtype, tensor.shape(), tensor.layout()));
@@ -36,24 +40,21 @@ std::vector<Tensor> Described(const std::vector<Tensor>& tensors, const std::vec
   return described;
 }
 
-bool AreAlike(const Tensor& a, const Tensor& b) {
-  return a.shape() == b.shape() && a.dtype() == b.dtype() && a.layout() == b.layout();
-}
+bool HaveSameType(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype(); }
 
 /// Goes by the elements too, if `key` has them.
 bool MatchesKey(const Tensor& key, const Tensor& tensor) {
-  return AreAlike(key, tensor) &&
-         (!key.has_data() || std::memcmp(key.raw(), tensor.raw(), key.bytes()) == 0);
+  return key.has_data() ? AreSame(key, tensor) : AreAlike(key, tensor);
 }
 
 }  // namespace
 
 struct Executor::BoundPlan {
-  BoundPlan(const Program& program, const std::vector<Tensor>& inputs)
+  BoundPlan(Binder& binder, const std::vector<Tensor>& inputs, std::vector<DType> input_types)
       : given(Described(inputs, nullptr)),
-        types(InputTypes(program, inputs)),
-        plan(program, Progress::AtStart(program.graph, Described(inputs, &types))) {
-    RequireDeclaredRanks(program, inputs);  // Last, since a layer's own complaint says more.
+        types(std::move(input_types)),
+        plan(binder, Progress::AtStart(binder.program(), Described(inputs, &types))) {
+    RequireDeclaredRanks(binder.program(), inputs);  // Last: a layer's own complaint says more.
   }
 
   std::vector<Tensor> given;
@@ -69,26 +70,37 @@ struct Executor::Sequel {
   std::shared_ptr<const Plan> plan;
 };
 
+struct Executor::Plans {
+  explicit Plans(const Program& program) : binder(program) {}
+
+  Binder binder;
+  PlanCache<std::shared_ptr<const BoundPlan>> first{kLeastPlans, kPlanBytes};
+  PlanCache<Sequel> sequels{kLeastSequels, kPlanBytes};
+};
+
 /// The memory of one run. Its vectors keep their room, so that a warm run does not allocate.
 struct Executor::Workspace {
   void Reserve(size_t bytes) {
     if (arena && bytes <= arena_bytes) return;
+    // Fresh pages are slow, so a sequence that grows must not get a new arena for each element.
+    constexpr size_t kMostSpareBytes = size_t{16} << 20;
+    bytes = std::max(bytes, arena_bytes + std::min(arena_bytes / 2, kMostSpareBytes));
     arena.reset();
     arena = AllocateAligned(bytes);
     arena_bytes = bytes;
   }
 
-  Tensor Resolve(const Plan& plan, const Slot& slot) const {
-    void* data = slot.tensor.raw();
-    if (slot.input >= 0) data = inputs[slot.input].raw();
-    if (slot.buffer >= 0) data = arena.get() + plan.buffer_offsets[slot.buffer];
-    return Tensor::View(data, slot.tensor.dtype(), slot.tensor.shape(), slot.tensor.layout());
+  Tensor Resolve(const Plan& plan, const Tensor& tensor, InputPlace place) const {
+    void* data = tensor.raw();
+    if (place.input >= 0) data = inputs[place.input].raw();
+    if (place.buffer >= 0) data = arena.get() + plan.buffer_offsets[place.buffer];
+    return Tensor::View(data, tensor.dtype(), tensor.shape(), tensor.layout());
   }
 
   /// A copy with memory of its own.
   Tensor Take(const Plan& plan, const Slot& slot, Layout layout) const {
     Tensor copy(slot.tensor.dtype(), slot.tensor.shape(), layout);
-    Copy(Resolve(plan, slot), copy);
+    Copy(Resolve(plan, slot.tensor, {slot.input, slot.buffer}), copy);
     return copy;
   }
 
@@ -110,11 +122,15 @@ struct Executor::Workspace {
   void Run(const Plan& plan, const PlannedStep& step, const Node& node) {
     in.clear();
     out.clear();
-    for (const Slot& slot : step.in) in.push_back(Resolve(plan, slot));
-    for (const Slot& slot : step.out) out.push_back(Resolve(plan, slot));
-    AtNode(node, [&] {
-      step.step.run({node, in, out, arena.get() + plan.buffer_offsets[step.scratch_buffer]});
-    });
+    const Binding& binding = *step.binding;
+    for (int index = 0; index < step.inputs; ++index) {
+      in.push_back(Resolve(plan, binding.in[index], plan.places[step.first_place + index]));
+    }
+    for (int index = 0; index < step.outputs; ++index) {
+      out.push_back(Resolve(plan, binding.out[index], {-1, step.first_buffer + index}));
+    }
+    std::byte* const scratch = arena.get() + plan.buffer_offsets[step.scratch_buffer()];
+    AtNode(node, [&] { binding.step.run({node, in, out, scratch}); });
   }
 
   std::shared_ptr<std::byte> arena;
@@ -197,51 +213,58 @@ class Executor::Runner final : public SubgraphRunner {
 };
 
 Executor::Executor(Graph graph, int threads)
-    : threads_(threads), program_(Prepare(std::move(graph), threads)) {}
+    : threads_(threads),
+      program_(Prepare(std::move(graph), threads)),
+      plans_(std::make_unique<Plans>(program_)) {}
 
 Executor::~Executor() = default;
 
 std::shared_ptr<const Executor::BoundPlan> Executor::PlanFor(
     const std::vector<Tensor>& inputs) const {
+  uint64_t hash = 0;
+  for (const Tensor& input : inputs) hash = MixHash(hash, HashOfForm(input));
+  const auto is_for = [&](const std::shared_ptr<const BoundPlan>& plan, const auto& agree) {
+    return std::equal(inputs.begin(), inputs.end(), plan->given.begin(), agree);
+  };
   const std::lock_guard lock(plans_mutex_);
-  const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const auto& plan) {
-    return std::equal(inputs.begin(), inputs.end(), plan->given.begin(), AreAlike);
-  });
-  if (found != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, found);
-  } else {
-    try {
-      plans_.push_front(std::make_shared<const BoundPlan>(program_, inputs));
-    } catch (const Error& error) {
-      // A wrong size may only show many layers later.
-      Fail(error.kind(), "{} (the model was given {}){}", error.what(),
-           DescribeInputs(program_, inputs), LayoutHint(program_, inputs));
-    }
-    if (plans_.size() > kMaxPlans) plans_.pop_back();
+  auto& cache = plans_->first;
+  const auto* found = cache.Find(hash, [&](const auto& plan) { return is_for(plan, AreAlike); });
+  if (found != nullptr) return *found;
+  try {
+    const auto* latest = cache.latest();
+    const bool keeps_types = latest != nullptr && is_for(*latest, HaveSameType);
+    const auto bound = std::make_shared<const BoundPlan>(
+        plans_->binder, inputs, keeps_types ? (*latest)->types : InputTypes(program_, inputs));
+    return cache.Add(hash, bound, bound->plan.footprint + inputs.size() * sizeof(Tensor));
+  } catch (const Error& error) {
+    // A wrong size may only show many layers later.
+    Fail(error.kind(), "{} (the model was given {}){}", error.what(),
+         DescribeInputs(program_, inputs), LayoutHint(program_, inputs));
   }
-  return plans_.front();
 }
 
 std::shared_ptr<const Plan> Executor::PlanAfter(const std::shared_ptr<const Plan>& paused,
                                                 std::optional<int> subgraph,
                                                 const std::vector<Tensor>& given) const {
+  const Progress& pause = paused->pause.value();
+  uint64_t hash = MixHash(reinterpret_cast<uintptr_t>(paused.get()), subgraph.value_or(-1));
+  for (const Tensor& tensor : given) {
+    hash = MixHash(hash, pause.awaited ? HashOfValue(tensor) : HashOfForm(tensor));
+  }
   const std::lock_guard lock(plans_mutex_);
-  const auto found = std::find_if(sequels_.begin(), sequels_.end(), [&](const Sequel& sequel) {
+  const Sequel* found = plans_->sequels.Find(hash, [&](const Sequel& sequel) {
     return sequel.paused.lock() == paused && sequel.subgraph == subgraph &&
            std::equal(sequel.given.begin(), sequel.given.end(), given.begin(), MatchesKey);
   });
-  if (found != sequels_.end()) {
-    sequels_.splice(sequels_.begin(), sequels_, found);
-  } else {
-    const Progress& pause = paused->pause.value();
-    Progress next = subgraph        ? pause.InSubgraph(program_.graph, *subgraph, given)
-                    : pause.awaited ? pause.WithAwaited(given[0])
-                                    : pause.WithOutputs(given);
-    sequels_.push_front({paused, subgraph, pause.awaited ? given : Described(given, nullptr),
-                         std::make_shared<const Plan>(program_, std::move(next))});
-    if (sequels_.size() > kMaxSequels) sequels_.pop_back();
-  }
-  return sequels_.front().plan;
+  if (found != nullptr) return found->plan;
+  Progress next = subgraph        ? pause.InSubgraph(program_.graph, *subgraph, given)
+                  : pause.awaited ? pause.WithAwaited(given[0])
+                                  : pause.WithOutputs(given);
+  auto plan = std::make_shared<const Plan>(plans_->binder, std::move(next));
+  plans_->sequels.Add(hash,
+                      {paused, subgraph, pause.awaited ? given : Described(given, nullptr), plan},
+                      plan->footprint);
+  return plan;
 }
 
 std::shared_ptr<const Plan> Executor::RunToEnd(std::shared_ptr<const Plan> plan,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -34,6 +33,7 @@ class Executor {
  private:
   struct BoundPlan;
   struct Sequel;
+  struct Plans;
   struct Workspace;
   class Turn;
   class Runner;
@@ -51,8 +51,7 @@ class Executor {
   int threads_;
   Program program_;
   mutable ForkSafeMutex plans_mutex_;
-  mutable std::list<std::shared_ptr<const BoundPlan>> plans_;  // The most recently used first.
-  mutable std::list<Sequel> sequels_;                          // Likewise.
+  std::unique_ptr<Plans> plans_;
   mutable ForkSafeMutex workspaces_mutex_;
   mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
   mutable int runs_ = 0;  // Under way, in the process at `fork_depth_`.

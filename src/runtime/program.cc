@@ -49,6 +49,7 @@ Graph Compile(const Graph& graph, bool fuse) {
 
 Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.size()) {
   NestSubgraphs(graph);  // Its outputs may have been changed in place.
+  calls = OutermostCalls(graph);
   const Readers readers(graph);
   std::vector<size_t> absorbed_reads(graph.size());
   RequireParameterValues(graph);

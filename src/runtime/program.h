@@ -18,6 +18,8 @@ struct Program {
   std::vector<std::unique_ptr<PreparedOp>> prepared;
   /// The nodes that are the model's inputs.
   std::vector<int> inputs;
+  /// The calls that are in no subgraph.
+  std::vector<int> calls;
 };
 
 /// The passes that a session runs on a model.

@@ -7,14 +7,14 @@
 
 namespace requant {
 
-Progress Progress::AtStart(const Graph& graph, const std::vector<Tensor>& inputs) {
+Progress Progress::AtStart(const Program& program, const std::vector<Tensor>& inputs) {
   Progress start;
-  start.slots.reserve(graph.nodes.size());
-  for (int id = 0; id < graph.size(); ++id) {
-    if (graph.nodes[id].is_input()) start.AddInput({id, 0}, inputs[start.input_count]);
-  }
-  start.Schedule(OutermostCalls(graph));
-  for (const Output& output : graph.outputs) start.results.push_back(output.edge);
+  start.slots.reserve(inputs.size());
+  for (const int id : program.inputs) start.AddInput({id, 0}, inputs[start.input_count]);
+  start.tasks.reserve(program.calls.size());
+  start.Schedule(program.calls);
+  start.results.reserve(program.graph.outputs.size());
+  for (const Output& output : program.graph.outputs) start.results.push_back(output.edge);
   return start;
 }
 

@@ -6,7 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "requant/plugin/graph.h"
+#include "runtime/binding.h"
+#include "runtime/program.h"
 
 namespace requant {
 
@@ -17,10 +18,6 @@ struct Slot {
   int input = -1;
   int buffer = -1;
 };
-
-inline Tensor WithoutData(const Tensor& tensor, Layout layout) {
-  return Tensor::View(nullptr, tensor.dtype(), tensor.shape(), layout);
-}
 
 /// What is left to bind, and what binding knows of each tensor. Of the tensors that these functions
 /// take as further inputs of a plan, they read no data.
@@ -38,7 +35,7 @@ struct Progress {
   };
 
   /// `inputs` are in the graph's order.
-  static Progress AtStart(const Graph& graph, const std::vector<Tensor>& inputs);
+  static Progress AtStart(const Program& program, const std::vector<Tensor>& inputs);
   /// After a pause for the elements of a tensor.
   Progress WithAwaited(const Tensor& value) const;
   /// At a pause for a node that runs its subgraphs: for one of those, and for what follows it.

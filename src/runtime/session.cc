@@ -27,9 +27,9 @@ class Stopwatch final : public Executor::Observer {
             : places_.try_emplace({step.node, step.changes_layout}, steps.size()).first->second;
     if (place == steps.size()) {
       steps.push_back({node.name, step.changes_layout ? "(change of layout)" : node.op->name,
-                       step.step.kernel, 0, 0});
+                       step.binding->step.kernel, 0, 0});
     }
-    steps[place].multiply_adds += step.step.multiply_adds;
+    steps[place].multiply_adds += step.binding->step.multiply_adds;
     steps[place].milliseconds += time.count();
     start_ = Clock::now();
   }

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <iostream>
+#include <utility>
 
 #include "core/threads.h"
 #include "graph/recurrent_layers.h"
@@ -18,6 +19,7 @@
 #include "quantize/preparation.h"
 #include "quantize/steps.h"
 #include "requant/plugin/format.h"
+#include "support/errors.h"
 #include "support/network.h"
 #include "support/random_graph.h"
 #include "support/temp_folder.h"
@@ -161,6 +163,45 @@ TEST_F(RandomGraphs, HaveTheOdditiesOfRealOnes) {
                               "elemwise_add", "broadcast_mul", "Concat",         "SliceChannel",
                               "Reshape",      "transpose",     "softmax",        "LayerNorm",
                               "batch_dot",    "dot",           "Embedding",      "RNN"}));
+}
+
+/// With another extent on the first axis or the last, in all inputs. The values repeat.
+Feed Stretched(Feed feed, Random& random) {
+  const bool is_first = random.Flip();
+  const int64_t extent = random.Int(0, 9);
+  for (auto& [name, tensor] : feed) {
+    Shape shape = tensor.shape();
+    shape[is_first ? 0 : shape.rank() - 1] = extent;
+    const std::vector<float> given = tensor.ToVector<float>();
+    std::vector<float> values(shape.size());
+    for (size_t i = 0; i < values.size(); ++i) values[i] = given[i % given.size()];
+    tensor = Tensor(shape, values);
+  }
+  return feed;
+}
+
+TEST_F(RandomGraphs, GiveTheSameBitsWhateverShapesCameBefore) {
+  ForEachGraph(30, [&](const RandomGraph& graph) {
+    Random random(seed_);
+    for (const Model& model : {graph.model, Quantized(graph).model}) {
+      const Session used(model, {1});
+      bool last_was_refused = false;
+      for (int run = 0; run < 6; ++run) {
+        const Feed feed = run == 3 ? graph.feed() : Stretched(graph.feed(), random);
+        Outputs expected;
+        try {
+          expected = OutputsOf(model, feed);
+        } catch (const Error& refusal) {
+          EXPECT_EQ(ErrorOf([&] { used.Run(feed); }), refusal.what());
+          last_was_refused = true;
+          continue;
+        }
+        EXPECT_TRUE(AllSameBits(used.Run(feed), expected)) << "run " << run;
+        Count("a run after one that was refused", std::exchange(last_was_refused, false));
+        Count("a run at another shape", run > 3);
+      }
+    }
+  });
 }
 
 TEST_F(RandomGraphs, EveryPassKeepsTheFloatResult) {

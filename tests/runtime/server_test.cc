@@ -222,7 +222,7 @@ TEST(Fork, AChildWorksThoughAnotherThreadWasBindingAShape) {
     std::atomic<bool> is_done = false;
     std::thread server([&] {
       for (int64_t run = 0; !is_done; ++run) {
-        Answer(session, Part(data, {1, 3, 1, 1 + run % 40}));
+        Answer(session, Part(data, {1, 3, 1, 1 + run % 256}));
       }
     });
     for (int fork = 0; fork < 10 && !testing::Test::HasFailure(); ++fork) {

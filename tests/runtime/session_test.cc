@@ -1,6 +1,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "runtime/binder.h"
 #include "runtime/plan.h"
 #include "support/errors.h"
 #include "support/heap.h"
@@ -88,7 +89,8 @@ TEST_F(SessionTest, AWarmRunAllocatesOnlyItsOutputs) {
 TEST_F(SessionTest, TheArenaDoesNotGrowWithDepthAndTheLayoutChangesOnce) {
   const auto plan_of = [&](int blocks, const auto& look) {
     const Program program(Compile(Int8(blocks).graph(), true));
-    return look(Plan(program, Progress::AtStart(program.graph, {data_})));
+    Binder binder(program);
+    return look(Plan(binder, Progress::AtStart(program, {data_})));
   };
   const auto arena = [](const Plan& plan) { return plan.arena_bytes; };
   EXPECT_LE(plan_of(12, arena), plan_of(2, arena) * 5 / 4);

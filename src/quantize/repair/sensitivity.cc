@@ -180,7 +180,7 @@ class WorkCounter final : public Executor::Observer {
     if (step.changes_layout) return;
     // A node in a loop runs many times.
     Work& own = work[call.node.name];
-    own.multiply_adds += static_cast<double>(step.step.multiply_adds);
+    own.multiply_adds += static_cast<double>(step.binding->step.multiply_adds);
     own.elements += static_cast<double>(call.out[0].size());
   }
 

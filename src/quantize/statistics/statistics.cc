@@ -77,10 +77,10 @@ void StatisticsCollector::OnStep(const PlannedStep& step, const OpCall& call) {
   }
   // What binding computed from the shapes is the result of no step.
   const Graph& graph = executor_.program().graph;
-  for (size_t input = 0; input < step.in.size() && step.in.size() == call.node.inputs.size();
-       ++input) {
+  const std::vector<Tensor>& bound = step.binding->in;
+  for (size_t input = 0; input < bound.size() && bound.size() == call.node.inputs.size(); ++input) {
     const Edge edge = call.node.inputs[input];
-    if (step.in[input].tensor.has_data() && graph.producer(edge).op != nullptr) {
+    if (bound[input].has_data() && graph.producer(edge).op != nullptr) {
       Observe(edge, call.in[input]);
     }
   }
