@@ -7,6 +7,7 @@
 #include "requant/compare.h"
 #include "requant/convert.h"
 #include "requant/data.h"
+#include "requant/decoder.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
 #include "requant/interrupt.h"

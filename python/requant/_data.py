@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from requant import _core
 from requant._arguments import ArrayLike, Feed, FilePath, by_name
 from requant._errors import invalid_input, invalid_option
-from requant._model import Model, input_names, native_of
+from requant._model import Model, native_of
 
 Data: TypeAlias = FilePath | Feed | Iterable[Feed]
 Labels: TypeAlias = FilePath | ArrayLike
@@ -55,7 +55,7 @@ def open_data(
         source = _core.open_path(data, native_of(model), options, label_file)
     else:
         _check_for_arrays(options, pictures, label_file)
-        inputs = input_names(model)
+        inputs = _core.data_inputs(native_of(model))
         if isinstance(data, Mapping) or _is_array(data):
             batches = _cut_samples(by_name(cast(Feed, data), inputs), model, options)
         elif not isinstance(data, Iterable):

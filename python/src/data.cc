@@ -11,6 +11,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "requant/decoder.h"
 #include "requant/plugin/format.h"
 
 namespace requant::python {
@@ -102,6 +103,7 @@ void BindData(nb::module_& module) {
       .def_rw("mean", &PictureOptions::mean)
       .def_rw("std", &PictureOptions::std)
       .def_rw("bgr", &PictureOptions::bgr);
+  module.def("data_inputs", DataInputs);
   module.def("as_array", AsNumPy);
   module.def("preset", PictureOptions::Preset);
 

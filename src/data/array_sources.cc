@@ -9,6 +9,7 @@
 #include "data/labels/labels.h"
 #include "data/sources.h"
 #include "format/numpy/npz.h"
+#include "requant/decoder.h"
 #include "requant/plugin/graph.h"
 #include "requant/plugin/op.h"
 
@@ -18,8 +19,11 @@ namespace {
 using Readers = std::map<std::string, NpyReader>;
 
 struct WantedArrays {
-  explicit WantedArrays(const Model& model) {
-    for (const TensorInfo& input : model.inputs()) required.push_back(input.name);
+  explicit WantedArrays(const Model& model) : required(DataInputs(model)) {
+    for (const TensorInfo& input : model.inputs()) {
+      if (std::count(required.begin(), required.end(), input.name) == 0)
+        optional.push_back(input.name);
+    }
     for (const TensorInfo& input : model.optional_inputs()) optional.push_back(input.name);
     if (required.empty()) required.swap(optional);
     if (required.empty())

@@ -9,10 +9,10 @@
 namespace requant {
 
 FittedBatches::FittedBatches(DataSource& source, const Model& model)
-    : source_(source), model_(model), axes_(BatchAxes(model)) {}
+    : source_(source), model_(model), decoder_(model), axes_(BatchAxes(model)) {}
 
 std::optional<int64_t> FittedBatches::size() const {
-  return regroups_ ? std::nullopt : source_.size();
+  return regroups_ || decoder_.takes_steps() ? std::nullopt : source_.size();
 }
 
 std::optional<int64_t> FittedBatches::DeclaredBatch(const Feed& feed) const {
@@ -108,6 +108,14 @@ Batch FittedBatches::Join() {
 }
 
 std::optional<Batch> FittedBatches::Next() {
+  if (std::optional<Batch> step = decoder_.Next()) return step;
+  std::optional<Batch> batch = NextRegrouped();
+  if (!batch) return std::nullopt;
+  decoder_.Start(std::move(*batch));
+  return decoder_.Next();
+}
+
+std::optional<Batch> FittedBatches::NextRegrouped() {
   while (!has_ended_ && !ready_ &&
          (waiting_.empty() || static_cast<int64_t>(waiting_.size()) < declared_)) {
     std::optional<Batch> batch = source_.Next();

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "data/decoder_feeds.h"
 #include "requant/compare.h"
 #include "requant/plugin/format.h"
 
@@ -35,7 +36,8 @@ inline int64_t SampleCount(const Batch& batch) {
 }
 
 /// Hands batches on, with their count of samples. For a model that runs only on the batch that it
-/// declares, it regroups them, and fills the last one up with copies.
+/// declares, it regroups them, and fills the last one up with copies. For a decoder, it makes the
+/// inputs that follow from the token ids.
 class FittedBatches final : public DataSource {
  public:
   /// `source` must outlive this object.
@@ -45,6 +47,7 @@ class FittedBatches final : public DataSource {
   std::optional<int64_t> size() const override;
 
  private:
+  std::optional<Batch> NextRegrouped();
   /// Nothing if it is open, or if the feed differs from what is declared in more than that.
   std::optional<int64_t> DeclaredBatch(const Feed& feed) const;
   bool Takes(const Feed& feed, int64_t declared) const;
@@ -53,6 +56,7 @@ class FittedBatches final : public DataSource {
 
   DataSource& source_;
   Model model_;
+  DecoderFeeds decoder_;
   std::map<std::string, int> axes_;
   std::set<int64_t> taken_;  // The sizes of batch that were tried.
   bool regroups_ = false;
