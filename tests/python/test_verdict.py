@@ -216,13 +216,27 @@ def test_scores_of_a_sigmoid_have_a_lower_limit(gain, damaged):
     assert bool(result.damage) == damaged
 
 
-def test_an_output_of_layers_past_a_selection_is_not_measured(rng):
+def two_stages(first, second, selection="pick"):
     def second_stage(net):
-        best = sym.topk(net, k=4, ret_typ="value")
-        return sym.FullyConnected(best, sym.ones_like(best), num_hidden=1, no_bias=True, name="two")
+        best = sym.topk(net, k=4, ret_typ="value", name=selection)
+        weight = sym.ones_like(best) * second
+        return sym.FullyConnected(best, weight, num_hidden=1, no_bias=True, name="two")
 
-    model = layer(np.eye(6), second_stage)
-    result = requant.compare(model, model, rng.normal(size=(16, 6)))
+    return layer(np.eye(6) * first, second_stage)
+
+
+@pytest.mark.parametrize(("second", "verdict"), [(1.01, "no damage found"), (1.5, "damaged")])
+def test_layers_past_a_selection_are_measured_on_what_the_reference_selects(second, verdict, rng):
+    result = requant.compare(two_stages(1, 1), two_stages(1.1, second), rng.normal(size=(16, 6)))
+    assert result.verdict == verdict
+    assert {output.name: output.sqnr_db for output in result.outputs} == pytest.approx(
+        {"two_output": -20 * np.log10(second - 1), "ahead of pick: data": 20}, abs=0.01
+    )
+
+
+def test_an_output_of_layers_past_unlike_selections_is_not_measured(rng):
+    models = two_stages(1, 1), two_stages(1, 1, selection="other")
+    result = requant.compare(*models, rng.normal(size=(16, 6)))
     assert result.verdict == "not all outputs were measured"
     assert ["'two_output': this output was not measured" in x for x in result.doubts] == [True]
 

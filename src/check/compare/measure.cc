@@ -4,11 +4,14 @@
 #include <cmath>
 #include <utility>
 
+#include "check/compare/decisions.h"
 #include "check/compare/padding.h"
 #include "check/compare/selections.h"
+#include "check/compare/sound.h"
 #include "core/threads.h"
 #include "data/batch_axes.h"
 #include "data/batches.h"
+#include "data/decoder_feeds.h"
 #include "graph/inference/inference.h"
 #include "graph_pass/passes.h"
 #include "requant/session.h"
@@ -18,9 +21,10 @@ namespace {
 
 /// Both graphs, cut ahead of their selections. Another tool's int8 file may have been cut at other
 /// places, of which only those that both have are kept.
-std::pair<Graph, Graph> MeasurableForms(const Graph& reference, const Graph& model) {
-  Graph first = WithSmoothOutputs(reference);
-  Graph second = WithSmoothOutputs(model);
+std::pair<Graph, Graph> MeasurableForms(const Graph& reference, const Graph& model,
+                                        const Decisions& decisions = {}) {
+  Graph first = decisions.Measurable(reference);
+  Graph second = decisions.Measurable(model);
   if (first.outputs.size() != second.outputs.size()) {
     const std::vector<Output> ours = std::exchange(first.outputs, {});
     const std::vector<Output> theirs = std::exchange(second.outputs, {});
@@ -32,7 +36,7 @@ std::pair<Graph, Graph> MeasurableForms(const Graph& reference, const Graph& mod
       first.outputs.push_back(output);
       second.outputs.push_back(*match);
     }
-    if (first.outputs.empty()) return {reference, model};
+    if (first.outputs.empty()) return {decisions.Forced(reference), decisions.Forced(model)};
   }
   return {std::move(first), std::move(second)};
 }
@@ -52,13 +56,14 @@ int LabelledOutput(const std::vector<OutputRole>& roles, const std::vector<Named
 
 class OutputMeter {
  public:
-  OutputMeter(const Graph& reference, const CompareOptions& options)
+  OutputMeter(const Graph& reference, const CompareOptions& options, bool may_give_sound = false)
       : reference_(SpellOut(reference)),
         numbered_(reference),
         parts_(AddPartNumbers(numbered_)),
         padding_finder_(reference_, ResolveThreadCount(options.threads)),
         batch_axes_(BatchAxes(Model(reference))),
-        stated_(options.kinds) {}
+        stated_(options.kinds),
+        may_give_sound_(may_give_sound) {}
 
   /// Its first outputs are those of the reference.
   const Graph& graph_to_run() const { return numbered_; }
@@ -95,6 +100,10 @@ class OutputMeter {
       };
       const Tensor wanted = real_part(expected[index].tensor);
       const Tensor found = real_part(actual[index].tensor);
+      if (is_sound_[index]) {
+        tally_.outputs[index].Add(Spectrogram(wanted), Spectrogram(found), {});
+        continue;
+      }
       const JoinedParts& joined = parts_[index];
       tally_.outputs[index].Add(
           wanted, found,
@@ -114,8 +123,12 @@ class OutputMeter {
       roles[tally_.labelled].kind = OutputKind::kClasses;
       roles[tally_.labelled].is_presumed = false;
     }
+    is_sound_.clear();
     for (size_t index = 0; index < roles.size(); ++index) {
-      tally_.names.push_back(expected[index].name);
+      const OutputRole& role = roles[index];
+      is_sound_.push_back(may_give_sound_ && role.kind == OutputKind::kValues && !role.is_stated &&
+                          IsWaveform(expected[index].tensor));
+      tally_.names.push_back((is_sound_.back() ? "spectrum of " : "") + expected[index].name);
       tally_.outputs.emplace_back(roles[index], parts_[index]);
     }
   }
@@ -138,6 +151,8 @@ class OutputMeter {
   PaddingFinder padding_finder_;
   std::map<std::string, int> batch_axes_;
   const OutputKinds& stated_;
+  bool may_give_sound_;
+  std::vector<bool> is_sound_;
   Tally tally_;
 };
 
@@ -175,7 +190,39 @@ bool HasNan(const NamedTensor& output) {
   return std::any_of(values.begin(), values.end(), [](float value) { return std::isnan(value); });
 }
 
+Tally MeasureGraphs(const Graph& reference, const Graph& model, const Decisions& decisions,
+                    DataSource& data, const CompareOptions& options) {
+  const std::pair<Graph, Graph> forms = MeasurableForms(reference, model, decisions);
+  OutputMeter meter(forms.first, options, decisions.has_length());
+  const Session reference_session(Model(meter.graph_to_run()), {options.threads});
+  const Session session(Model(forms.second), {options.threads});
+  ForEachBatch(data, options.on_progress, [&](Batch batch) {
+    batch.feed = decisions.AddTo(std::move(batch.feed));
+    const std::vector<NamedTensor> expected = reference_session.Run(batch.feed);
+    meter.Add(batch, expected, session.Run(batch.feed));
+  });
+  Tally tally = meter.TakeTally();
+  const std::vector<Output>& measured = forms.first.outputs;
+  for (const std::string& name : OutputsOfLayersPastSelection(decisions.Forced(reference))) {
+    const auto is_it = [&](const Output& output) { return output.name == name; };
+    if (std::none_of(measured.begin(), measured.end(), is_it)) tally.names.push_back(name);
+  }
+  return tally;
+}
+
 }  // namespace
+
+Graph WithoutCacheOutputs(const Graph& graph, const OutputKinds& stated) {
+  const std::set<std::string> cache = CacheOutputs(Model(graph));
+  std::vector<Output> outputs;
+  for (const Output& output : graph.outputs) {
+    if (cache.count(output.name) == 0 || stated.count(output.name) > 0) outputs.push_back(output);
+  }
+  if (outputs.empty() || outputs.size() == graph.outputs.size()) return graph;
+  GraphBuilder builder;
+  for (const Node& node : graph.nodes) builder.Add(node);
+  return std::move(builder).Finish(outputs);
+}
 
 std::vector<FeedTally> MeasureEach(const Model& reference, Model model,
                                    const std::vector<Feed>& feeds, int threads) {
@@ -207,20 +254,21 @@ Tally MeasureOutputs(const Model& reference, const Model& model, DataSource& dat
                      const CompareOptions& options) {
   RequireSameOutputCount(reference, model);
   RequireOutputs(reference.graph(), options.kinds);
-  const std::pair<Graph, Graph> forms = MeasurableForms(reference.graph(), model.graph());
-  OutputMeter meter(forms.first, options);
-  const Session reference_session(Model(meter.graph_to_run()), {options.threads});
-  const Session session(Model(forms.second), {options.threads});
-  ForEachBatch(data, options.on_progress, [&](const Batch& batch) {
-    const std::vector<NamedTensor> expected = reference_session.Run(batch.feed);
-    meter.Add(batch, expected, session.Run(batch.feed));
-  });
-  Tally tally = meter.TakeTally();
-  for (const std::string& name : OutputsOfLayersPastSelection(reference.graph())) {
-    if (std::find(tally.names.begin(), tally.names.end(), name) == tally.names.end())
-      tally.names.push_back(name);
+  Graph first = WithoutCacheOutputs(reference.graph(), options.kinds);
+  Graph second = WithoutCacheOutputs(model.graph(), options.kinds);
+  // Another tool's file may have other names for them.
+  if (first.outputs.size() != second.outputs.size()) {
+    first = reference.graph();
+    second = model.graph();
   }
-  return tally;
+  Decisions decisions(first, ResolveThreadCount(options.threads));
+  if (!decisions.AreThoseOf(second)) decisions = {};
+  return MeasureGraphs(first, second, decisions, data, options);
+}
+
+Tally MeasureCopy(const Model& reference, const Model& model, DataSource& data, int threads) {
+  RequireSameOutputCount(reference, model);
+  return MeasureGraphs(reference.graph(), model.graph(), {}, data, {threads, nullptr});
 }
 
 }  // namespace requant

@@ -13,27 +13,6 @@
 namespace requant {
 namespace {
 
-/// How rounding in the layers can change a node's result.
-enum class Effect { kNone, kSmooth, kAbrupt };
-
-std::vector<Effect> EffectsOfRounding(const Graph& graph) {
-  std::vector<Effect> effects;
-  effects.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) {
-    Effect effect = HasWeights(node) ? Effect::kSmooth : Effect::kNone;
-    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
-      const Effect before = effects[node.inputs[input].node];
-      // A selection may decide a shape too.
-      if (before == Effect::kAbrupt || !ReadsOnlyShape(node, input)) {
-        effect = std::max(effect, before);
-      }
-    }
-    effects.push_back(
-        effect != Effect::kNone && KindOf(node) == OpKind::kSelection ? Effect::kAbrupt : effect);
-  }
-  return effects;
-}
-
 bool HasRange(const Node& node) { return DataOutputCount(node) < node.num_outputs; }
 
 bool Converts(const Node& node) {
@@ -56,9 +35,9 @@ class Cut {
     for (const Node& node : graph.nodes) builder_.Add(node);
   }
 
-  Graph Make() && {
+  Graph Make(const std::set<std::string>& kept) && {
     for (const Output& output : graph_.outputs) {
-      if (effects_[output.edge.node] == Effect::kAbrupt) {
+      if (effects_[output.edge.node] == RoundingEffect::kAbrupt && kept.count(output.name) == 0) {
         beyond_[output.edge.node] = true;
       } else {
         outputs_.push_back(output);
@@ -79,13 +58,13 @@ class Cut {
 
  private:
   bool Matters(Edge edge) const {
-    return effects_[edge.node] != Effect::kNone &&
+    return effects_[edge.node] != RoundingEffect::kNone &&
            edge.index < DataOutputCount(graph_.producer(edge));
   }
 
   /// Masks and indices are not, nor what a subgraph may never compute.
   bool IsMeasurable(Edge edge) const {
-    return effects_[edge.node] == Effect::kSmooth && !graph_.producer(edge).holder &&
+    return effects_[edge.node] == RoundingEffect::kSmooth && !graph_.producer(edge).holder &&
            (types_[edge] == DType::kFloat32 || HasRange(graph_.producer(edge)));
   }
 
@@ -96,8 +75,7 @@ class Cut {
           !taken_.insert(BeforeConversions(graph_, edge)).second) {
         continue;
       }
-      const std::string port = reader.op->InputNames(reader)[input];
-      outputs_.push_back({Format("ahead of {}: {}", reader.name, port), AsFloats(edge)});
+      outputs_.push_back({AheadOf(reader, input), AsFloats(edge)});
     }
   }
 
@@ -110,7 +88,7 @@ class Cut {
   }
 
   const Graph& graph_;
-  std::vector<Effect> effects_;
+  std::vector<RoundingEffect> effects_;
   EdgeMap<DType> types_;
   std::vector<bool> beyond_;
   std::set<Edge> taken_;
@@ -120,12 +98,35 @@ class Cut {
 
 }  // namespace
 
+std::vector<RoundingEffect> EffectsOfRounding(const Graph& graph) {
+  std::vector<RoundingEffect> effects;
+  effects.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    RoundingEffect effect = HasWeights(node) ? RoundingEffect::kSmooth : RoundingEffect::kNone;
+    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
+      const RoundingEffect before = effects[node.inputs[input].node];
+      // A selection may decide a shape too.
+      if (before == RoundingEffect::kAbrupt || !ReadsOnlyShape(node, input)) {
+        effect = std::max(effect, before);
+      }
+    }
+    effects.push_back(effect != RoundingEffect::kNone && KindOf(node) == OpKind::kSelection
+                          ? RoundingEffect::kAbrupt
+                          : effect);
+  }
+  return effects;
+}
+
+std::string AheadOf(const Node& reader, int input) {
+  return Format("ahead of {}: {}", reader.name, reader.op->InputNames(reader)[input]);
+}
+
 std::vector<std::string> OutputsOfLayersPastSelection(const Graph& graph) {
-  const std::vector<Effect> effects = EffectsOfRounding(graph);
+  const std::vector<RoundingEffect> effects = EffectsOfRounding(graph);
   std::vector<bool> is_past(graph.size());
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    is_past[id] = (HasWeights(node) && effects[id] == Effect::kAbrupt) ||
+    is_past[id] = (HasWeights(node) && effects[id] == RoundingEffect::kAbrupt) ||
                   std::any_of(node.inputs.begin(), node.inputs.end(),
                               [&](Edge input) { return is_past[input.node]; });
   }
@@ -136,15 +137,15 @@ std::vector<std::string> OutputsOfLayersPastSelection(const Graph& graph) {
   return names;
 }
 
-Graph WithSmoothOutputs(const Graph& graph) {
-  const std::vector<Effect> effects = EffectsOfRounding(graph);
+Graph WithSmoothOutputs(const Graph& graph, const std::set<std::string>& kept) {
+  const std::vector<RoundingEffect> effects = EffectsOfRounding(graph);
   const auto is_abrupt = [&](const Output& output) {
-    return effects[output.edge.node] == Effect::kAbrupt;
+    return effects[output.edge.node] == RoundingEffect::kAbrupt;
   };
   if (std::none_of(graph.outputs.begin(), graph.outputs.end(), is_abrupt)) return graph;
   // A quantized graph has been through this, which removes and renames some readers.
   const Graph simple = Simplify(graph);
-  return Cut(simple).Make();
+  return Cut(simple).Make(kept);
 }
 
 }  // namespace requant

@@ -51,7 +51,7 @@ class ReadBack {
     FittedBatches batches(data, model_);
     FirstSamples first(batches);
     Model written = Load(path_);
-    const Tally tally = MeasureOutputs(model_, written, first, {threads_, nullptr});
+    const Tally tally = MeasureCopy(model_, written, first, threads_);
     const Feed& sample = first.kept().batches().front().feed;
     if (const auto difference = FindDifference(tally, sample)) Fail("{}", *difference);
     saved_.check = JudgeTally(tally);
@@ -146,8 +146,8 @@ class ReadBack {
       });
     };
     return (source_->check && explains(*source_->check)) ||
-           explains(JudgeTally(MeasureOutputs(source_->model, model_, *OpenData({{feed, {}, ""}}),
-                                              {threads_, nullptr})));
+           explains(JudgeTally(
+               MeasureCopy(source_->model, model_, *OpenData({{feed, {}, ""}}), threads_)));
   }
 
   const Model& model_;

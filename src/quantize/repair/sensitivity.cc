@@ -1,6 +1,7 @@
 #include "quantize/repair/sensitivity.h"
 
-#include "check/compare/selections.h"
+#include "check/compare/measure.h"
+#include "check/compare/sound.h"
 #include "graph/forward.h"
 #include "graph_pass/quantize/nearest_codes.h"
 #include "kernel/conv/integer_conv.h"
@@ -191,11 +192,13 @@ class WorkCounter final : public Executor::Observer {
 
 Sensitivity::Sensitivity(const Graph& graph, const std::vector<Batch>& samples, int threads)
     : threads_(threads),
-      graph_(WithSmoothOutputs(graph)),
+      decisions_(WithoutCacheOutputs(graph), threads),
+      graph_(decisions_.Measurable(WithoutCacheOutputs(graph))),
       executor_(graph_, threads),
       samples_(samples) {
   WorkCounter counter;
-  expected_.push_back(executor_.Run(samples[0].feed, &counter));
+  feeds_.push_back(decisions_.AddTo(samples[0].feed));
+  expected_.push_back(Measure(feeds_[0], &counter));
   work_ = std::move(counter.work);
   for (const auto& [name, input] : samples[0].feed)
     work_[name].elements = static_cast<double>(input.size());
@@ -244,17 +247,29 @@ double Sensitivity::OfNode(const std::string& name, Scheme scheme) {
   return NoiseWith(rounder, [](Feed&) {});
 }
 
+std::vector<NamedTensor> Sensitivity::Measure(const Feed& feed,
+                                              Executor::Observer* observer) const {
+  std::vector<NamedTensor> results = executor_.Run(feed, observer);
+  for (NamedTensor& result : results) {
+    if (decisions_.has_length() && IsWaveform(result.tensor))
+      result.tensor = Spectrogram(result.tensor);
+  }
+  return results;
+}
+
 double Sensitivity::NoiseWith(Executor::Observer& observer,
                               const std::function<void(Feed&)>& change) {
-  while (expected_.size() < batch_count_)
-    expected_.push_back(executor_.Run(samples_[expected_.size()].feed));
+  while (expected_.size() < batch_count_) {
+    feeds_.push_back(decisions_.AddTo(samples_[expected_.size()].feed));
+    expected_.push_back(Measure(feeds_.back(), nullptr));
+  }
   const size_t outputs = expected_[0].size();
   std::vector<double> signal(outputs);
   std::vector<double> noise(outputs);
   for (size_t sample = 0; sample < batch_count_; ++sample) {
-    Feed feed = samples_[sample].feed;
+    Feed feed = feeds_[sample];
     change(feed);
-    const std::vector<NamedTensor> results = executor_.Run(feed, &observer);
+    const std::vector<NamedTensor> results = Measure(feed, &observer);
     for (size_t output = 0; output < outputs; ++output) {
       const Tensor& wanted = expected_[sample][output].tensor;
       const Tensor& found = results[output].tensor;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "check/compare/decisions.h"
 #include "core/encoding.h"
 #include "quantize/job.h"
 #include "quantize/recipe/estimate_time.h"
@@ -42,11 +43,16 @@ class Sensitivity {
   /// `change` may edit a batch before it runs.
   double NoiseWith(Executor::Observer& observer, const std::function<void(Feed&)>& change);
 
+  /// Runs the graph, and gives the outputs as they are measured.
+  std::vector<NamedTensor> Measure(const Feed& feed, Executor::Observer* observer) const;
+
   int threads_;
+  Decisions decisions_;
   Graph graph_;
   Executor executor_;
   const std::vector<Batch>& samples_;
   size_t batch_count_ = 1;
+  std::vector<Feed> feeds_;  // Of the first samples, with their decisions.
   std::vector<std::vector<NamedTensor>> expected_;
   std::map<std::string, Work> work_;
 };
