@@ -128,8 +128,19 @@ CASES = {
         Case("efficientnet", from_hub(hub.EFFICIENTNET), IMAGENET, has_accuracy=True),
         Case("convnext", from_hub(hub.CONVNEXT), IMAGENET, has_accuracy=True),
         Case("wav2vec2", from_hub(hub.WAV2VEC2), speech("input_values"), is_transformer=True),
+        Case("mobilenet_v2", from_hub(hub.MOBILENET_V2), IMAGENET, has_accuracy=True),
+        Case("efficientnet_v2", from_hub(hub.EFFICIENTNET_V2), IMAGENET, has_accuracy=True),
+        Case("deit", from_hub(hub.DEIT), IMAGENET, is_transformer=True, has_accuracy=True),
     ]
 }
 
 # No rule or constant of `auto` was chosen by looking at these.
-NOT_TUNED_ON = ("minilm", "distilbert", "resnet50", "vit")
+NOT_TUNED_ON = (
+    "minilm",
+    "distilbert",
+    "resnet50",
+    "vit",
+    "mobilenet_v2",
+    "efficientnet_v2",
+    "deit",
+)
