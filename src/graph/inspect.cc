@@ -1,5 +1,6 @@
 #include "requant/inspect.h"
 
+#include "graph/exactness.h"
 #include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
 #include "requant/plugin/op.h"
@@ -43,10 +44,7 @@ ModelSummary Inspect(const Model& model) {
     if (HasWeights(node)) {
       (ComputesInIntegers(node) ? summary.int8_layers : summary.float_layers).push_back(node.name);
     }
-    const auto* depends_on_cpu = AttrOf<FDependsOnCpu>(node);
-    if (feeds_quantizer[id] && depends_on_cpu != nullptr && (*depends_on_cpu)(node)) {
-      summary.cpu_dependent_nodes.push_back(node.name);
-    }
+    if (feeds_quantizer[id] && DependsOnCpu(node)) summary.cpu_dependent_nodes.push_back(node.name);
     if (reads_data[id] && MeasuresRange(node)) {
       summary.batch_dependent_nodes.push_back(node.name);
     }

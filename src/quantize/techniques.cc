@@ -2,29 +2,9 @@
 
 #include "quantize/techniques.h"
 
-#include <utility>
-#include <vector>
-
-#include "requant/plugin/format.h"
+#include "quantize/choices.h"
 
 namespace requant {
-namespace {
-
-template <class Value>
-using Choices = std::vector<std::pair<std::string, Value>>;
-
-template <class Value>
-Value Choose(const char* what, const std::string& name, const Choices<Value>& choices) {
-  std::vector<std::string> names;
-  for (const auto& [choice, value] : choices) {
-    if (choice == name) return value;
-    names.push_back(choice);
-  }
-  Fail(ErrorKind::kInvalidOption, "there is no {} '{}'. The choices are {}", what, name,
-       QuoteList(names, names.size()));
-}
-
-}  // namespace
 
 Techniques::Techniques(const QuantizeOptions& options) : range_method(options.method) {
   const Choices<bool*> all{{"headroom", &headroom},

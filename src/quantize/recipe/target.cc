@@ -7,6 +7,7 @@
 #include "interop/onnx/export/integer_kernels.h"
 #include "kernel/conv/integer_conv.h"
 #include "operator/common.h"
+#include "quantize/choices.h"
 
 namespace requant {
 namespace {
@@ -58,13 +59,9 @@ const TargetTraits& TraitsOf(Target target) {
 }
 
 Target ParseTarget(const std::string& name) {
-  Names names;
-  for (const TargetRow& row : kTargets) {
-    if (row.name == name) return row.target;
-    names.emplace_back(row.name);
-  }
-  Fail(ErrorKind::kInvalidOption, "there is no target '{}'. The choices are {}", name,
-       QuoteList(names));
+  Choices<Target> choices;
+  for (const TargetRow& row : kTargets) choices.emplace_back(row.name, row.target);
+  return Choose("target", name, choices);
 }
 
 }  // namespace requant
