@@ -47,14 +47,14 @@ Attempt PursueGoal(const Goal& goal, const Job& job, Attempt first, const Checke
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
   int trials = 1;
-  const auto has_budget = [&] {
-    return trials < goal.max_trials &&
-           std::chrono::duration<double>(Clock::now() - began).count() < goal.max_seconds;
+  const auto is_out_of_time = [&] {
+    return std::chrono::duration<double>(Clock::now() - began).count() >= goal.max_seconds;
   };
+  const auto has_budget = [&] { return trials < goal.max_trials && !is_out_of_time(); };
   Attempt best = std::move(first);
   GoalOutcome reached = OutcomeOf(goal, best.model, check);
   const Recipe draft = best.draft;
-  Remedies remedies(job, draft);
+  Remedies remedies(job, draft, is_out_of_time);
   std::vector<Remedy> ladder;
   if (!reached.is_met && has_budget()) {
     remedies.MeasureFor(Precision::kInt16);

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "core/threads.h"
+#include "graph/exactness.h"
 #include "graph/recurrent_layers.h"
 #include "quantize/ranges/clip_range.h"
 #include "quantize/recipe/edit.h"
@@ -25,12 +26,6 @@ bool RoundsByItself(const Graph& graph, const Node& node, Scheme scheme) {
   if (scheme == Scheme::kFloat || IsLayer(node)) return false;
   return scheme != Scheme::kPerTensor ||
          (ReadsIndices(node, 0) && graph.producer(node.inputs.back()).is_constant());
-}
-
-/// Whether the last bits of this float node differ between CPUs.
-bool IsInexact(const Node& node) {
-  const auto* depends_on_cpu = AttrOf<FDependsOnCpu>(node);
-  return depends_on_cpu != nullptr && (*depends_on_cpu)(node);
 }
 
 bool IsDisabled(const Job& job, const char* technique) {
@@ -72,8 +67,11 @@ Recipe RepairCheaply(const Job& job, Recipe recipe) {
   return Remedies(job, recipe).WithCheapOnes(tuning::kMeasuringWork);
 }
 
-Remedies::Remedies(const Job& job, const Recipe& draft)
-    : job_(job), draft_(draft), settled_(Settle(job, draft)) {}
+Remedies::Remedies(const Job& job, const Recipe& draft, std::function<bool()> is_out_of_time)
+    : job_(job),
+      draft_(draft),
+      settled_(Settle(job, draft)),
+      is_out_of_time_(std::move(is_out_of_time)) {}
 
 Sensitivity& Remedies::Probe() {
   if (!sensitivity_) {
@@ -120,6 +118,7 @@ double Remedies::NoiseOf(const std::string& name, const Rounding& rounding) cons
 
 void Remedies::Measure(const Roundings& roundings) {
   for (const auto& [name, rounding] : roundings) {
+    if (is_out_of_time_()) return;
     if (job_.noise.count(name) > 0 || rounding.scheme == Scheme::kInt16) continue;
     job_.noise[name] =
         rounding.scheme == Scheme::kPerRow
@@ -133,6 +132,7 @@ void Remedies::MeasureFor(Precision most) {
   Probe().LimitWork(roundings.size(), tuning::kMeasuringWorkInNeed);
   Measure(roundings);
   for (const Node& node : job_.graph.nodes) {
+    if (is_out_of_time_()) break;
     const Scheme scheme = settled_.SchemeOf(node.name);
     if (most != Precision::kFloat || scheme == Scheme::kFloat) continue;
     if (IsLayer(node)) own_noise_[node.name] = Probe().OfWeights(node.name) * tuning::kGptqShare;
@@ -171,7 +171,7 @@ bool Remedies::Apply(const Remedy& remedy, Recipe& draft) const {
   const Graph& graph = job_.graph;
   bool has_changed = false;
   const auto raise = [&](const Node& node, Scheme scheme) {
-    if (scheme == Scheme::kFloat && remedy.precision != Precision::kFloat && IsInexact(node))
+    if (scheme == Scheme::kFloat && remedy.precision != Precision::kFloat && DependsOnCpu(node))
       return;
     // The draft may not say yet that a node takes ranges by row, or stays in float.
     const int now =
@@ -218,7 +218,7 @@ Prediction Remedies::Predict(const Recipe& draft) const {
   for (int id = 0; id < job_.graph.size(); ++id) {
     const Node& node = job_.graph.nodes[id];
     if (!schemes.is_quantized(id)) continue;
-    if (IsInexact(node)) ++prediction.exact_products;
+    if (DependsOnCpu(node)) ++prediction.exact_products;
     if (HasWeights(node)) ++prediction.integer_layers;
     if (const auto noise = own_noise_.find(node.name); noise != own_noise_.end())
       prediction.noise += noise->second;
@@ -251,7 +251,7 @@ std::vector<Remedy> Remedies::Search(Recipe draft, Precision most, size_t most_t
 
   std::vector<Remedy> chosen;
   Prediction now = Predict(draft);
-  while (!queue.empty()) {
+  while (!queue.empty() && !is_out_of_time_()) {
     const auto [last_worth, rank, tensor, is_for_writer] = queue.top();
     InterruptScope::Check();
     queue.pop();

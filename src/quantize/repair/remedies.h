@@ -48,7 +48,10 @@ struct LadderEnd {
 /// Edits drafts of a recipe. The job must have samples.
 class Remedies {
  public:
-  Remedies(const Job& job, const Recipe& draft);
+  /// Measuring and searching end early once `is_out_of_time`.
+  Remedies(
+      const Job& job, const Recipe& draft,
+      std::function<bool()> is_out_of_time = [] { return false; });
 
   /// With the remedies that cost next to no time. Measuring may take `work` float multiply-adds,
   /// and is left out where that is too little.
@@ -89,6 +92,7 @@ class Remedies {
   const Job& job_;
   const Recipe draft_;
   const Recipe settled_;
+  const std::function<bool()> is_out_of_time_;
   std::optional<Sensitivity> sensitivity_;
   std::map<std::string, Work> work_;
   /// By node: what it adds besides the rounding of its data.
