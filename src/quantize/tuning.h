@@ -43,6 +43,9 @@ inline constexpr double kLeastSqnrOfChannelsDb = 20;
 inline constexpr float kInt16HeadroomForNarrowData = 4;
 /// In its data's range a leaky ReLU rounds no second time, which is worth steps so much coarser.
 inline constexpr float kMostCoarsening = 1.4F;
+/// The ratio of the steps around a PReLU is mostly rounded down, since that clips only negative
+/// values, which count for little.
+inline constexpr float kRoundingOfStepRatio = 0.25F;
 
 // ---- Equalization ----
 

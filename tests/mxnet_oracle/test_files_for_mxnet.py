@@ -8,21 +8,13 @@ import pytest
 
 from harness.checkpoint import Checkpoint
 from harness.inference import run
-from harness.machine import describe_cpu
 from harness.metrics import sqnr_db
 from harness.mxnet_int8 import GRANULARITIES
 from networks import NETWORKS, S, network
 from trained import BROKEN_BY_FUSING, CHANCE, TRAINED, Subject, layer_count, trained
 
-CLIPS_TOO_MUCH = pytest.mark.xfail(
-    "vnni" in describe_cpu(),
-    reason="2.2 dB below MXNet's own where that does not saturate; --method naive is 0.7 above",
-)
 
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=CLIPS_TOO_MUCH) if x == "mtcnn_det3" else x for x in TRAINED]
-)
+@pytest.mark.parametrize("name", TRAINED)
 def test_trained_model_is_as_close_to_float_as_by_mxnets_quantizer(requant, tmp_path, name):
     subject = trained(name)
     # Where MXNet ruins the model, the bar is a result that is plainly more than noise.

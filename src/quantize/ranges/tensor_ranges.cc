@@ -24,6 +24,21 @@ bool HandsPositivesOn(const Node& node) {
          unary->alpha() <= 1;
 }
 
+/// Where the positive results of a convolution arrive unchanged, if that is past a PReLU and
+/// perhaps a max pooling.
+std::optional<Edge> PastPrelu(const Graph& graph, const Readers& readers, int convolution) {
+  const std::optional<int> prelu = readers.Sole({convolution, 0});
+  if (!prelu || !graph.nodes[*prelu].Is("LeakyReLU") || UnaryOf(graph.nodes[*prelu]))
+    return std::nullopt;
+  const std::optional<int> next = readers.Sole({*prelu, 0});
+  const bool pools =
+      next && graph.nodes[*next].Is("Pooling") &&
+      SharesRangeWithInputs(CallLike(graph.nodes[*next], "_contrib_quantized_pooling"));
+  return Edge{pools ? *next : *prelu, 0};
+}
+
+float Reach(Range range) { return std::max(-range.min, range.max); }
+
 }  // namespace
 
 TensorRanges::TensorRanges(const Graph& graph, const Statistics& statistics,
@@ -37,6 +52,10 @@ TensorRanges::TensorRanges(const Graph& graph, const Statistics& statistics,
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     const std::string result = graph.TensorName({id, 0});
+    if (node.Is("Convolution") && !TraitsOf(options.target).has_zero_points) {
+      if (const auto past = PastPrelu(graph, readers, id))
+        AlignSteps(result, graph.TensorName(*past));
+    }
     if (node.inputs.size() != 1 || readers.Sole(node.inputs[0]) != id) continue;
     const std::string data = graph.TensorName(node.inputs[0]);
     if (statistics.tensors.count(data) == 0 || statistics.tensors.count(result) == 0 ||
@@ -51,6 +70,18 @@ TensorRanges::TensorRanges(const Graph& graph, const Statistics& statistics,
     chosen_[data] = chosen_[result] = in;
     tied_.insert({data, result});
   }
+}
+
+void TensorRanges::AlignSteps(const std::string& first, const std::string& second) {
+  if (statistics_.tensors.count(first) == 0 || statistics_.tensors.count(second) == 0) return;
+  const Range in = Choose(first);
+  const Range out = Choose(second);
+  if (in.min >= 0 || out.min >= 0 || Reach(out) > Reach(in) * tuning::kMostCoarsening) return;
+  const float steps =
+      std::max(1.0F, std::floor(Reach(in) / Reach(out) + tuning::kRoundingOfStepRatio));
+  chosen_[first] = {-Reach(out) * steps, Reach(out) * steps};
+  chosen_[second] = {-Reach(out), Reach(out)};
+  tied_.insert({first, second});
 }
 
 bool TensorRanges::calibrates() const {

@@ -38,6 +38,9 @@ class TensorRanges {
 
  private:
   Range Choose(const std::string& tensor) const;
+  /// Makes a step of `first` a whole number of steps of `second`, both in int8, so that what goes
+  /// from one to the other is rounded only once.
+  void AlignSteps(const std::string& first, const std::string& second);
 
   const Statistics& statistics_;
   const QuantizeOptions& options_;
@@ -45,7 +48,7 @@ class TensorRanges {
   int64_t effective_samples_;
   /// Of the tensors that only a table reads.
   std::map<std::string, kernel::Function> functions_;
-  /// The data and the results of the tables that keep one range for both.
+  /// The tensors whose ranges were fitted to each other.
   std::set<std::string> tied_;
   /// Repair asks for the same ones many times.
   mutable std::map<std::string, Range> chosen_;
