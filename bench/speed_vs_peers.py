@@ -12,7 +12,7 @@ from harness.machine import describe_cpu
 from speed import parts, settings
 from speed.field import Field, Workload
 from speed.folder import Folder
-from speed.models import GATED, MODELS, NAMED_SIX
+from speed.models import GATED, MODELS, NAMED_SIX, OTHERS
 from speed.race import Effort, ToolError
 from speed.settings import TOOLS
 
@@ -25,7 +25,8 @@ PARTS = [*RACES, "scaling", "load"]
 GROUPS = {
     "six": list(NAMED_SIX),
     "gated": list(GATED),
-    "small": [name for name in MODELS if name not in (*NAMED_SIX, *GATED)],
+    "others": list(OTHERS),
+    "small": [name for name in MODELS if name not in (*NAMED_SIX, *GATED, *OTHERS)],
 }
 
 

@@ -128,7 +128,7 @@ CASES = {
         Case("efficientnet", from_hub(hub.EFFICIENTNET), IMAGENET, has_accuracy=True),
         Case("convnext", from_hub(hub.CONVNEXT), IMAGENET, has_accuracy=True),
         Case("wav2vec2", from_hub(hub.WAV2VEC2), speech("input_values"), is_transformer=True),
-        Case("mobilenet_v2", from_hub(hub.MOBILENET_V2), IMAGENET, has_accuracy=True),
+        Case("mobilenet_v2_100", from_hub(hub.MOBILENET_V2), IMAGENET, has_accuracy=True),
         Case("efficientnet_v2", from_hub(hub.EFFICIENTNET_V2), IMAGENET, has_accuracy=True),
         Case("deit", from_hub(hub.DEIT), IMAGENET, is_transformer=True, has_accuracy=True),
     ]
@@ -140,7 +140,7 @@ NOT_TUNED_ON = (
     "distilbert",
     "resnet50",
     "vit",
-    "mobilenet_v2",
+    "mobilenet_v2_100",
     "efficientnet_v2",
     "deit",
 )

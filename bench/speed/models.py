@@ -16,6 +16,7 @@ from speed.folder import SAMPLES, SOURCE_ONNX, Feed, Traits
 
 NAMED_SIX = ("resnet50", "mobilenet_v2", "minilm", "resnet18", "distilbert", "vit")
 GATED = ("mobilenet_v3_small", "mobilenet_v3_large", "efficientnet", "convnext", "wav2vec2")
+OTHERS = ("mobilenet_v2_100", "efficientnet_v2", "deit")
 TOKENS = 128
 SOUND_SAMPLES = 48000
 # Their graphs have the batch size built in, or time on the first axis.
