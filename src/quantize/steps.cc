@@ -21,6 +21,7 @@ constexpr RecipeStep kRecipeSteps[] = {
     {Stage::kDraft,  KeepUnseenInFloat},           // whose data calibration has not shown,
     {Stage::kDraft,  KeepIndicesAndMasksInFloat},  // that any rounding would harm,
     {Stage::kDraft,  KeepFilterBanksInFloat},      // whose quiet bands a logarithm brings out,
+    {Stage::kDraft,  KeepCachedAttentionInFloat},  // whose ranges would span a whole cache,
     {Stage::kDraft,  KeepComparedInFloat},         // whose results must not tie,
     {Stage::kDraft,  DropSlowParts},               // or that would only be slower.
     {Stage::kDraft,  CheckStatistics},

@@ -28,6 +28,7 @@ Recipe RequireQuantizedForms(const Job& job, Recipe recipe);
 Recipe KeepUnseenInFloat(const Job& job, Recipe recipe);
 Recipe KeepIndicesAndMasksInFloat(const Job& job, Recipe recipe);
 Recipe KeepFilterBanksInFloat(const Job& job, Recipe recipe);
+Recipe KeepCachedAttentionInFloat(const Job& job, Recipe recipe);
 // recipe/avoid_ties.cc
 Recipe KeepComparedInFloat(const Job& job, Recipe recipe);
 // recipe/choose_int16.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/inference/inference.h"
+#include "graph_pass/analysis/cached_attention.h"
 #include "graph_pass/analysis/layer_view.h"
 #include "graph_pass/analysis/masks.h"
 #include "quantize/recipe/choose_rows.h"
@@ -107,6 +108,13 @@ Recipe KeepFilterBanksInFloat(const Job& job, Recipe recipe) {
   const std::vector<bool> filter_banks = FindFilterBanks(job.graph);
   return InFloatIf(job, std::move(recipe), "it is a filter bank ahead of a logarithm",
                    [&](int id) { return filter_banks[id]; });
+}
+
+Recipe KeepCachedAttentionInFloat(const Job& job, Recipe recipe) {
+  if (job.options.mode != QuantizeMode::kSmart) return recipe;
+  const std::vector<bool> cached = FindCachedAttention(job.graph);
+  return InFloatIf(job, std::move(recipe), "it reads a cache, all of which each token would round",
+                   [&](int id) { return cached[id]; });
 }
 
 }  // namespace requant
