@@ -9,6 +9,7 @@
 #include "graph/parameter_values.h"
 #include "graph/rewrite.h"
 #include "graph/subgraphs.h"
+#include "graph_pass/fuse/fuse_transformers.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/quantize/recurrent.h"
 #include "requant/plugin/format.h"
@@ -43,7 +44,7 @@ std::unique_ptr<PreparedOp> PackConstants(const Graph& graph, const Node& node,
 }  // namespace
 
 Graph Compile(const Graph& graph, bool fuse) {
-  Graph simple = SplitRnns(Simplify(graph));
+  Graph simple = FuseTransformers(SplitRnns(Simplify(graph)), fuse);
   return fuse ? FuseTails(MergeFunctions(FuseRelu(Fuse(simple)))) : simple;
 }
 

@@ -7,8 +7,12 @@
 #include <set>
 #include <utility>
 
+#include "graph_pass/fuse/fuse_transformers.h"
+#include "graph_pass/fuse/read_caches_in_place.h"
+#include "graph_pass/passes.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/graph.h"
+#include "runtime/cache_storage.h"
 
 namespace requant {
 namespace {
@@ -124,6 +128,8 @@ struct StatefulSession::Compiled {
   InputNodes inputs;
   std::vector<StatePair> pairs;
   std::multimap<std::string, std::string> inputs_by_output;
+  /// For each cache that stays in place, the name of its storage in the state.
+  std::map<std::string, std::string> storage;
   Session session;
 };
 
@@ -138,23 +144,41 @@ StatefulSession::StatefulSession(Model model, const SessionOptions& options,
   InputNodes inputs = InputNodesOf(model);
   RequireStatePairs(model, inputs, pairs);
   std::multimap<std::string, std::string> inputs_by_output;
-  for (const StatePair& pair : pairs) inputs_by_output.emplace(pair.output, pair.input);
-  compiled_ = std::make_shared<const Compiled>(Compiled{std::move(inputs), std::move(pairs),
-                                                        std::move(inputs_by_output),
-                                                        Session(std::move(model), options)});
+  std::map<std::string, std::string> outputs;
+  for (const auto& [input, output] : pairs) {
+    inputs_by_output.emplace(output, input);
+    outputs.emplace(input, output);
+  }
+  // The temporary drops the model's hold on the weights.
+  Graph simple = Simplify(Model(std::move(model)).graph());
+  GraphWithCaches found =
+      ReadCachesInPlace(FuseTransformers(std::move(simple), options.fuse), outputs);
+  compiled_ = std::make_shared<const Compiled>(
+      Compiled{std::move(inputs), std::move(pairs), std::move(inputs_by_output),
+               std::move(found.storage), Session(Model(std::move(found.graph)), options)});
 }
 
 std::vector<NamedTensor> StatefulSession::Run(const Feed& inputs) {
-  Feed feed = state_.empty() ? FirstState(compiled_->inputs, compiled_->pairs, inputs) : state_;
+  const Compiled& model = *compiled_;
+  Feed feed = state_.empty() ? FirstState(model.inputs, model.pairs, inputs) : state_;
   for (const auto& [name, tensor] : inputs) feed[name] = tensor;
+  for (const auto& [past, storage] : model.storage) {
+    const Tensor& given = feed.at(past);
+    if (state_.empty() || inputs.count(past) != 0) {
+      feed[storage] = given.has_data() ? given.As(DType::kFloat32).As(Layout::kRowMajor) : given;
+    }
+  }
   std::vector<NamedTensor> results;
+  std::map<std::string, Tensor> additions;
   Feed next;
-  for (NamedTensor& output : compiled_->session.Run(feed)) {
-    const auto [first, last] = compiled_->inputs_by_output.equal_range(output.name);
+  for (NamedTensor& output : model.session.Run(feed)) {
+    const auto [first, last] = model.inputs_by_output.equal_range(output.name);
     for (auto pair = first; pair != last; ++pair) {
       const std::string& input = pair->second;
       const Tensor& before = feed.at(input);
-      if (!StandsForUnchanged(output.tensor, before)) {
+      if (model.storage.count(input) != 0) {
+        additions[input] = output.tensor;
+      } else if (!StandsForUnchanged(output.tensor, before)) {
         next[input] = output.tensor;
       } else {
         next[input] = inputs.count(input) != 0 ? before.Clone() : before;
@@ -162,13 +186,35 @@ std::vector<NamedTensor> StatefulSession::Run(const Feed& inputs) {
     }
     if (first == last) results.push_back(std::move(output));
   }
+  // All that can fail comes first. Kept caches grow one at a time, which changes no state.
+  for (const auto& [past, storage] : model.storage) {
+    const int64_t count = additions.at(past).shape()[2];
+    if (state_.empty() || inputs.count(past) != 0) {
+      // While the feed shares it, the caller's memory is copied.
+      next.insert({{past, feed.at(past)}, {storage, feed.at(storage)}});
+      ReserveCache(next.at(storage), next.at(past), count);
+    } else {
+      feed.erase(storage);
+      ReserveCache(state_.at(storage), state_.at(past), count);
+      next.insert({{past, state_.at(past)}, {storage, state_.at(storage)}});
+    }
+  }
+  for (const auto& [past, storage] : model.storage)
+    AppendToCache(next.at(storage), next.at(past), additions.at(past));
   state_ = std::move(next);
   return results;
 }
 
 Feed StatefulSession::state() const {
   Feed copy;
-  for (const auto& [name, tensor] : state_) copy[name] = tensor.Clone();
+  for (const StatePair& pair : compiled_->pairs) {
+    if (state_.empty()) break;
+    const Tensor& kept = state_.at(pair.input);
+    const auto storage = compiled_->storage.find(pair.input);
+    copy[pair.input] = storage != compiled_->storage.end()
+                           ? CopyOfCache(state_.at(storage->second), kept)
+                           : kept.Clone();
+  }
   return copy;
 }
 

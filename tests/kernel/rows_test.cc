@@ -1,5 +1,7 @@
 #include "kernel/elementwise/rows.h"
 
+#include <gmock/gmock.h>
+
 #include <cfloat>
 
 #include "kernel/isa.h"

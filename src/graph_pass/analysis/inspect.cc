@@ -1,8 +1,12 @@
 #include "requant/inspect.h"
 
+#include <algorithm>
+
 #include "graph/exactness.h"
 #include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
+#include "graph_pass/analysis/cached_attention.h"
+#include "graph_pass/fuse/fuse_transformers.h"
 #include "requant/plugin/op.h"
 
 namespace requant {
@@ -22,12 +26,21 @@ std::vector<bool> FeedsQuantizer(const Graph& graph) {
   return feeds;
 }
 
+std::vector<std::string> CpuDependentNodes(const Graph& graph) {
+  const std::vector<bool> feeds_quantizer = FeedsQuantizer(graph);
+  std::vector<std::string> names;
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (feeds_quantizer[id] && DependsOnCpu(node)) names.push_back(node.name);
+  }
+  return names;
+}
+
 }  // namespace
 
 ModelSummary Inspect(const Model& model) {
   const Graph& graph = model.graph();
   const auto shapes = InferShapes(graph);
-  const std::vector<bool> feeds_quantizer = FeedsQuantizer(graph);
   std::vector<bool> reads_data(graph.size());
   ModelSummary summary;
   for (int id = 0; id < graph.size(); ++id) {
@@ -44,11 +57,16 @@ ModelSummary Inspect(const Model& model) {
     if (HasWeights(node)) {
       (ComputesInIntegers(node) ? summary.int8_layers : summary.float_layers).push_back(node.name);
     }
-    if (feeds_quantizer[id] && DependsOnCpu(node)) summary.cpu_dependent_nodes.push_back(node.name);
     if (reads_data[id] && MeasuresRange(node)) {
       summary.batch_dependent_nodes.push_back(node.name);
     }
   }
+  summary.cpu_dependent_nodes = CpuDependentNodes(graph);
+  if (summary.cpu_dependent_nodes.empty()) return summary;
+  // A session computes attention on a cache alike on every CPU.
+  const std::vector<bool> cached = FindCachedAttention(graph);
+  if (std::count(cached.begin(), cached.end(), true) > 0)
+    summary.cpu_dependent_nodes = CpuDependentNodes(FuseTransformers(graph, false));
   return summary;
 }
 
