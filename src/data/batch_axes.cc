@@ -23,7 +23,8 @@ std::optional<int> AxisNamedBatch(const Node& input) {
 bool KeepsLeadingAxes(const Node& node) {
   if (const auto* weights = AttrOf<FWeights>(node)) return !(*weights)(node).result_rank;
   return KindOf(node) == OpKind::kIdentity || UnaryOf(node) || BinaryOf(node).has_value() ||
-         FamilyOf<WithScalar>(node) != nullptr || node.Is("Embedding") || node.Is("LayerNorm") ||
+         FamilyOf<WithScalar>(node) != nullptr || node.Is("Embedding") ||
+         node.Is("_requant_grouped_embedding") || node.Is("LayerNorm") ||
          KindOf(node) == OpKind::kCast;
 }
 

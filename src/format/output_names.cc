@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "format/file/text.h"
+#include "operator/quantization/grouped.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op_attrs.h"
 #include "requant/spelling.h"
@@ -71,7 +72,7 @@ void RefuseEqualizedOutputs(const Model& model) {
     const Node* node = &graph.producer(output.edge);
     while (equalized.count(node->name) == 0 &&
            (node->Is("_contrib_dequantize") || node->Is("_contrib_requantize") ||
-            IsQuantizer(*node))) {
+            (IsQuantizer(*node) && !IsGrouped(*node)))) {
       node = &graph.producer(node->inputs[0]);
     }
     if (equalized.count(node->name) == 0) continue;

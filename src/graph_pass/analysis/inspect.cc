@@ -56,6 +56,8 @@ ModelSummary Inspect(const Model& model) {
     ++summary.operators[node.op->name];
     if (HasWeights(node)) {
       (ComputesInIntegers(node) ? summary.int8_layers : summary.float_layers).push_back(node.name);
+      const auto bits = node.attrs.find("weight_bits");
+      if (bits != node.attrs.end() && bits->second == "4") summary.int4_layers.push_back(node.name);
     }
     if (reads_data[id] && MeasuresRange(node)) {
       summary.batch_dependent_nodes.push_back(node.name);

@@ -14,6 +14,7 @@
 #include "interop/mxnet/stock_layers.h"
 #include "operator/elementwise/elementwise.h"
 #include "operator/nn/layer.h"
+#include "operator/quantization/grouped.h"
 #include "operator/quantization/layer_sums.h"
 #include "operator/quantization/output_param.h"
 
@@ -94,6 +95,7 @@ class Exporter {
 
   Value Translate(int id) {
     const Node& node = graph_.nodes[id];
+    if (IsGrouped(node)) Fail("stock MXNet has no weights in groups. {}", kRemedy);
     if (AttrOf<FWeights>(node) != nullptr && IsQuantized(node)) return Layer(id);
     if (joined_.count(id) != 0) return ValueOf(node, 0);
     if (const std::optional<float> slope = LeakySlope(node)) {
