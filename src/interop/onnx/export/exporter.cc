@@ -77,15 +77,20 @@ Value Exporter::NewName(const std::string& stem) {
 }
 
 Value Exporter::Constant(const std::string& stem, const Tensor& value) {
-  constexpr size_t kMostSharedBytes = 4096;
-  Value* shared = nullptr;
-  if (value.bytes() <= kMostSharedBytes && value.layout() == Layout::kRowMajor) {
-    const std::string_view bytes(static_cast<const char*>(value.raw()), value.bytes());
-    shared = &small_constants_[Format("{}{}{}", value.dtype(), value.shape(), bytes)];
-    if (!shared->empty()) return *shared;
+  const auto bytes_of = [](const Tensor& tensor) {
+    return std::string_view(static_cast<const char*>(tensor.raw()), tensor.bytes());
+  };
+  const Tensor plain = value.As(Layout::kRowMajor);
+  const size_t hash = std::hash<std::string_view>()(bytes_of(plain));
+  for (auto [entry, end] = constants_.equal_range(hash); entry != end; ++entry) {
+    const auto& [name, other] = initializers_[entry->second];
+    if (other.dtype() == plain.dtype() && other.shape() == plain.shape() &&
+        bytes_of(other) == bytes_of(plain)) {
+      return name;
+    }
   }
-  initializers_.push_back({NewName(stem + "/constant"), value});
-  if (shared != nullptr) *shared = initializers_.back().name;
+  constants_.emplace(hash, initializers_.size());
+  initializers_.push_back({NewName(stem + "/constant"), plain});
   return initializers_.back().name;
 }
 

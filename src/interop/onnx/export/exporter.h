@@ -38,7 +38,7 @@ class Exporter {
 
   std::unordered_map<int64_t, std::string> extent_names_;  ///< What the inputs call them.
   std::unordered_map<std::string, int> name_counts_;
-  std::unordered_map<std::string, Value> small_constants_;
+  std::unordered_multimap<size_t, size_t> constants_;  ///< Places in `initializers_`, by hash.
   std::vector<NamedTensor> initializers_;
 };
 

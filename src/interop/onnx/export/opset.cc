@@ -20,6 +20,13 @@ int64_t LeastOpset(const GraphProto& graph) {
   return opset;
 }
 
+void AddDomains(const GraphProto& graph, std::map<std::string, int64_t>& opsets) {
+  for (const NodeProto& node : graph.nodes) {
+    opsets.emplace(node.domain, 1);
+    for (const GraphProto* subgraph : Subgraphs(node)) AddDomains(*subgraph, opsets);
+  }
+}
+
 /// From opset 18 on, axes are an input and Split counts its parts. From 20 on, "bilinear" is
 /// "linear", and DFT's axis is an input.
 void RespellFor(int64_t opset, GraphProto& graph) {
@@ -57,7 +64,8 @@ void RespellFor(int64_t opset, GraphProto& graph) {
 
 void SettleOpset(ModelProto& model) {
   const int64_t opset = model.opsets[""] = LeastOpset(model.graph);
-  model.ir_version = opset < 19 ? 8 : 9;
+  AddDomains(model.graph, model.opsets);
+  model.ir_version = opset < 19 ? 8 : opset < 21 ? 9 : 10;
   if (opset > kWrittenOpset) RespellFor(opset, model.graph);
 }
 

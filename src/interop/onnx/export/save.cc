@@ -12,11 +12,13 @@
 #include "graph_pass/passes.h"
 #include "graph_pass/quantize/recurrent.h"
 #include "interop/onnx/export/exporter.h"
+#include "interop/onnx/export/grouped.h"
 #include "interop/onnx/export/opset.h"
 #include "interop/onnx/export/qdq.h"
 #include "interop/onnx/file/writer.h"
 #include "interop/onnx/import/random_seeds.h"
 #include "interop/sample_shapes.h"
+#include "operator/quantization/grouped.h"
 #include "requant/plugin/op_attrs.h"
 
 namespace requant::onnx {
@@ -124,7 +126,8 @@ ModelProto ExportModel(const Model& model) {
   RequireParameterValues(graph);
   const Graph folded =
       SplitRnns(FoldConstants(SpellOut(DropIdentities(WithListedInputs(graph, model.metadata())))));
-  const Graph plain = WithPortableForms(SpellAsQdq(WithImpliedInputShapes(folded)));
+  const Graph plain = WithPortableForms(
+      SpellAsQdq(WithBlockedWeightsAsRead(WithImpliedInputShapes(folded), model.metadata())));
   RequireTranslations(plain);
   const Graph typed = WithNarrowBorders(plain, model.metadata().narrow_types);
   ModelProto file{Exporter(typed).Run(), {}, model.metadata()};
@@ -140,7 +143,10 @@ ModelProto ExportModel(const Model& model) {
 std::vector<std::string> ExportWarnings(const Model& model) {
   const Graph& graph = model.graph();
   std::vector<std::string> warnings;
-  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), IsQuantized) &&
+  const auto depends_on_target = [](const Node& node) {
+    return IsQuantized(node) && !IsGrouped(node);
+  };
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), depends_on_target) &&
       model.metadata().target != Target::kOnnx) {
     warnings.emplace_back(
         "the model was not quantized for the target 'onnx', so other runtimes may not fuse "

@@ -107,8 +107,11 @@ Value Translation::Emit(const std::string& op, const Values& inputs, const Attri
 Values Translation::EmitMany(int outputs, const std::string& op, const Values& inputs,
                              const Attributes& attributes) {
   Values names(outputs);
-  for (Value& name : names) name = NewName(op);
-  exporter_.nodes.push_back({op, names[0], inputs, names, attributes});
+  const size_t dot = op.rfind('.');
+  const std::string domain = dot == std::string::npos ? "" : op.substr(0, dot);
+  const std::string type = domain.empty() ? op : op.substr(dot + 1);
+  for (Value& name : names) name = NewName(type);
+  exporter_.nodes.push_back({type, names[0], inputs, names, attributes, domain});
   return names;
 }
 

@@ -13,9 +13,11 @@
 #include <utility>
 
 #include "core/dtype.h"
+#include "core/memory.h"
 #include "format/file/input_file.h"
 #include "format/file/text.h"
 #include "interop/onnx/file/external_data.h"
+#include "interop/onnx/file/nibbles.h"
 #include "interop/onnx/file/wire_limits.h"
 
 namespace requant::onnx {
@@ -75,6 +77,27 @@ Tensor TakeTensor(pb::TensorProto proto, DType dtype, const std::string& model_p
     return FromField(proto.uint64_data(), dtype, shape);
   }
   return FromField(proto.int32_data(), dtype, shape);
+}
+
+Tensor TakeNibbles(pb::TensorProto proto, const std::string& model_path) {
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  const bool is_signed = proto.data_type() == kInt4Type;
+  proto.clear_dims();
+  proto.add_dims(shape.size() / 2 + shape.size() % 2);
+  return WidenNibbles(TakeTensor(std::move(proto), DType::kUint8, model_path), shape, is_signed);
+}
+
+/// Adds the names that are read otherwise than as codes to dequantize. Only for those would it
+/// matter whether their type has 4 bits or 8.
+void AddTypedReads(const pb::GraphProto& graph, std::unordered_set<std::string>& names) {
+  for (const pb::ValueInfoProto& output : graph.output()) names.insert(output.name());
+  for (const pb::NodeProto& node : graph.node()) {
+    if (node.op_type() == "DequantizeLinear" || node.op_type() == "GatherBlockQuantized") continue;
+    names.insert(node.input().begin(), node.input().end());
+    for (const pb::AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_g()) AddTypedReads(attribute.g(), names);
+    }
+  }
 }
 
 ValueInfo ReadValueInfo(const pb::ValueInfoProto& proto, std::string name) {
@@ -310,6 +333,9 @@ class Reader {
     for (const auto& [name, source] : attributes) {
       node.attributes[name] = ReadAttribute(*source.proto, *source.scope);
     }
+    if (node.op_type == "GatherBlockQuantized" && !node.inputs.empty()) {
+      node.attributes[kWidenedNote] = static_cast<int64_t>(widened_.count(node.inputs[0]));
+    }
     nodes.push_back(std::move(node));
   }
 
@@ -342,14 +368,24 @@ class Reader {
       unreadable.insert(name);
       graph.nodes.push_back(Unreadable(name, cause));
     };
+    std::unordered_set<std::string> typed_reads;
     for (pb::TensorProto& stored : *proto.mutable_initializer()) {
       const std::string name = Name(stored.name(), scope);
+      const bool has_nibbles = stored.data_type() == kUint4Type || stored.data_type() == kInt4Type;
+      if (has_nibbles && typed_reads.empty()) AddTypedReads(proto, typed_reads);
+      if (has_nibbles && !unfolding_.in_function() && typed_reads.count(stored.name()) == 0) {
+        graph.initializers.push_back({name, InFile(Format("tensor '{}'", name), [&] {
+                                        return TakeNibbles(std::exchange(stored, {}), path_);
+                                      })});
+        widened_.insert(name);
+        continue;
+      }
       if (const std::optional<Tensor> tensor = ReadTensor(stored)) {
         graph.initializers.push_back({name, *tensor});
         continue;
       }
       put_off(name, Format("its element type, number {}, is not supported: use floats or integers "
-                           "of 8 to 64 bits",
+                           "of 8 to 64 bits, or dequantize those of 4",
                            stored.data_type()));
     }
     for (const pb::SparseTensorProto& stored : proto.sparse_initializer()) {
@@ -372,7 +408,8 @@ class Reader {
     };
     for (const auto& info : proto.input()) {
       ValueInfo input = read_info(info);
-      if (unreadable.count(input.name) == 0) graph.inputs.push_back(std::move(input));
+      if (unreadable.count(input.name) + widened_.count(input.name) == 0)
+        graph.inputs.push_back(std::move(input));
     }
     for (const auto& info : proto.output()) graph.outputs.push_back(read_info(info));
     for (const auto& info : proto.value_info()) graph.value_infos.push_back(read_info(info));
@@ -387,6 +424,8 @@ class Reader {
   std::map<std::tuple<std::string, std::string, std::vector<std::string>>, Function> functions_;
   /// The tensors in functions, which all calls share.
   std::unordered_map<const pb::TensorProto*, Tensor> shared_;
+  /// The initializers that have 4 bits in the file.
+  std::unordered_set<std::string> widened_;
   std::map<std::string, int> calls_;
   Unfolding unfolding_;
   int open_graphs_ = 0;

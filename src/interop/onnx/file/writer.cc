@@ -4,8 +4,10 @@
 
 #include <climits>
 #include <filesystem>
+#include <set>
 
 #include "format/file/output_file.h"
+#include "interop/onnx/file/nibbles.h"
 #include "requant/inspect.h"
 #include "requant/plugin/format.h"
 
@@ -118,19 +120,44 @@ void Store(const NodeProto& node, pb::NodeProto& out) {
   for (const std::string& input : node.inputs) out.add_input(input);
   for (const std::string& output : node.outputs) out.add_output(output);
   for (const auto& [name, value] : node.attributes) {
+    if (name == kUint4InputsNote) continue;
     pb::AttributeProto& attribute = *out.add_attribute();
     attribute.set_name(name);
     std::visit(StoreAttribute{attribute}, value);
   }
 }
 
+void AddUint4Names(const GraphProto& graph, std::set<std::string>& names) {
+  for (const NodeProto& node : graph.nodes) {
+    for (const auto& [name, value] : node.attributes) {
+      if (const auto* subgraph = std::get_if<std::shared_ptr<const GraphProto>>(&value)) {
+        AddUint4Names(**subgraph, names);
+      } else if (name == kUint4InputsNote) {
+        for (const int64_t input : std::get<std::vector<int64_t>>(value)) {
+          names.insert(node.inputs[input]);
+        }
+      }
+    }
+  }
+}
+
+void StoreAsUint4(const Tensor& codes, pb::TensorProto& out, ExternalData* external) {
+  Store(PackCodes(codes.data<uint8_t>(), 1, codes.size(), 4), out, external);
+  out.set_data_type(kUint4Type);
+  out.clear_dims();
+  for (const int64_t extent : codes.shape()) out.add_dims(extent);
+}
+
 void Store(const GraphProto& graph, pb::GraphProto& out, ExternalData* external) {
+  std::set<std::string> uint4_names;
+  if (!graph.initializers.empty()) AddUint4Names(graph, uint4_names);
   out.set_name(graph.name);
   for (const NodeProto& node : graph.nodes) Store(node, *out.add_node());
   for (const auto& [name, tensor] : graph.initializers) {
     pb::TensorProto& initializer = *out.add_initializer();
     initializer.set_name(name);
-    Store(tensor, initializer, external);
+    uint4_names.count(name) > 0 ? StoreAsUint4(tensor, initializer, external)
+                                : Store(tensor, initializer, external);
   }
   for (const ValueInfo& input : graph.inputs) Store(input, *out.add_input());
   for (const ValueInfo& output : graph.outputs) Store(output, *out.add_output());

@@ -147,8 +147,8 @@ void GraphImport::AddNode(const NodeProto& proto) {
 
 std::optional<Edge> GraphImport::AddAsBias(Edge sums, Edge addend) {
   const auto* weights = AttrOf<FWeights>(draft.node(sums.node));
-  if (weights == nullptr || !draft.HasOneReadLeft(sums) || !draft.is_constant(addend) ||
-      draft.dtype(addend) != DType::kFloat32) {
+  if (weights == nullptr || IsQuantized(draft.node(sums.node)) || !draft.HasOneReadLeft(sums) ||
+      !draft.is_constant(addend) || draft.dtype(addend) != DType::kFloat32) {
     return std::nullopt;
   }
   Node layer = draft.node(sums.node);

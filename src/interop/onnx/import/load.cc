@@ -6,6 +6,7 @@
 #include "format/declared_shapes.h"
 #include "format/file/input_file.h"
 #include "format/output_names.h"
+#include "graph_pass/quantize/grouped_nodes.h"
 #include "graph_pass/quantize/lower_linear.h"
 #include "graph_pass/simplify/join_layer_norms.h"
 #include "interop/onnx/file/reader.h"
@@ -72,7 +73,7 @@ Graph Translate(ModelProto model, const LoadOptions& options, Metadata& metadata
     if (found != defaults.end())
       node.default_value = found->second.As(node.dtype.value_or(DType::kFloat32));
   }
-  graph = LowerLinearQuantization(JoinLayerNorms(graph));
+  graph = LowerLinearQuantization(LowerBlockedWeights(JoinLayerNorms(graph)));
   metadata.listed_parameters = listed.KeptIn(graph);
   return graph;
 }

@@ -3,7 +3,10 @@
 #include <numeric>
 
 #include "core/dtype.h"
+#include "graph/rewrite.h"
+#include "interop/onnx/export/opset.h"
 #include "interop/onnx/export/translation.h"
+#include "kernel/grouped/weights.h"
 
 namespace requant::onnx {
 namespace {
@@ -61,7 +64,29 @@ Values QuantizeLinear(Translation& t) {
   return {t.Cast(t.Emit("Clip", {codes, end(-1), end(1)}), t.output_type())};
 }
 
+/// Weights in blocks are worth a later opset, in which they take 4 bits if they fit.
+std::optional<Value> BlockedWeights(Translation& t) {
+  const Tensor codes = t.constant(kData);
+  const Tensor zero_points = t.constant(kZeroPoint);
+  if (t.Int("block_size") == 0 || !codes.has_data() || !zero_points.has_data() ||
+      codes.dtype() != DType::kUint8 || t.known_shape(kScale) != zero_points.shape()) {
+    return std::nullopt;
+  }
+  Attributes attributes{
+      {"axis", t.Int("axis")}, {"block_size", t.Int("block_size")}, {kLeastOpsetNote, int64_t{21}}};
+  const Readers readers(t.graph());
+  const auto may_narrow = [&](int input, const Tensor& value) {
+    return readers.Sole(t.node.inputs[input]) &&
+           kernel::FitNibbles(value.data<uint8_t>(), value.size(), 0);
+  };
+  if (may_narrow(kData, codes) && may_narrow(kZeroPoint, zero_points)) {
+    attributes[kUint4InputsNote] = Ints{kData, kZeroPoint};
+  }
+  return t.Emit("DequantizeLinear", t.inputs(), attributes);
+}
+
 Values DequantizeLinear(Translation& t) {
+  if (const std::optional<Value> real = BlockedWeights(t)) return {*real};
   if (const std::optional<Value> real = ByOperator(t, "DequantizeLinear")) return {*real};
   const Value steps = t.Emit("Sub", {t.InputAs(kData, DType::kFloat32), Spread(t, kZeroPoint)});
   return {t.Emit("Mul", {steps, Spread(t, kScale)})};

@@ -15,7 +15,11 @@ void Gather(NodeImport& node) {
   const Edge data = node.input(0);
   const bool may_embed = (axis == 0 || axis == -2) && node.dtype(data) == DType::kFloat32 &&
                          !node.is_constant(node.input(1));
-  const std::optional<Tensor> table = may_embed ? node.constant(data) : std::nullopt;
+  // Codes tell the shape without becoming floats.
+  const Node& source = node.producer(data);
+  const bool has_codes = source.Is("_requant_dequantize_linear") && node.is_constant(data);
+  const Edge stored = has_codes ? source.inputs[0] : data;
+  const std::optional<Tensor> table = may_embed ? node.constant(stored) : std::nullopt;
   if (!table || table->shape().rank() != 2 || table->size() == 0) {
     return node.Return("take", node.inputs(), Along(axis));
   }

@@ -22,15 +22,20 @@ Edge TransposedWeight(NodeImport& node, Edge matrix) {
       (attr("axes").empty() || attr("axes") == AttrText(Ints{1, 0}).text)) {
     return source.inputs[0];
   }
-  if (!source.Is("_requant_dequantize_linear") || !attr("block_size").empty()) {
-    return node.TransposedConstant(matrix);
-  }
+  if (!source.Is("_requant_dequantize_linear")) return node.TransposedConstant(matrix);
   AttrTexts attrs;
   if (!attr("axis").empty())
     attrs.emplace("axis", attr("axis") == "0" || attr("axis") == "-2" ? 1 : 0);
-  return node.Emit("_requant_dequantize_linear",
-                   {node.TransposedConstant(source.inputs[0]), source.inputs[1], source.inputs[2]},
-                   attrs);
+  Edges inputs = source.inputs;
+  inputs[0] = node.TransposedConstant(inputs[0]);
+  if (!attr("block_size").empty()) {
+    attrs.emplace("block_size", attr("block_size"));
+    for (const int grid : {1, 2}) {
+      const bool is_matrix = node.usual_shape(inputs[grid]).value_or(Shape()).rank() == 2;
+      if (is_matrix) inputs[grid] = node.TransposedConstant(inputs[grid]);
+    }
+  }
+  return node.Emit("_requant_dequantize_linear", inputs, attrs);
 }
 
 /// `weight` is (outputs, inputs).
