@@ -137,6 +137,7 @@ _Comparison: TypeAlias = tuple[
     list[str],
     list[str],
 ]
+_NodeRows: TypeAlias = dict[str, tuple[str, str, int, int]]
 _Shard: TypeAlias = tuple[list[str], list[float]]
 
 class Calibration:
@@ -148,6 +149,7 @@ class QuantizeOptions:
     statistics: Calibration | None
     enable: list[str]
     disable: list[str]
+    weight_bits: int
     ranges: _Ranges
     def set_goal(
         self,
@@ -181,12 +183,12 @@ def quantize_model(
 @final
 class Recipe:
     def model(self) -> Model: ...
-    def nodes(self) -> dict[str, tuple[str, str]]: ...
+    def nodes(self) -> _NodeRows: ...
     def ranges(self) -> _Ranges: ...
     def warnings(self) -> list[str]: ...
 
 def choose_recipe(model: Model, data: DataSource | None, options: QuantizeOptions) -> Recipe: ...
-def quantize_graph(recipe: Recipe, schemes: dict[str, str], ranges: _Ranges, /) -> Model: ...
+def quantize_graph(recipe: Recipe, nodes: _NodeRows, ranges: _Ranges, /) -> Model: ...
 def set_calibration_table(model: Model, table: _Ranges, /) -> Model: ...
 def list_nodes(
     model: Model, /

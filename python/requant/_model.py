@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, final
 
@@ -42,6 +42,8 @@ class ModelSummary:
     """Float layers ahead of a quantizer. With none, the integers are the same on every CPU."""
     batch_dependent_nodes: list[str]
     """Nodes that take a range at run time. With none, a sample's result ignores its batch."""
+    int4_layers: list[str] = field(default_factory=list)
+    """Those of `int8_layers` whose weights have 4 bits."""
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ def quantize(
     method: str = "auto",
     mode: str = "smart",
     target: str = "requant",
+    weight_bits: int = 8,
     exclude: str | Iterable[str] = (),
     exclude_ops: str | Iterable[str] = (),
     output: FilePath | None = None,
@@ -68,6 +69,7 @@ def quantize(
             no data and takes them at run time.
         mode: smart, or full for all that can be int8.
         target: The runtime that the model is for: requant, mxnet or onnx.
+        weight_bits: 8, or 4 for dense layers and embeddings. Those that suffer most keep 8.
         exclude: Nodes that stay in float.
         exclude_ops: Operators that stay in float.
         output: A file to save the result to. It is read back and run on samples of `calib`, and
@@ -97,6 +99,7 @@ def quantize(
     options = quantize_options(
         method, mode, target, (exclude, exclude_ops), (enable, disable), statistics, threads, kinds
     )
+    options.weight_bits = checked_weight_bits(weight_bits)
     if save_ranges is not None:
         _core.check_calibration_path(save_ranges)
     if ranges is not None:
@@ -149,6 +152,12 @@ def quantize_options(
     if statistics is not None:
         options.statistics = statistics._native
     return options
+
+
+def checked_weight_bits(bits: int) -> int:
+    if bits not in (4, 8):
+        raise invalid_option(f"weight_bits is {bits!r}, but must be 4 or 8")
+    return int(bits)
 
 
 def _damage_text(check: Comparison) -> str:

@@ -8,7 +8,7 @@ from requant import _core
 from requant._calibration import Calibration
 from requant._data import NO_PICTURES, Data, open_data
 from requant._model import Model, native_of
-from requant._quantize import quantize_options
+from requant._quantize import checked_weight_bits, quantize_options
 
 
 @dataclass
@@ -16,6 +16,10 @@ class NodeRecipe:
     scheme: str
     """How the node computes, as `NodeInfo.scheme` names it."""
     reason: str = ""
+    weight_bits: int = 8
+    """8, or with groups also 4."""
+    weight_group: int = 0
+    """For a per-row dense layer or embedding: how many weights share a scale, or 0 for a row."""
 
 
 @dataclass
@@ -40,6 +44,7 @@ def choose_recipe(
     method: str = "auto",
     mode: str = "smart",
     target: str = "requant",
+    weight_bits: int = 8,
     exclude: str | Iterable[str] = (),
     exclude_ops: str | Iterable[str] = (),
     enable: str | Iterable[str] = (),
@@ -55,6 +60,7 @@ def choose_recipe(
     options = quantize_options(
         method, mode, target, (exclude, exclude_ops), (enable, disable), statistics, threads
     )
+    options.weight_bits = checked_weight_bits(weight_bits)
     native = _core.choose_recipe(native_of(model), data, options)
     for message in native.warnings():
         warnings.warn(message, stacklevel=2)
@@ -65,8 +71,11 @@ def choose_recipe(
 
 def quantize_graph(recipe: Recipe) -> Model:
     """The quantize pass. The result runs as it is, and takes its ranges at run time."""
-    schemes = {name: node.scheme for name, node in recipe.nodes.items()}
-    return Model(_core.quantize_graph(recipe._native, schemes, recipe.ranges))
+    rows = {
+        name: (node.scheme, node.reason, node.weight_bits, node.weight_group)
+        for name, node in recipe.nodes.items()
+    }
+    return Model(_core.quantize_graph(recipe._native, rows, recipe.ranges))
 
 
 def set_calibration_table(model: Model, table: Mapping[str, tuple[float, float]]) -> Model:

@@ -160,6 +160,7 @@ void BindCalibration(nb::module_& module) {
       .def_rw("statistics", &QuantizeOptions::statistics)
       .def_rw("enable", &QuantizeOptions::enable)
       .def_rw("disable", &QuantizeOptions::disable)
+      .def_rw("weight_bits", &QuantizeOptions::weight_bits)
       .def_rw("ranges", &QuantizeOptions::ranges)
       .def("set_goal", SetGoal, "min_sqnr_db"_a.none(), "drop"_a.none(), "max_drop"_a,
            "max_seconds"_a, "max_trials"_a);

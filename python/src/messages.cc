@@ -25,6 +25,7 @@ void NameOptionsByKeywords() {
       {"PictureOptions::resize", "resize="},
       {"PictureOptions::resize_shorter", "resize="},
       {"PictureOptions::std", "std="},
+      {"QuantizeOptions::weight_bits", "weight_bits="},
       {"SaveRanges()", "save_ranges="},
   });
 }

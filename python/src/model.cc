@@ -68,6 +68,7 @@ nb::dict Summarize(const Model& model) {
   nb::dict fields;
   fields["operators"] = summary.operators;
   fields["int8_layers"] = summary.int8_layers;
+  fields["int4_layers"] = summary.int4_layers;
   fields["float_layers"] = summary.float_layers;
   fields["parameter_count"] = summary.parameter_count;
   fields["parameter_bytes"] = summary.parameter_bytes;

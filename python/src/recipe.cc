@@ -6,8 +6,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <tuple>
 #include <utility>
 
 #include "bindings.h"
@@ -16,19 +18,25 @@
 namespace requant::python {
 namespace {
 
-/// The scheme and the reason, by node.
-using NodeRows = std::map<std::string, std::pair<std::string, std::string>>;
+/// By node: the scheme, the reason, and the bits and the group of the weights.
+using NodeRows = std::map<std::string, std::tuple<std::string, std::string, int, int>>;
 
 NodeRows RowsOf(const Recipe& recipe) {
   NodeRows rows;
-  for (const auto& [name, node] : recipe.nodes) rows[name] = {ToString(node.scheme), node.reason};
+  for (const auto& [name, node] : recipe.nodes) {
+    rows[name] = {ToString(node.scheme), node.reason, node.weight_bits, node.weight_group};
+  }
   return rows;
 }
 
-Model QuantizeEdited(Recipe recipe, const std::map<std::string, std::string>& schemes,
-                     Ranges ranges) {
+Model QuantizeEdited(Recipe recipe, const NodeRows& rows, Ranges ranges) {
   for (auto& [name, node] : recipe.nodes) node.scheme = Scheme::kFloat;
-  for (const auto& [name, scheme] : schemes) recipe.nodes[name].scheme = ParseScheme(scheme);
+  for (const auto& [name, row] : rows) {
+    NodeRecipe& node = recipe.nodes[name];
+    node.scheme = ParseScheme(std::get<0>(row));
+    node.weight_bits = std::get<2>(row);
+    node.weight_group = std::get<3>(row);
+  }
   recipe.ranges = std::move(ranges);
   return QuantizeGraph(recipe);
 }

@@ -24,6 +24,7 @@ void NameOptionsByFlags() {
       {"PictureOptions::resize", "--resize"},
       {"PictureOptions::resize_shorter", "--resize"},
       {"PictureOptions::std", "--std"},
+      {"QuantizeOptions::weight_bits", "--weight-bits"},
       {"SaveRanges()", "--save-ranges"},
   });
 }

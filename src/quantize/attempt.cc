@@ -7,12 +7,27 @@
 #include "graph_pass/analysis/layer_view.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/quantize/recurrent.h"
+#include "operator/quantization/grouped.h"
 #include "quantize/steps.h"
+#include "quantize/weights/group_weights.h"
 #include "quantize/weights/round_weights.h"
 #include "quantize/weights/tied_tables.h"
 
 namespace requant {
 namespace {
+
+/// Null if the bits and the group of a quantized node are possible.
+const char* WhyNotInGroups(const Recipe& recipe, const Node& node) {
+  const NodeRecipe& entry = recipe.nodes.at(node.name);
+  if (entry.weight_group == 0) return entry.weight_bits == 8 ? nullptr : "only groups take 4 bits";
+  if (entry.weight_bits != 4 && entry.weight_bits != 8) return "the bits must be 4 or 8";
+  if (!kernel::IsGroupSize(entry.weight_group)) return "a group is 16, 32, 64, 128 or 256 weights";
+  if (!HasGroupedForm(node)) return "only dense layers and embeddings have groups";
+  if (entry.scheme != Scheme::kPerRow) return "only the scheme per-row has groups";
+  const Tensor& weight = recipe.model.graph().producer(node.inputs[1]).value;
+  const bool is_matrix = weight.has_data() && weight.shape().rank() == 2 && weight.size() > 0;
+  return is_matrix ? nullptr : "its weight is no constant matrix";
+}
 
 /// Users may have edited it.
 void RequireValid(const Recipe& recipe) {
@@ -30,6 +45,11 @@ void RequireValid(const Recipe& recipe) {
     const bool has_kind = scheme == Scheme::kInt16 ? target.has_int16 : target.has_row_kernel(node);
     if (scheme == Scheme::kPerTensor ? !target.has_kernel(node) : !has_kind) {
       refuse("the target has no kernel for that");
+    }
+    if (const char* cause = WhyNotInGroups(recipe, node)) {
+      Fail(ErrorKind::kInvalidOption,
+           "node '{}' ({}) cannot have its weight_bits and weight_group: {}. Give it 8 and 0",
+           node.name, node.op->name, cause);
     }
     if (AttrOf<FRecurrentWeights>(node) != nullptr) {
       if (scheme == Scheme::kPerTensor || scheme == Scheme::kInt16)
@@ -63,6 +83,7 @@ Model CarryOut(const Recipe& recipe, RoundedWeightsCache& cache) {
   graph = RoundWeights(graph, recipe, cache);
   Metadata metadata = recipe.model.metadata();
   graph = ShareTiedTables(graph, recipe, metadata.equalized_nodes);
+  graph = GroupWeights(graph, recipe, cache, metadata.equalized_nodes);
   graph = FoldConstants(graph);
   graph = QuantizeRecurrent(graph, recipe.nodes, /*pair_bounded=*/true);
   metadata.target = recipe.target;

@@ -98,12 +98,26 @@ Graph WithFoldedBiases(const Graph& graph, const QuantizeOptions& options,
   });
 }
 
+void RequireWeightBits(const QuantizeOptions& options) {
+  const std::string option = OptionName("QuantizeOptions::weight_bits");
+  if (options.weight_bits != 4 && options.weight_bits != 8) {
+    Fail(ErrorKind::kInvalidOption, "{} is {}, but must be 4 or 8", option, options.weight_bits);
+  }
+  if (options.weight_bits == 4 && !TraitsOf(options.target).has_row_ranges) {
+    Fail(ErrorKind::kInvalidOption,
+         "stock MXNet has no operators for 4-bit weights. Leave out {}, or choose the target "
+         "'requant' or 'onnx'",
+         option);
+  }
+}
+
 }  // namespace
 
 Preparation::Preparation(const Model& model, DataSource* data, const QuantizeOptions& options)
     : blank{Model(SimplifiedFloatGraph(model)), options.target},
       exclusions(options, model, blank.model.graph()),
       samples(Techniques(options).repair || options.goal) {
+  RequireWeightBits(options);
   const TargetTraits& target = TraitsOf(options.target);
   Graph graph = blank.model.graph();
   if (target.has_functions) graph = MergeFunctions(graph, exclusions);

@@ -11,6 +11,7 @@
 #include "quantize/preparation.h"
 #include "quantize/recipe/edit.h"
 #include "quantize/repair/persist.h"
+#include "quantize/repair/weight_bits.h"
 #include "quantize/steps.h"
 #include "quantize/tuning.h"
 
@@ -134,6 +135,9 @@ Attempt BestAttempt(const Model& model, const Preparation& prepared, const Job& 
   if (options.goal) best = PursueGoal(*options.goal, job, std::move(best), check);
   best.check = check(best.model);
   if (options.goal || !job.techniques.repair) return best;
+  best = WidenUntilSound(job, std::move(best), check);
+  // The other remedies are for the rounding of data, which is small beside that of 4-bit weights.
+  if (IsMostlyInGroups(best.draft)) return best;
   return WithoutHarmfulTechniques(prepared, job, check,
                                   RepairUntilSound(job, std::move(best), check));
 }

@@ -27,8 +27,10 @@ constexpr RecipeStep kRecipeSteps[] = {
     {Stage::kDraft,  CheckStatistics},
     {Stage::kDraft,  ChooseRecurrentLayers},
     {Stage::kDraft,  ChooseInt16ForDepthwise, &Techniques::int16},
+    {Stage::kDraft,  ChooseWeightGroups},
 
     // repair/persist.h may edit the draft further, once a model has been built and checked.
+    {Stage::kRepair, WidenSensitiveWeights},
     {Stage::kRepair, RepairCheaply, &Techniques::repair},
 
     {Stage::kSettle, ChooseRowRanges},

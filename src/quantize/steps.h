@@ -35,9 +35,8 @@ Recipe KeepComparedInFloat(const Job& job, Recipe recipe);
 Recipe ChooseInt16ForDepthwise(const Job& job, Recipe recipe);
 // recipe/choose_rows.cc
 Recipe ChooseRowRanges(const Job& job, Recipe recipe);
-// recipe/choose_weight_bits.cc
+// recipe/choose_groups.cc
 Recipe ChooseWeightGroups(const Job& job, Recipe recipe);
-Recipe WidenSensitiveWeights(const Job& job, Recipe recipe);
 // recipe/smart_mode.cc
 Recipe DropSlowParts(const Job& job, Recipe recipe);
 Recipe DropUnlinked(const Job& job, Recipe recipe);
@@ -56,6 +55,7 @@ Recipe EqualizeInputs(const Job& job, Recipe recipe);
 Recipe ScaleDepthwiseChannels(const Job& job, Recipe recipe);
 Recipe ApplySmoothQuant(const Job& job, Recipe recipe);
 // repair/
+Recipe WidenSensitiveWeights(const Job& job, Recipe recipe);
 Recipe RepairCheaply(const Job& job, Recipe recipe);
 
 }  // namespace requant

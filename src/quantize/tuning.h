@@ -69,6 +69,20 @@ inline constexpr float kLeastGainOfInput = 8;
 /// SmoothQuant takes one too, and must lower the error's energy by this factor.
 inline constexpr double kLeastGainOfSmoothing = 1.4;
 
+// ---- 4-bit weights ----
+
+/// With its 16-bit grid, a group takes 4.5 bits a weight.
+inline constexpr int kWeightGroup = 32;
+/// The search for a group's scale goes down to this share of the one that clips nothing.
+inline constexpr float kLeastShareOfGroupRange = 0.75F;
+/// Matrices that have the same role are measured in at most so many parts.
+inline constexpr size_t kMostPartsOfRole = 6;
+/// A matrix keeps 8 bits if each of its weights causes so many times the mean noise.
+inline constexpr double kLeastNoiseOfWideWeights = 2;
+/// So many of the weights in groups have 4 bits at least, and in a damaged model the second share.
+inline constexpr double kLeastShareOfNarrowWeights = 2.0 / 3;
+inline constexpr double kLeastShareOfNarrowWeightsInNeed = 0.5;
+
 // ---- Recurrent layers ----
 
 /// The product with the data stays in float if the state is so many times as wide, and rounding

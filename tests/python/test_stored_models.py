@@ -9,7 +9,7 @@ import pytest
 import requant
 
 STORED = Path(__file__).parent / "stored"
-LAYERS = {"convolutions": 7, "attention": 6, "recurrence": 2}
+LAYERS = {"convolutions": 7, "attention": 6, "recurrence": 2, "groups": 4}
 
 
 def assert_gives_its_stored_output(model, name):

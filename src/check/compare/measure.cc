@@ -14,6 +14,7 @@
 #include "data/decoder_feeds.h"
 #include "graph/inference/inference.h"
 #include "graph_pass/passes.h"
+#include "operator/quantization/grouped.h"
 #include "requant/session.h"
 
 namespace requant {
@@ -202,6 +203,7 @@ Tally MeasureGraphs(const Graph& reference, const Graph& model, const Decisions&
     meter.Add(batch, expected, session.Run(batch.feed));
   });
   Tally tally = meter.TakeTally();
+  tally.weight_bits = LeastWeightBits(model);
   const std::vector<Output>& measured = forms.first.outputs;
   for (const std::string& name : OutputsOfLayersPastSelection(decisions.Forced(reference))) {
     const auto is_it = [&](const Output& output) { return output.name == name; };

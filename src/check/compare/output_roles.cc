@@ -8,6 +8,7 @@
 #include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
 #include "operator/elementwise/elementwise.h"
+#include "operator/quantization/grouped.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -77,6 +78,7 @@ int64_t ChannelsOfLayer(const Graph& graph, Edge edge) {
   const Node* node = &MakerOf(graph, edge);
   while (UnaryOf(*node)) node = &MakerOf(graph, node->inputs[0]);
   if (AttrOf<FWeights>(*node) == nullptr) return 0;
+  if (IsGrouped(*node)) return GroupShapeOf(*node).rows;
   const Shape shape = graph.producer(node->inputs[1]).shape.value_or(Shape());
   if (shape.rank() < 2) return 0;
   const WeightInfo info = WeightInfoOf(*node);
@@ -144,6 +146,7 @@ std::vector<bool> FindNormalized(const Graph& graph) {
 /// Whether the model looks tokens up in a table of so many rows.
 bool HasVocabularyOf(const Graph& graph, int64_t size) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    if (node.Is("_requant_grouped_embedding")) return GroupShapeOf(node).rows == size;
     if (!IsAnyOf(node, {"Embedding", "take"})) return false;
     const Node& table = graph.producer(node.inputs[node.Is("take") ? 0 : 1]);
     return table.is_constant() && table.value.shape().rank() == 2 && table.value.shape()[0] == size;

@@ -45,7 +45,8 @@ void AccuracyTally::Add(const std::vector<int64_t>& labels, const NamedTensor& e
 template <class Visit>
 void Tally::ForEachField(Visit& visit) {
   visit(samples, accuracy.total, accuracy.reference_right, accuracy.right, accuracy.changed,
-        labelled, likeness.size, likeness.samples, likeness.squares, likeness.channels);
+        labelled, weight_bits, likeness.size, likeness.samples, likeness.squares,
+        likeness.channels);
   visit.Length(likeness.sums);
   for (double& sum : likeness.sums) visit(sum);
   visit.Length(outputs);

@@ -16,6 +16,7 @@
 #include "graph_pass/passes.h"
 #include "graph_pass/simplify/fold_bias.h"
 #include "operator/nn/layer.h"
+#include "operator/quantization/grouped.h"
 #include "operator/quantization/layer_inputs.h"
 #include "runtime/executor.h"
 
@@ -64,6 +65,39 @@ Tensor RealResult(const std::vector<Tensor>& outputs) {
   return Evaluate(Node::Call("_contrib_dequantize", "dequantize", {}), outputs)[0];
 }
 
+bool TakesImages(const Node& layer) { return !IsGrouped(layer) && LayerOf(layer).channels_last; }
+
+/// Whether two layers have the same geometry, and weights of the same shape.
+bool AreAlikeLayers(const Graph& reference, const Node& exact, const Graph& model,
+                    const Node& rounded) {
+  const std::optional<Shape>& weight = reference.producer(exact.inputs[1]).shape;
+  if (!IsGrouped(rounded)) {
+    return LayerOf(exact).window == LayerOf(rounded).window &&
+           weight == model.producer(rounded.inputs[1]).shape;
+  }
+  const kernel::GroupShape shape = GroupShapeOf(rounded);
+  return !TakesImages(exact) && weight == Shape{shape.rows, shape.cols};
+}
+
+/// The weights as multiples of one step, as far as they are in groups. Without data if unknown.
+Tensor StepsOfWeights(const Graph& model, const Node& layer) {
+  if (!IsGrouped(layer)) return model.producer(layer.inputs[1]).value;
+  const std::optional<kernel::GroupedWeights> weights = GroupedWeightsOf(model, layer);
+  if (!weights) return {};
+  const kernel::GroupShape& shape = weights->shape;
+  Tensor steps(DType::kFloat32, {shape.rows, shape.cols});
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    float* values = steps.data<float>() + row * shape.cols;
+    weights->DequantizeRow(row, values);
+    float step = 0;
+    for (int64_t group = 0; group < shape.groups(); ++group) {
+      step += std::abs(weights->GridAt(row, group).scale) / static_cast<float>(shape.groups());
+    }
+    for (int64_t col = 0; col < shape.cols && step > 0; ++col) values[col] /= step;
+  }
+  return steps;
+}
+
 /// A layer of the float graph, and what stands for it in the other.
 class LayerPair {
  public:
@@ -89,6 +123,7 @@ class LayerPair {
     if (calls_.size() == kMostIterations) return;
     calls_.push_back({SampleOfResult(call, RealResult(call.out)), std::nullopt});
     if (!error_.is_int8) return;
+    if (IsGrouped(rounded_)) return void(calls_.back().data = SampleOfData(call, call.in[0]));
     const int range = LayerPorts(call.node).data_range();
     ChannelSample& data =
         calls_.back().data.emplace(SampleOfData(call, RealData(Quantized::In(call, 0, range))));
@@ -113,12 +148,11 @@ class LayerPair {
 
   void Fit() {
     // Only data that is rounded by rows is ever centred. Elsewhere an offset would fit noise.
-    lines_ =
-        scaling_.Lines(error_.is_int8 && !LayerOf(rounded_).channels_last && TakesRangeAtRunTime());
-    const Tensor& codes = model_.producer(rounded_.inputs[1]).value;
+    lines_ = scaling_.Lines(error_.is_int8 && !TakesImages(rounded_) && TakesRangeAtRunTime());
+    const Tensor codes = StepsOfWeights(model_, rounded_);
     if (!weight_.has_data() || !codes.has_data() || !HasConstantParameters()) lines_.clear();
     if (lines_.empty()) return;
-    RefineGains(weight_, codes, LayerOf(rounded_).info(rounded_), lines_);
+    RefineGains(weight_, codes, WeightInfoOf(rounded_), lines_);
     if (!TakesRangeAtRunTime()) error_.range = LastRange();
   }
 
@@ -127,14 +161,17 @@ class LayerPair {
     if (lines_.empty()) return;
     const Tensor data = Scaled(call);
     error_.data.Add(WithoutPadding(call, data));
-    const std::vector<Tensor> codes = Evaluate(Quantizer(), {data});
     std::vector<Tensor> inputs;
     inputs.reserve(rounded_.inputs.size());
     for (const Edge edge : rounded_.inputs) inputs.push_back(model_.producer(edge).value);
-    const int range = LayerPorts(rounded_).data_range();
-    inputs[0] = codes[0];
-    inputs[range] = codes[1];
-    inputs[range + 1] = codes[2];
+    inputs[0] = data;
+    if (!IsGrouped(rounded_)) {
+      const std::vector<Tensor> codes = Evaluate(Quantizer(), {data});
+      const int range = LayerPorts(rounded_).data_range();
+      inputs[0] = codes[0];
+      inputs[range] = codes[1];
+      inputs[range + 1] = codes[2];
+    }
     own_.Add(SampleOfResult(call, RealResult(Evaluate(rounded_, inputs))),
              SampleOfResult(call, call.out[0]));
   }
@@ -167,12 +204,14 @@ class LayerPair {
   /// How many elements of one channel follow each other in a layer's data.
   static int64_t RunOfData(const OpCall& call) {
     const Shape& shape = call.in[0].shape();
-    return LayerOf(call.node).channels_last ? shape.size(2, shape.rank()) : 1;
+    return TakesImages(call.node) ? shape.size(2, shape.rank()) : 1;
   }
 
   ChannelSample SampleOfData(const OpCall& call, const Tensor& data) const {
-    const bool is_image = LayerOf(call.node).channels_last;
-    return {WithoutPadding(call, data), call.in[is_image ? 0 : 1].shape()[1], RunOfData(call)};
+    const int64_t channels = IsGrouped(call.node)
+                                 ? GroupShapeOf(call.node).cols
+                                 : call.in[TakesImages(call.node) ? 0 : 1].shape()[1];
+    return {WithoutPadding(call, data), channels, RunOfData(call)};
   }
 
   Tensor Scaled(const OpCall& call) const {
@@ -204,6 +243,7 @@ class LayerPair {
 
   /// Follows the range back through the nodes that hand it on.
   bool TakesRangeAtRunTime() const {
+    if (IsGrouped(rounded_)) return true;
     const Node* node = &model_.producer(rounded_.inputs[0]);
     while (IsQuantized(*node) && !IsQuantizer(*node) && !MeasuresRange(*node) &&
            node->attrs.count("max_calib_range") == 0) {
@@ -294,9 +334,7 @@ std::vector<LayerError> MeasureLayers(const Graph& reference, const Graph& model
     const Node& layer = *rounded[index];
     const Node* original = Counterpart(exact, rounded, index);
     if (original == nullptr || IsQuantized(*original) || HasResidual(layer) ||
-        LayerOf(*original).window != LayerOf(layer).window ||
-        exact_graph.producer(original->inputs[1]).shape !=
-            rounded_graph.producer(layer.inputs[1]).shape ||
+        !AreAlikeLayers(exact_graph, *original, rounded_graph, layer) ||
         !exact_places.emplace(original->name, pairs.size()).second) {
       continue;
     }

@@ -13,6 +13,8 @@ constexpr double kLeastAgreement = 0.9;
 constexpr double kLeastAgreementOfTokens = 0.5;
 /// In nats: a tenth more perplexity.
 constexpr double kMostDivergence = 0.1;
+/// Whoever takes 4-bit weights accepts more: a fifth.
+constexpr double kMostDivergenceOf4Bits = 0.2;
 constexpr double kLeastMeanCosine = 0.98;
 constexpr double kMostStrays = 0.05;
 constexpr double kLeastSqnrOfValues = 15;
@@ -81,11 +83,11 @@ Finding JudgeClasses(const OutputTally& output) {
   return {};
 }
 
-Finding JudgeTokens(const OutputTally& output) {
+Finding JudgeTokens(const OutputTally& output, int weight_bits) {
+  const double most = weight_bits == 4 ? kMostDivergenceOf4Bits : kMostDivergence;
   const double divergence = output.divergence / output.rows;
-  if (divergence > kMostDivergence) {
-    return {
-        Format("has a KL divergence of {:.3g} from float, above {}", divergence, kMostDivergence)};
+  if (divergence > most) {
+    return {Format("has a KL divergence of {:.3g} from float, above {}", divergence, most)};
   }
   if (ClearlyExceeds(output.rows - output.agreeing, output.rows, 1 - kLeastAgreementOfTokens)) {
     return {Format("has float's best token at {:.1f}% of the positions, below {:.0f}%",
@@ -140,10 +142,11 @@ Finding JudgeValues(const OutputTally& output) {
   return output.channels_vary ? Finding() : JudgePieces(output.channels, "channel", kErasedSqnr);
 }
 
-Finding JudgeOutput(const OutputTally& output) {
+Finding JudgeOutput(const OutputTally& output, int weight_bits) {
   if (output.rows == 0) return JudgeValues(output);
   if (output.role.kind == OutputKind::kEmbedding) return JudgeEmbedding(output);
-  return output.role.kind == OutputKind::kTokens ? JudgeTokens(output) : JudgeClasses(output);
+  return output.role.kind == OutputKind::kTokens ? JudgeTokens(output, weight_bits)
+                                                 : JudgeClasses(output);
 }
 
 /// Whether the labels show that the task is done as well as before. That outweighs other measures.
@@ -213,7 +216,7 @@ Comparison JudgeTally(const Tally& tally) {
       NoteUnmeasured(comparison, name, "it has no finite value on these samples");
     } else if (static_cast<int>(index) != tally.labelled ||
                !KeepsItsScore(tally.accuracy, output)) {
-      finding = JudgeOutput(output);
+      finding = JudgeOutput(output, tally.weight_bits);
     }
     if (!finding.damage.empty())
       comparison.damage.push_back(Format("'{}' {}", name, finding.damage));

@@ -95,6 +95,8 @@ class Parser {
     Add("--mode", "NAME", mode_, "smart (the default), or full for all that can be int8");
     Add("--target", "NAME", target_,
         "Who runs it: requant, mxnet or onnx (default: by OUT's ending)");
+    AddCount("--weight-bits", 1, args_.quantize.weight_bits,
+             "8 (the default), or 4 for dense layers and embeddings");
     AddList("--exclude", "NAME", args_.quantize.exclude, "Nodes that stay in float");
     AddList("--exclude-op", "OP", args_.quantize.exclude_ops, "Operators that stay in float");
     AddList("--enable", "NAME", args_.quantize.enable, "Techniques to add to the method");

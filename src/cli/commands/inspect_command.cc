@@ -113,6 +113,7 @@ Report InspectCommand(const Arguments& args) {
                         {"operators", summary.operators},
                         {"nodes", args.nodes ? NodesJson(nodes) : Json()},
                         {"int8_layers", summary.int8_layers},
+                        {"int4_layers", summary.int4_layers},
                         {"float_layers", summary.float_layers},
                         {"has_parameters", has_parameters},
                         {"parameter_count", summary.parameter_count},

@@ -131,6 +131,7 @@ Report QuantizeCommand(const Arguments& args) {
   return {Table(rows, "<<"),
           Json::object({{"files", files},
                         {"int8_layers", summary.int8_layers},
+                        {"int4_layers", summary.int4_layers},
                         {"float_layers", summary.float_layers},
                         {"bytes_before", bytes_before},
                         {"bytes_after", bytes_after},

@@ -58,8 +58,10 @@ Json TensorsJson(const std::vector<TensorInfo>& tensors) {
 }
 
 std::string LayersText(const ModelSummary& summary) {
-  std::string text = fmt::format("{} in int8, {} in float", summary.int8_layers.size(),
-                                 summary.float_layers.size());
+  const size_t narrow = summary.int4_layers.size();
+  std::string text = narrow > 0 ? fmt::format("{} with 4-bit weights, ", narrow) : "";
+  text += fmt::format("{} in int8, {} in float", summary.int8_layers.size() - narrow,
+                      summary.float_layers.size());
   if (!summary.int8_layers.empty() && !summary.float_layers.empty()) {
     text += fmt::format(" ({})", JoinFirstFew(summary.float_layers));
   }

@@ -108,7 +108,8 @@ Graph ApplySchemes(const Recipe& recipe) {
   const Quantizer quantizer(graph, recipe);
   return RewriteQuantized(graph, [&](QuantizedBuilder& builder, int id) -> Rewriter::Replacement {
     const Scheme scheme = recipe.SchemeOf(graph.nodes[id].name);
-    if (scheme == Scheme::kFloat || AttrOf<FRecurrentWeights>(graph.nodes[id]) != nullptr) {
+    if (scheme == Scheme::kFloat || AttrOf<FRecurrentWeights>(graph.nodes[id]) != nullptr ||
+        recipe.HasGroups(graph.nodes[id].name)) {
       return std::nullopt;
     }
     return scheme == Scheme::kPerTensor ? quantizer.Replace(builder, id)

@@ -16,6 +16,9 @@ double WorstSqnr(const Comparison& check);
 /// Goes on while the model is damaged or far from float. `first` has been checked.
 Attempt RepairUntilSound(const Job& job, Attempt first, const Checker& check);
 
+/// Gives more of the 4-bit weights 8 bits, but only while the model is damaged and that helps.
+Attempt WidenUntilSound(const Job& job, Attempt first, const Checker& check);
+
 /// Tries ever more remedies until the goal holds, and then fewer again. Gives the attempt with the
 /// fewest that meets it, or else the best.
 Attempt PursueGoal(const Goal& goal, const Job& job, Attempt first, const Checker& check);

@@ -3,6 +3,7 @@
 
 #include "quantize/repair/persist.h"
 #include "quantize/repair/remedies.h"
+#include "quantize/repair/weight_bits.h"
 #include "requant/plugin/format.h"
 
 namespace requant {
@@ -53,7 +54,19 @@ Attempt PursueGoal(const Goal& goal, const Job& job, Attempt first, const Checke
   const auto has_budget = [&] { return trials < goal.max_trials && !is_out_of_time(); };
   Attempt best = std::move(first);
   GoalOutcome reached = OutcomeOf(goal, best.model, check);
-  const Recipe draft = best.draft;
+  Recipe draft = best.draft;
+  while (!reached.is_met && has_budget()) {
+    std::optional<Recipe> wider = WithWiderWeights(job, draft, 0);
+    if (!wider) break;
+    draft = *std::move(wider);
+    Attempt attempt(job, draft);
+    const GoalOutcome outcome = OutcomeOf(goal, attempt.model, check);
+    ++trials;
+    if (outcome.is_met || IsCloser(goal, outcome, reached)) {
+      best = std::move(attempt);
+      reached = outcome;
+    }
+  }
   Remedies remedies(job, draft, is_out_of_time);
   std::vector<Remedy> ladder;
   if (!reached.is_met && has_budget()) {

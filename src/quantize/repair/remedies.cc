@@ -173,6 +173,8 @@ bool Remedies::Apply(const Remedy& remedy, Recipe& draft) const {
   const auto raise = [&](const Node& node, Scheme scheme) {
     if (scheme == Scheme::kFloat && remedy.precision != Precision::kFloat && DependsOnCpu(node))
       return;
+    // Any other scheme would take its 4 bits, which is for weight_bits.h to decide.
+    if (draft.HasGroups(node.name) && draft.nodes.at(node.name).weight_bits == 4) return;
     // The draft may not say yet that a node takes ranges by row, or stays in float.
     const int now =
         std::max(Fineness(draft.SchemeOf(node.name)), Fineness(settled_.SchemeOf(node.name)));

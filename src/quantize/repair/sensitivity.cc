@@ -1,7 +1,9 @@
 #include "quantize/repair/sensitivity.h"
 
 #include "check/compare/measure.h"
+#include "check/compare/output_tally.h"
 #include "check/compare/sound.h"
+#include "data/batches.h"
 #include "graph/forward.h"
 #include "graph_pass/quantize/nearest_codes.h"
 #include "kernel/conv/integer_conv.h"
@@ -240,6 +242,27 @@ double Sensitivity::OfWeights(const std::string& layer) {
   return NoiseWith(rounder, [](Feed&) {});
 }
 
+double Sensitivity::OfChange(Executor::Observer& observer, const OutputKinds& kinds) {
+  const std::vector<OutputRole> roles =
+      RolesOfOutputs(graph_, expected_[0], SampleCount(samples_[0]), kinds);
+  std::map<size_t, OutputTally> tokens;
+  for (size_t output = 0; output < roles.size(); ++output) {
+    if (roles[output].kind == OutputKind::kTokens) tokens[output] = {roles[output], {}};
+  }
+  if (tokens.empty()) return NoiseWith(observer, [](Feed&) {});
+  for (size_t sample = 0; sample < batch_count_; ++sample) {
+    const std::vector<NamedTensor> results = RunSample(sample, observer, [](Feed&) {});
+    for (auto& [output, tally] : tokens) {
+      tally.Add(expected_[sample][output].tensor, results[output].tensor, {});
+    }
+  }
+  double sum = 0;
+  for (const auto& [output, tally] : tokens) {
+    if (std::isfinite(tally.divergence / tally.rows)) sum += tally.divergence / tally.rows;
+  }
+  return sum;
+}
+
 double Sensitivity::OfNode(const std::string& name, Scheme scheme) {
   const Node* node = Find(name);
   if (node == nullptr) return 0;
@@ -257,19 +280,24 @@ std::vector<NamedTensor> Sensitivity::Measure(const Feed& feed,
   return results;
 }
 
-double Sensitivity::NoiseWith(Executor::Observer& observer,
-                              const std::function<void(Feed&)>& change) {
-  while (expected_.size() < batch_count_) {
+std::vector<NamedTensor> Sensitivity::RunSample(size_t sample, Executor::Observer& observer,
+                                                const std::function<void(Feed&)>& change) {
+  while (expected_.size() <= sample) {
     feeds_.push_back(decisions_.AddTo(samples_[expected_.size()].feed));
     expected_.push_back(Measure(feeds_.back(), nullptr));
   }
+  Feed feed = feeds_[sample];
+  change(feed);
+  return Measure(feed, &observer);
+}
+
+double Sensitivity::NoiseWith(Executor::Observer& observer,
+                              const std::function<void(Feed&)>& change) {
   const size_t outputs = expected_[0].size();
   std::vector<double> signal(outputs);
   std::vector<double> noise(outputs);
   for (size_t sample = 0; sample < batch_count_; ++sample) {
-    Feed feed = feeds_[sample];
-    change(feed);
-    const std::vector<NamedTensor> results = Measure(feed, &observer);
+    const std::vector<NamedTensor> results = RunSample(sample, observer, change);
     for (size_t output = 0; output < outputs; ++output) {
       const Tensor& wanted = expected_[sample][output].tensor;
       const Tensor& found = results[output].tensor;

@@ -36,10 +36,16 @@ class Sensitivity {
   double OfWeights(const std::string& layer);
   /// For a node that rounds its own inputs or its table.
   double OfNode(const std::string& name, Scheme scheme);
+  /// For whatever `observer` changes. If some outputs are tokens, it is their KL divergence: most
+  /// of the logits' energy decides nothing.
+  double OfChange(Executor::Observer& observer, const OutputKinds& kinds);
 
  private:
   /// Null if the outputs that are measured do not need it.
   const Node* Find(const std::string& name) const;
+  /// Also makes sure that the sample has its entry in `expected_`.
+  std::vector<NamedTensor> RunSample(size_t sample, Executor::Observer& observer,
+                                     const std::function<void(Feed&)>& change);
   /// `change` may edit a batch before it runs.
   double NoiseWith(Executor::Observer& observer, const std::function<void(Feed&)>& change);
 

@@ -3,6 +3,7 @@
 
 #include "quantize/repair/persist.h"
 #include "quantize/repair/remedies.h"
+#include "quantize/repair/weight_bits.h"
 #include "quantize/tuning.h"
 
 namespace requant {
@@ -70,6 +71,25 @@ double WorstSqnr(const Comparison& check) {
   double worst = HUGE_VAL;
   for (const OutputError& output : check.outputs) worst = std::min(worst, output.sqnr_db);
   return worst;
+}
+
+Attempt WidenUntilSound(const Job& job, Attempt first, const Checker& check) {
+  const double before_db = WorstSqnr(*first.check);
+  const double bytes_before = BytesInGroups(first.draft);
+  Attempt best = std::move(first);
+  for (int round = 0; round < tuning::kMostRounds && IsDamaged(best); ++round) {
+    std::optional<Recipe> wider =
+        WithWiderWeights(job, best.draft, tuning::kLeastShareOfNarrowWeightsInNeed);
+    if (!wider) break;
+    Attempt next(job, *std::move(wider));
+    next.check = check(next.model);
+    if (IsDamaged(next) && SqnrOf(next, true) < SqnrOf(best, true) + tuning::kLeastGainOfRoundDb)
+      break;
+    best = std::move(next);
+    // Such layers take as long as reading their weights does.
+    best.repair = {before_db, BytesInGroups(best.draft) / bytes_before, 0};
+  }
+  return best;
 }
 
 Attempt RepairUntilSound(const Job& job, Attempt first, const Checker& check) {

@@ -69,27 +69,24 @@ std::optional<Gptq> Gptq::For(const InputMoments::Block& block, int64_t count,
 
 Gptq::Loss Gptq::Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,
                        int8_t* codes) const {
-  const auto width = static_cast<int64_t>(means_.size());
-  std::vector<float> targets(weights, weights + width);
-  Loss loss;
-  for (int64_t i = 0; i < width; ++i) {
+  return RoundBy(weights, [&](int64_t i, float target) {
     const bool is_pinned =
         grid.pins_peak && std::abs(QuantizeValue(weights[i], encoding)) == grid.top;
-    int32_t code = std::clamp(QuantizeValue(is_pinned ? weights[i] : targets[i], encoding),
-                              -grid.top, grid.top);
+    int32_t code =
+        std::clamp(QuantizeValue(is_pinned ? weights[i] : target, encoding), -grid.top, grid.top);
     if (grid.pair_bounded && i % 2 == 1) {
       code =
           std::clamp(code + codes[i - 1], -kernel::kPairBound, kernel::kPairBound) - codes[i - 1];
     }
     codes[i] = static_cast<int8_t>(code);
-    const float error = weights[i] - DequantizeValue(code, encoding);
-    const double miss = error + (targets[i] - weights[i]);
-    loss.mean += error * means_[i];
-    loss.variance += miss * miss * variances_[i];
-    const float* shares = &shares_[i * width];
-    for (int64_t k = i + 1; k < width; ++k) targets[k] += error * shares[k];
-  }
-  return loss;
+    return DequantizeValue(code, encoding);
+  });
+}
+
+void Gptq::HandOn(int64_t i, float error, float* targets) const {
+  const auto width = static_cast<int64_t>(means_.size());
+  const float* shares = &shares_[i * width];
+  for (int64_t k = i + 1; k < width; ++k) targets[k] += error * shares[k];
 }
 
 }  // namespace requant

@@ -30,7 +30,25 @@ class Gptq {
   Loss Round(const float* weights, const Encoding& encoding, const WeightGrid& grid,
              int8_t* codes) const;
 
+  /// Likewise for any codes. `round(i, target)` chooses that of weight i, and returns its value.
+  template <class Rounding>
+  Loss RoundBy(const float* weights, const Rounding& round) const {
+    std::vector<float> targets(weights, weights + means_.size());
+    Loss loss;
+    for (int64_t i = 0; i < static_cast<int64_t>(targets.size()); ++i) {
+      const float error = weights[i] - round(i, targets[i]);
+      const double miss = error + (targets[i] - weights[i]);
+      loss.mean += error * means_[i];
+      loss.variance += miss * miss * variances_[i];
+      HandOn(i, error, targets.data());
+    }
+    return loss;
+  }
+
  private:
+  /// Adds its share of weight i's error to each later target.
+  void HandOn(int64_t i, float error, float* targets) const;
+
   std::vector<double> means_;
   /// Of what the later inputs do not explain of each.
   std::vector<double> variances_;

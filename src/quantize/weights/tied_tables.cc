@@ -39,7 +39,7 @@ std::vector<MatrixLayer> MatrixLayersOf(const Graph& graph, const Recipe& recipe
 /// Whether the layer's weight is the table, and its codes are close enough to stand for it. They
 /// were chosen for the layer's data, and so are not the nearest.
 bool CanStandFor(const Graph& graph, const MatrixLayer& layer, const Tensor& table) {
-  if (layer.floats.shape() != table.shape()) return false;
+  if (!IsTiedTo(table, layer.floats, *layer.scaling)) return false;
   const Quantized rounded{graph.producer(layer.codes.data).value,
                           graph.producer(layer.codes.min).value,
                           graph.producer(layer.codes.max).value};
@@ -51,14 +51,10 @@ bool CanStandFor(const Graph& graph, const MatrixLayer& layer, const Tensor& tab
   double noise = 0;
   for (int64_t row = 0; row < table.shape()[0]; ++row) {
     const float* wanted = table.data<float>() + row * cols;
-    const float* weights = layer.floats.data<float>() + row * cols;
     const int8_t* codes = rounded.data.data<int8_t>() + row * cols;
     const double step = rounded.encoding(row).scale;
     for (int64_t col = 0; col < cols; ++col) {
       const double value = wanted[col];
-      // Scaling has rounded the weight's last bits.
-      if (std::abs(double{weights[col]} * gains[col] - value) > 1e-5 * std::abs(value) + 1e-30)
-        return false;
       const double error = codes[col] * step * gains[col] - value;
       signal += value * value;
       noise += error * error;
@@ -68,6 +64,21 @@ bool CanStandFor(const Graph& graph, const MatrixLayer& layer, const Tensor& tab
 }
 
 }  // namespace
+
+bool IsTiedTo(const Tensor& table, const Tensor& weight, const ChannelScaling& scaling) {
+  if (weight.shape() != table.shape()) return false;
+  const float* wanted = table.data<float>();
+  const float* weights = weight.data<float>();
+  for (int64_t row = 0, cols = table.shape()[1]; row < table.shape()[0]; ++row) {
+    for (int64_t col = 0; col < cols; ++col) {
+      const double value = wanted[row * cols + col];
+      const double miss = double{weights[row * cols + col]} * scaling.gain(col) - value;
+      // Scaling has rounded the weight's last bits.
+      if (std::abs(miss) > 1e-5 * std::abs(value) + 1e-30) return false;
+    }
+  }
+  return true;
+}
 
 Graph ShareTiedTables(const Graph& graph, const Recipe& recipe, std::set<std::string>& scaled) {
   const std::vector<MatrixLayer> layers = MatrixLayersOf(graph, recipe);

@@ -62,8 +62,18 @@ def recurrence():
     return dense(sym.swapaxes(states, dim1=0, dim2=1), "scores", 8, 4), rng.normal(size=(64, 5, 8))
 
 
+def groups():
+    """For --weight-bits 4. Its last layer is tied to its table."""
+    table = learned("table", 30, 56)
+    x = sym.Embedding(sym.var("data", shape=(2, 6)), table, input_dim=30, output_dim=56)
+    for name in ("first", "second", "third"):
+        x = sym.elemwise_add(x, dense(sym.relu(x), name, 56, 56))
+    scores = sym.FullyConnected(x, table, num_hidden=30, no_bias=True, flatten=False, name="scores")
+    return scores, rng.integers(0, 30, (64, 6))
+
+
 if __name__ == "__main__":
-    for make in (convolutions, attention, recurrence):
+    for make in (convolutions, attention, recurrence, groups):
         params.clear()
         output, data = make()
         prefix = Path(sys.argv[1]) / make.__name__
