@@ -37,7 +37,7 @@ std::vector<Layout> SharedLayouts(const std::vector<Tensor>& inputs) {
 }  // namespace
 
 int DataOutputCount(const Node& node) {
-  const bool has_range = IsQuantized(node) && node.num_outputs > 2;
+  const bool has_range = node.num_outputs > 2 && IsQuantized(node);
   return node.num_outputs - (has_range ? 2 : 0);
 }
 
@@ -54,13 +54,13 @@ std::vector<Layout> InputLayouts(const Node& node, const std::vector<Tensor>& in
 
 std::vector<Tensor> DescribeOutputs(const Node& node, const std::vector<Tensor>& inputs) {
   std::vector<Tensor> outputs = InferOutputs(node, inputs);
-  for (int index = 0; index < DataOutputCount(node); ++index) {
+  const auto* image_inputs = AttrOf<FChannelsLast>(node);
+  for (int index = 0, count = DataOutputCount(node); index < count; ++index) {
     Tensor& output = outputs[index];
     const auto leads = [&](const Tensor& input) {
       return input.layout() == Layout::kChannelsLast &&
              input.shape().rank() == output.shape().rank();
     };
-    const auto* image_inputs = AttrOf<FChannelsLast>(node);
     const bool channels_last = image_inputs != nullptr
                                    ? index == 0 && !(*image_inputs)(node).empty()
                                    : std::any_of(inputs.begin(), inputs.end(), leads);

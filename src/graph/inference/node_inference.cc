@@ -87,6 +87,8 @@ Shapes InferNodeShapes(const Node& node, InputShapes& inputs) {
 std::vector<Tensor> InferOutputs(const Node& node, const std::vector<Tensor>& inputs) {
   DTypes in_types;
   std::vector<std::optional<Shape>> in_shapes;
+  in_types.reserve(inputs.size());
+  in_shapes.reserve(inputs.size());
   for (const Tensor& input : inputs) {
     in_types.push_back(input.dtype());
     in_shapes.emplace_back(input.shape());

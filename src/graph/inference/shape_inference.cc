@@ -161,15 +161,21 @@ std::vector<Tensor> InferForBinding(const Node& node, const std::vector<Tensor>&
   // Each plan keeps what is computed here, so large results are left to the run.
   constexpr size_t kMostBytes = size_t{1} << 20;
   std::vector<Tensor> outputs = DescribeOutputs(node, inputs);
-  if (DecideOutputs(node, inputs) && outputs[0].bytes() <= kMostBytes)
-    return Evaluate(node, inputs);
+  if (DecideOutputs(node, inputs) && outputs[0].bytes() <= kMostBytes) {
+    // Not by Evaluate, which would infer them again. The inputs are in the node's layouts.
+    for (Tensor& output : outputs) output = Tensor(output.dtype(), output.shape(), output.layout());
+    const OpCall call{node, inputs, outputs};
+    RunOnce(ComputeStep(call), call);
+    return outputs;
+  }
   const int first_range = DataOutputCount(node);
   if (first_range == node.num_outputs) return outputs;
   std::vector<Tensor> with_range = outputs;
   for (int index = first_range; index < node.num_outputs; ++index) {
     with_range[index] = Tensor(outputs[index].dtype(), outputs[index].shape());
   }
-  return TryInferRange({node, inputs, with_range}) ? with_range : outputs;
+  if (TryInferRange({node, inputs, with_range})) return with_range;
+  return outputs;
 }
 
 TensorFacts EitherOf(const TensorFacts& a, const TensorFacts& b) {

@@ -3,6 +3,9 @@
 
 #include "operator/quantization/quantized_layer.h"
 
+#include <cstring>
+#include <mutex>
+
 #include "kernel/conv/integer_conv.h"
 #include "operator/nn/layer.h"
 #include "operator/quantization/layer_inputs.h"
@@ -111,10 +114,47 @@ struct Scaling {
   kernel::Term residual;  ///< Without the data of a run.
 };
 
+/// A Scaling whose ranges are known before the run. It takes longer than all the rest of binding,
+/// so all shapes that have the same ranges share one.
+class KnownScaling {
+ public:
+  KnownScaling(const OpCall& call, const Shape& range_shape)
+      : range_shape_(range_shape),
+        inputs_(call.in),
+        memory_(AllocateAligned(Scaling::BytesFor(call, range_shape.size()))),
+        scaling_(call, range_shape, memory_.get()) {}
+
+  const Scaling& get() const { return scaling_; }
+
+  /// Of the data and the residual, only the types count.
+  bool Serves(const OpCall& call, const Shape& range_shape) const {
+    const int residual = LayerPorts(call.node).residual();
+    for (int input = 0; input < static_cast<int>(inputs_.size()); ++input) {
+      const Tensor& own = inputs_[input];
+      const Tensor& given = call.in[input];
+      if (own.dtype() != given.dtype()) return false;
+      if (input < 2 || input == residual) continue;
+      if (own.shape() != given.shape() || own.layout() != given.layout()) return false;
+      if (own.raw() == given.raw()) continue;
+      if (!own.has_data() || !given.has_data()) return false;
+      if (std::memcmp(own.raw(), given.raw(), own.bytes()) != 0) return false;
+    }
+    return range_shape == range_shape_;
+  }
+
+ private:
+  Shape range_shape_;
+  std::vector<Tensor> inputs_;
+  std::shared_ptr<std::byte> memory_;
+  Scaling scaling_;
+};
+
 /// A layer for one set of shapes.
 class BoundLayer {
  public:
-  BoundLayer(const kernel::IntegerConv& conv, const OpCall& call)
+  /// Takes the `latest` scaling if that serves, and else replaces it.
+  BoundLayer(const kernel::IntegerConv& conv, const OpCall& call,
+             std::shared_ptr<const KnownScaling>& latest)
       : conv_(conv),
         window_(LayerOf(call.node).window(call.node, call.in[0].shape())),
         own_(LayerShape(call)),
@@ -123,8 +163,10 @@ class BoundLayer {
         adds_apart_(HasResidual(call.node) && !EpilogueTakesResidual(call)) {
     if (HasFloatOutput(call.node)) tail_.emplace(call.node);
     if (LayerSums::IsKnown(call) && (!HasResidual(call.node) || Residual(call).range_is_known())) {
-      memory_ = AllocateAligned(scaling_bytes_);
-      scaling_.emplace(call, range_shape_, memory_.get());
+      if (!latest || !latest->Serves(call, range_shape_)) {
+        latest = std::make_shared<const KnownScaling>(call, range_shape_);
+      }
+      scaling_ = latest;
       scaling_bytes_ = 0;
     }
   }
@@ -137,7 +179,7 @@ class BoundLayer {
   }
 
   void Run(const OpCall& call) const {
-    scaling_ ? Run(call, *scaling_) : Run(call, Scaling(call, range_shape_, call.scratch));
+    scaling_ ? Run(call, scaling_->get()) : Run(call, Scaling(call, range_shape_, call.scratch));
   }
 
  private:
@@ -180,8 +222,7 @@ class BoundLayer {
   Shape range_shape_;
   size_t scaling_bytes_;
   bool adds_apart_;
-  std::shared_ptr<std::byte> memory_;
-  std::optional<Scaling> scaling_;
+  std::shared_ptr<const KnownScaling> scaling_;
   std::optional<LayerTail> tail_;
 };
 
@@ -198,13 +239,16 @@ class PreparedLayer final : public PreparedOp {
   bool Absorbs(int input) const override { return input == 1; }
 
   Step Bind(const OpCall& call) const override {
-    const BoundLayer layer(*conv_, call);
+    const std::lock_guard lock(mutex_);
+    const BoundLayer layer(*conv_, call, scaling_);
     return {[layer](const OpCall& now) { layer.Run(now); }, layer.ScratchBytes(),
             conv_->name(layer.window()), MultiplyAdds(call, layer.window())};
   }
 
  private:
   std::unique_ptr<kernel::IntegerConv> conv_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const KnownScaling> scaling_;
 };
 
 std::unique_ptr<PreparedOp> PrepareQuantizedLayer(const Node& node, const std::vector<Tensor>& in) {
