@@ -90,8 +90,9 @@ class GemmConv final : public IntegerConv {
     const int64_t col_blocks = CeilDiv(part_cols, schedule.block_cols);
     const int64_t strips = schedule.col_parts * schedule.row_blocks * groups_;
     // Vector products are many times as fast as the elementwise work that GrainFor assumes.
+    // Reading the weights costs at least as much as one more row.
     const int64_t task_work =
-        schedule.block_rows * std::min(part_cols, schedule.block_cols) * (depth_ + 32) / 16;
+        (schedule.block_rows + 1) * std::min(part_cols, schedule.block_cols) * (depth_ + 32) / 16;
     // The processor foresees short rows by itself, and a small output is in the cache.
     const int64_t row_bytes =
         epilogue.out.row_stride * static_cast<int64_t>(SizeOf(epilogue.out.dtype));
