@@ -73,6 +73,26 @@ TEST(Binder, FollowsAValueThatChangesWhileItsShapeStays) {
   }
 }
 
+TEST(Binder, ALayerFollowsARangeThatChangesWithTheShape) {
+  Network net;
+  const Edge rows = net.Op("Cast", {net.Op("size_array", {net.data})}, {{"dtype", "float32"}});
+  const Edge low = net.Constant(End(-1));
+  const Edge high = net.Constant(End(1));
+  const Edge sums = net.Op("_contrib_quantized_fully_connected",
+                           {net.Op("Cast", {net.data}, {{"dtype", "int8"}}),
+                            net.Constant(Of(DType::kInt8, {127}).Reshaped({1, 1})),
+                            net.Constant(Of(DType::kInt8, {127})), net.Op("negative", {rows}), rows,
+                            low, high, low, high},
+                           {{"num_hidden", "1"}});
+  const Edge real = net.Op("_contrib_dequantize", {sums, {sums.node, 1}, {sums.node, 2}});
+  const Session session(net.Done({real}), {1, false});
+  for (const int count : {2, 5, 3}) {
+    // Each code stands for `count`, and the weight and the bias for 1.
+    const Tensor codes(Shape{count, 1}, std::vector<float>(count, 127));
+    EXPECT_NEAR(Values(session.Run({{"data", codes}})[0].tensor)[0], count + 1, 0.01);
+  }
+}
+
 TEST(PlanCache, KeepsItsLeastCountAndMoreWhileTheyAreSmall) {
   PlanCache<int> cache(2, 100);
   const auto has = [&](int key) {
