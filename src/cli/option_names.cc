@@ -15,7 +15,7 @@ void NameOptionsByFlags() {
       {"LoadOptions::outputs", "--output"},
       {"LoadOptions::params", "--params"},
       {"LoadOptions::shapes", "--shape"},
-      {"LoadOptions::shapes[\"{}\"] = {{-1, 3, 224, 224}}", "--shape {}=-1,3,224,224"},
+      {"LoadOptions::shapes[\"{}\"] = {{{}}}", "--shape {}={}"},
       {"LoadPlugin()", "--plugin"},
       {"PictureOptions::Preset()", "--preset"},
       {"PictureOptions::crop", "--crop"},

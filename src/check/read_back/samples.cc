@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "graph/inference/layout_hint.h"
 #include "requant/convert.h"
 #include "requant/plugin/format.h"
 
@@ -65,7 +66,7 @@ Feed RandomFeed(const std::vector<TensorInfo>& inputs, unsigned seed) {
     if (!shape || shape->has_open_extent()) {
       Fail(ErrorKind::kInvalidOption,
            "the model leaves the shape of its input '{}' open. Give it, as in {}", input.name,
-           Format(OptionName("LoadOptions::shapes[\"{}\"] = {{-1, 3, 224, 224}}"), input.name));
+           ShapeExample(input.name, input.dtype, input.shape));
     }
     const DType dtype = input.dtype.value_or(DType::kFloat32);
     const Tensor values(DType::kFloat32, *shape);

@@ -123,6 +123,23 @@ std::string LayoutHint(const Graph& graph, const ShapesByName& given) {
   return "";
 }
 
+std::string ShapeExample(const std::string& name, std::optional<DType> dtype,
+                         const std::optional<Shape>& shape) {
+  constexpr int64_t kLength = 128;
+  constexpr int64_t kSide = 224;
+  const bool holds_ids = dtype == DType::kInt64 || dtype == DType::kInt32 || dtype == DType::kBool;
+  const Shape given = shape.value_or(Shape::Filled(holds_ids ? 2 : 4, Shape::kOpen));
+  const bool is_picture = given.rank() == 4 && !holds_ids;
+  const bool has_channels_last = is_picture && (given[3] == 1 || given[3] == 3);
+  std::string extents;
+  for (int axis = 0; axis < given.rank(); ++axis) {
+    const int64_t usual = !is_picture ? kLength : axis == 1 && !has_channels_last ? 3 : kSide;
+    const bool stays = axis == 0 || given[axis] != Shape::kOpen;
+    extents += Format("{}{}", axis > 0 ? "," : "", stays ? given[axis] : usual);
+  }
+  return Format(OptionName("LoadOptions::shapes[\"{}\"] = {{{}}}"), name, extents);
+}
+
 std::optional<std::string> SwappedChannels(const Shape& declared, const Shape& given) {
   if (declared.rank() != 4 || SameSamples(given, declared)) return std::nullopt;
   // With one channel, both orders are the same in memory.

@@ -18,4 +18,9 @@ std::string LayoutHint(const Graph& graph, const std::map<std::string, Shape>& g
 /// the input's name.
 std::optional<std::string> SwappedChannels(const Shape& declared, const Shape& given);
 
+/// How to give an input a shape, in the caller's terms. The example keeps the rank and the extents
+/// that are known, and fills the others as is usual for the type.
+std::string ShapeExample(const std::string& name, std::optional<DType> dtype,
+                         const std::optional<Shape>& shape);
+
 }  // namespace requant

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "graph/inference/inference.h"
+#include "graph/inference/layout_hint.h"
 #include "graph/node_error.h"
 #include "graph/subgraphs.h"
 
@@ -172,18 +173,20 @@ void DropUnused(GraphProto& graph) {
 std::string AskForShapes(const Graph& graph) {
   std::vector<std::string> unshaped;
   std::vector<std::string> all;
+  std::string example;
   for (const Node& node : graph.nodes) {
     if (node.is_input()) all.push_back(node.name);
-    if (node.is_input() && !node.shape) unshaped.push_back(node.name);
+    if (!node.is_input() || node.shape) continue;
+    if (unshaped.empty()) example = ShapeExample(node.name, node.dtype, std::nullopt);
+    unshaped.push_back(node.name);
   }
   if (unshaped.empty()) {
     return Format(
         "Give {} a shape without open extents with {}, or save the model as NAME-symbol.json",
         QuoteList(all), OptionName("LoadOptions::shapes"));
   }
-  return Format(
-      "Give the shape of {}, as in {}, where -1 stays open", QuoteList(unshaped),
-      Format(OptionName("LoadOptions::shapes[\"{}\"] = {{-1, 3, 224, 224}}"), unshaped[0]));
+  return Format("Give the shape of {}, as in {}, where -1 stays open", QuoteList(unshaped),
+                example);
 }
 
 }  // namespace requant::onnx
