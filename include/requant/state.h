@@ -37,6 +37,8 @@ class StatefulSession {
   /// Takes the inputs that are no state, and returns the outputs that are none. A state input that
   /// is given replaces the kept one. A run that throws leaves the state as it was.
   std::vector<NamedTensor> Run(const Feed& inputs);
+  /// Times each step of such a run, and leaves the state as it is.
+  std::vector<StepProfile> Profile(const Feed& inputs) const;
   /// The next run starts from InitialState.
   void Reset() { state_.clear(); }
 
@@ -47,6 +49,8 @@ class StatefulSession {
 
  private:
   struct Compiled;
+
+  Feed WithState(const Feed& inputs) const;
 
   std::shared_ptr<const Compiled> compiled_;
   Feed state_;

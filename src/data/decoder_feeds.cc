@@ -101,7 +101,7 @@ std::vector<std::string> DataInputs(const Model& model) {
   return names;
 }
 
-DecoderFeeds::DecoderFeeds(const Model& model) : model_(model) {
+DecoderInputs::DecoderInputs(const Model& model) {
   if (CacheOutputs(model).empty()) return;
   const std::vector<TensorInfo> inputs = model.inputs();
   const auto tokens = std::find_if(inputs.begin(), inputs.end(), [](const TensorInfo& input) {
@@ -111,8 +111,6 @@ DecoderFeeds::DecoderFeeds(const Model& model) : model_(model) {
   });
   if (tokens == inputs.end()) return;
   tokens_ = tokens->name;
-  cache_ = CachePairs(model);
-  takes_one_token_ = !cache_.empty() && FixedExtent(*tokens, 1) == 1;
   const bool has_encoder = std::any_of(inputs.begin(), inputs.end(), [](const TensorInfo& input) {
     return input.name == kEncoderStates;
   });
@@ -121,18 +119,10 @@ DecoderFeeds::DecoderFeeds(const Model& model) : model_(model) {
     // A mask of more axes is added to the scores, in a form that only its exporter knows.
     if (!kind || (input.shape && input.shape->rank() > 2)) continue;
     if (kind != Derived::kEncoderMask || has_encoder) derived_.push_back(input);
-    has_branches_ = has_branches_ || kind == Derived::kBranch;
   }
 }
 
-std::set<std::string> DecoderFeeds::made_inputs() const {
-  std::set<std::string> names;
-  for (const StatePair& pair : cache_) names.insert(pair.input);
-  for (const TensorInfo& input : derived_) names.insert(input.name);
-  return names;
-}
-
-void DecoderFeeds::Complete(Feed& feed, int64_t past) const {
+void DecoderInputs::Complete(Feed& feed, int64_t past) const {
   const int64_t rows = feed.at(tokens_).shape()[0];
   const int64_t count = feed.at(tokens_).shape()[1];
   const auto make = [&](const TensorInfo& input, Derived kind) -> Tensor {
@@ -162,12 +152,31 @@ void DecoderFeeds::Complete(Feed& feed, int64_t past) const {
   }
 }
 
+DecoderFeeds::DecoderFeeds(const Model& model) : model_(model), inputs_(model) {
+  if (inputs_.tokens().empty()) return;
+  cache_ = CachePairs(model);
+  for (const TensorInfo& input : model.inputs()) {
+    if (input.name != inputs_.tokens()) continue;
+    takes_one_token_ = !cache_.empty() && FixedExtent(input, 1) == 1;
+  }
+  for (const TensorInfo& input : inputs_.derived()) {
+    has_branches_ = has_branches_ || DerivedInput(input.name) == Derived::kBranch;
+  }
+}
+
+std::set<std::string> DecoderFeeds::made_inputs() const {
+  std::set<std::string> names;
+  for (const StatePair& pair : cache_) names.insert(pair.input);
+  for (const TensorInfo& input : inputs_.derived()) names.insert(input.name);
+  return names;
+}
+
 void DecoderFeeds::Start(Batch batch) {
-  const auto tokens = batch.feed.find(tokens_);
+  const auto tokens = batch.feed.find(inputs_.tokens());
   if (tokens != batch.feed.end() && tokens->second.shape().rank() < 2) {
     Fail(ErrorKind::kInvalidInput,
          "{}: the token ids in '{}' are {}. Give them as (sequences, tokens)", batch.origin,
-         tokens_, tokens->second.shape());
+         inputs_.tokens(), tokens->second.shape());
   }
   batch_ = std::move(batch);
   done_ = 0;
@@ -175,11 +184,11 @@ void DecoderFeeds::Start(Batch batch) {
 }
 
 Feed DecoderFeeds::Tokens(Feed feed, int64_t end) const {
-  const int64_t all = feed.at(tokens_).shape()[1];
+  const int64_t all = feed.at(inputs_.tokens()).shape()[1];
   for (auto& [name, tensor] : feed) {
     const std::optional<Derived> kind = DerivedInput(name);
     const int axis = kind == Derived::kCachePositions ? 0 : 1;
-    const bool is_by_token = name == tokens_ || (kind && kind != Derived::kEncoderMask);
+    const bool is_by_token = name == inputs_.tokens() || (kind && kind != Derived::kEncoderMask);
     if (!is_by_token || tensor.shape().rank() <= axis || tensor.shape()[axis] != all) continue;
     const int64_t first = kind == Derived::kMask ? 0 : done_;
     tensor = SamplesOf(tensor, axis, first, end - first);
@@ -200,20 +209,21 @@ void DecoderFeeds::Advance(const Feed& feed) {
 }
 
 std::optional<Batch> DecoderFeeds::Next() {
-  if (!batch_ || batch_->feed.count(tokens_) == 0) return std::exchange(batch_, std::nullopt);
+  if (!batch_ || batch_->feed.count(inputs_.tokens()) == 0)
+    return std::exchange(batch_, std::nullopt);
   Batch& batch = *batch_;
   const auto given = std::find_if(cache_.begin(), cache_.end(), [&](const StatePair& pair) {
     return batch.feed.count(pair.input) > 0;
   });
   if (given != cache_.end()) {
     const Shape shape = batch.feed.at(given->input).shape();
-    Complete(batch.feed, shape.rank() > 2 ? shape[shape.rank() - 2] : 0);
+    inputs_.Complete(batch.feed, shape.rank() > 2 ? shape[shape.rank() - 2] : 0);
     return std::exchange(batch_, std::nullopt);
   }
 
   // Each step is a run of its own, for one row of data to each layer.
   constexpr int64_t kMostSteps = 16;
-  const int64_t all = batch.feed.at(tokens_).shape()[1];
+  const int64_t all = batch.feed.at(inputs_.tokens()).shape()[1];
   const int64_t at_once = all - (has_branches_ ? std::min(all / 2, kMostSteps) : 0);
   const int64_t end = done_ > 0 || takes_one_token_ ? std::min(done_ + 1, all) : at_once;
   Batch step{Tokens(batch.feed, end), {}, batch.origin, batch.samples};
@@ -221,7 +231,7 @@ std::optional<Batch> DecoderFeeds::Next() {
   try {
     if (done_ == 0) state_ = InitialState(model_, cache_, step.feed);
     step.feed.insert(state_.begin(), state_.end());
-    Complete(step.feed, done_);
+    inputs_.Complete(step.feed, done_);
     if (end < all) Advance(step.feed);
   } catch (const Error& error) {
     Fail(ErrorKind::kInvalidInput, "{}: {}", step.origin, error.what());

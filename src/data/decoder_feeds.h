@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "requant/data.h"
+#include "requant/decoder_inputs.h"
 #include "requant/session.h"
 #include "requant/state.h"
 
@@ -33,16 +34,13 @@ class DecoderFeeds {
   std::optional<Batch> Next();
 
  private:
-  /// Adds the inputs other than the cache that `feed` lacks.
-  void Complete(Feed& feed, int64_t past) const;
   /// The part of a feed from token `done_` up to `end`.
   Feed Tokens(Feed feed, int64_t end) const;
   void Advance(const Feed& feed);
 
   Model model_;
+  DecoderInputs inputs_;
   std::vector<StatePair> cache_;
-  std::vector<TensorInfo> derived_;
-  std::string tokens_;  // Empty if the model is no decoder.
   bool has_branches_ = false;
   bool takes_one_token_ = false;
 

@@ -158,7 +158,7 @@ StatefulSession::StatefulSession(Model model, const SessionOptions& options,
                std::move(found.storage), Session(Model(std::move(found.graph)), options)});
 }
 
-std::vector<NamedTensor> StatefulSession::Run(const Feed& inputs) {
+Feed StatefulSession::WithState(const Feed& inputs) const {
   const Compiled& model = *compiled_;
   Feed feed = state_.empty() ? FirstState(model.inputs, model.pairs, inputs) : state_;
   for (const auto& [name, tensor] : inputs) feed[name] = tensor;
@@ -168,6 +168,16 @@ std::vector<NamedTensor> StatefulSession::Run(const Feed& inputs) {
       feed[storage] = given.has_data() ? given.As(DType::kFloat32).As(Layout::kRowMajor) : given;
     }
   }
+  return feed;
+}
+
+std::vector<StepProfile> StatefulSession::Profile(const Feed& inputs) const {
+  return compiled_->session.Profile(WithState(inputs));
+}
+
+std::vector<NamedTensor> StatefulSession::Run(const Feed& inputs) {
+  const Compiled& model = *compiled_;
+  Feed feed = WithState(inputs);
   std::vector<NamedTensor> results;
   std::map<std::string, Tensor> additions;
   Feed next;
