@@ -21,7 +21,7 @@ FLAGS = {
         --allow-damage""",
     "convert": f"MODEL {MODEL} {DATA} -o= --data=",
     "inspect": f"MODEL {MODEL}",
-    "bench": f"MODEL {MODEL} --runs= --warmup= --profile --no-fuse",
+    "bench": f"MODEL {MODEL} --runs= --warmup= --input= --cache= --profile --no-fuse",
     "ops": "NAME --onnx",
 }
 CHOICES = {

@@ -32,7 +32,7 @@ QUANTIZE = ["quantize", DEMO_MODEL, "--calib", "data.npy", "-o", "x-symbol.json"
         (["inspect", DEMO_MODEL, "--colour"], "--colour"),
         (["inspect", DEMO_MODEL, "extra"], "extra"),
         (["inspect", DEMO_MODEL, "--shape", "data=1,one"], "data=1,one"),
-        (["inspect", DEMO_MODEL, "--shape", "data=0,1"], "data=0,1"),
+        (["inspect", DEMO_MODEL, "--shape", "data=-2,1"], "data=-2,1"),
         (["inspect", DEMO_MODEL, "--shape", "data=1", "data=2"], "twice"),
         (["inspect", DEMO_MODEL, "--shape", "1", "2"], "NAME="),
         (["convert", DEMO_MODEL], "--output"),

@@ -173,6 +173,39 @@ def test_the_program_takes_one_array_of_ids(tmp_path):
     assert Program().json("compare", model, int8, "--data", ids)["verdict"] == "no damage found"
 
 
+@pytest.mark.parametrize("options", [{}, {"merged": True}, {"tokens": 1}], ids=str)
+@pytest.mark.parametrize("filled", [0, 7])
+def test_bench_times_a_growing_cache(tmp_path, options, filled):
+    """The model fails unless its mask is as long as the cache and the token together."""
+    onnx.save(decoder(**options), tmp_path / "m.onnx")
+    flags = ["--cache", filled, "--warmup", 2, "--runs", 3, "--profile"]
+    report = Program().json("bench", tmp_path / "m.onnx", *flags)
+    assert report["cache"] == {"first": filled + 2, "last": filled + 4}
+    shapes = {x["name"]: x["shape"] for x in report["inputs"]}
+    assert (shapes["input_ids"], shapes["attention_mask"]) == ([1, 1], [1, filled + 3])
+    assert report["profile"]
+
+
+def test_bench_needs_only_the_ids(tmp_path):
+    model, ids = tmp_path / "m.onnx", tmp_path / "ids.npy"
+    onnx.save(decoder(), model)
+    np.save(ids, IDS[:2])
+
+    def mask(*flags):
+        report = Program().json("bench", model, "--runs", 1, "--warmup", 0, *flags)
+        return next(x["shape"] for x in report["inputs"] if x["name"] == "attention_mask")
+
+    assert mask("--input", ids) == [2, 12]
+    assert mask("--input", ids, "--cache", 20) == [2, 21]
+    assert mask("--shape", "input_ids=1,9") == [1, 9]
+    for past in (0, 5):
+        assert mask("--shape", "input_ids=1,2", *(f"{x}=1,1,{past},32" for x in PASTS)) == [
+            1,
+            past + 2,
+        ]
+    assert "--shape input_ids=-1,128" in Program()("bench", model, check=False).stderr
+
+
 def test_ids_without_sequences_are_refused():
     with pytest.raises(requant.Error, match=r"sample 0: the token ids .* \(sequences, tokens\)"):
         requant.quantize(load(decoder()), IDS.ravel())

@@ -164,11 +164,13 @@ class Parser {
   }
 
   void DeclareBench() {
-    AddCommand("bench", "Time a model on random inputs", BenchCommand);
+    AddCommand("bench", "Time a model", BenchCommand);
     AddModel();
+    AddList("--input", "[NAME=]FILE", args_.inputs, "As for run (default: random values)");
+    AddCount("--cache", 0, args_.cache, "Time a decoder's tokens, as its cache grows from N");
     AddCount("--runs", 1, args_.runs, fmt::format("Timed runs (default {})", args_.runs));
     AddCount("--warmup", 0, args_.warmup, fmt::format("Runs before those ({})", args_.warmup));
-    command_->add_flag("--profile", args_.profile, "Also time each step");
+    command_->add_flag("--profile", args_.profile, "Also time each step and operator");
     AddNoFuse();
   }
 

@@ -66,6 +66,7 @@ struct Arguments {
   int runs = 50;
   int warmup = 5;
   bool profile = false;
+  std::optional<int> cache;  ///< The positions from which a decoder's cache grows.
 
   std::string operator_name;
   bool onnx_operators = false;

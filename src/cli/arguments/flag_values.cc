@@ -73,9 +73,10 @@ ShapesByName ParseShapes(const std::vector<std::string>& words) {
     const bool named = equals != std::string::npos;
     const std::string name = named ? word.substr(0, equals) : "";
     const auto extents = SplitNumbers<int>(named ? word.substr(equals + 1) : word, ",x");
-    const auto is_valid = [](int extent) { return extent > 0 || extent == Shape::kOpen; };
+    const auto is_valid = [](int extent) { return extent >= 0 || extent == Shape::kOpen; };
     if (extents.empty() || !std::all_of(extents.begin(), extents.end(), is_valid)) {
-      Reject("--shape", "positive extents, or -1 for an open one, as in data=1,3,224,224", word);
+      Reject("--shape", "extents of 0 or more, or -1 for an open one, as in data=1,3,224,224",
+             word);
     }
     if (name.empty() && words.size() > 1) Reject("--shape", "a NAME= for each of several", word);
     if (!shapes.emplace(name, Shape(extents.begin(), extents.end())).second) {

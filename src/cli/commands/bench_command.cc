@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <map>
 #include <utility>
 
+#include "commands/bench_feed.h"
 #include "commands/commands.h"
+#include "commands/input_files.h"
 #include "commands/model_files.h"
 #include "output/describe.h"
-#include "requant/convert.h"
 #include "requant/session.h"
 
 namespace requant::cli {
@@ -35,18 +37,21 @@ std::optional<double> PeakMebibytes() {
   return std::nullopt;
 }
 
-std::vector<double> TimeRuns(const Session& session, const Feed& feed, int runs) {
+template <class AnySession>
+std::vector<double> TimeRuns(AnySession& session, BenchFeed& inputs, int runs) {
   std::vector<double> times(runs);
   for (double& milliseconds : times) {
     const Clock::time_point start = Clock::now();
-    session.Run(feed);
+    session.Run(inputs.feed());
     milliseconds = MillisecondsSince(start);
+    inputs.Advance();
   }
   return times;
 }
 
 /// The steps of a run, each with its median time.
-std::vector<StepProfile> ProfileRuns(const Session& session, const Feed& feed, int runs) {
+template <class AnySession>
+std::vector<StepProfile> ProfileRuns(const AnySession& session, const Feed& feed, int runs) {
   std::vector<StepProfile> steps;
   std::vector<std::vector<double>> times;
   for (int run = 0; run < runs; ++run) {
@@ -80,46 +85,117 @@ Report ProfileReport(const std::vector<StepProfile>& steps) {
   return {Table(rows, "<<<>>") + "\n", list};
 }
 
-std::vector<TensorInfo> InfosOf(const Feed& feed) {
+/// The steps' sums by operator, the slowest first.
+Report OperatorReport(const std::vector<StepProfile>& steps) {
+  struct Sum {
+    StepProfile total;
+    int64_t steps = 0;
+  };
+  std::map<std::string, size_t> places;
+  std::vector<Sum> sums;
+  double milliseconds = 0;
+  for (const StepProfile& step : steps) {
+    const size_t place = places.try_emplace(step.op, sums.size()).first->second;
+    if (place == sums.size()) sums.emplace_back().total.op = step.op;
+    sums[place].total.milliseconds += step.milliseconds;
+    sums[place].total.multiply_adds += step.multiply_adds;
+    ++sums[place].steps;
+    milliseconds += step.milliseconds;
+  }
+  std::stable_sort(sums.begin(), sums.end(), [](const Sum& a, const Sum& b) {
+    return a.total.milliseconds > b.total.milliseconds;
+  });
+
+  Rows rows = {{"operator", "steps", "ms", "share", "GMAC/s"}};
+  std::vector<Json> list;
+  for (const auto& [total, count] : sums) {
+    const std::optional<double> rate = GmacPerSecond(total);
+    rows.push_back({total.op, std::to_string(count), fmt::format("{:.3f}", total.milliseconds),
+                    milliseconds > 0 ? Percent(total.milliseconds / milliseconds) : "",
+                    rate ? fmt::format("{:.1f}", *rate) : ""});
+    list.push_back(Json::object({{"op", total.op},
+                                 {"steps", count},
+                                 {"total_ms", total.milliseconds},
+                                 {"multiply_adds", total.multiply_adds},
+                                 {"gmac_per_s", rate}}));
+  }
+  return {Table(rows, "<>>>>") + "\n", list};
+}
+
+/// Without a decoder's cache, which has two inputs for each layer.
+std::vector<TensorInfo> InfosOf(const BenchFeed& inputs) {
   std::vector<TensorInfo> infos;
-  for (const auto& [name, tensor] : feed) infos.push_back({name, tensor.dtype(), tensor.shape()});
+  for (const auto& [name, tensor] : inputs.feed()) {
+    if (inputs.cache_inputs().count(name) != 0) continue;
+    infos.push_back({name, tensor.dtype(), tensor.shape()});
+  }
   return infos;
 }
 
-}  // namespace
-
-Report BenchCommand(const Arguments& args) {
-  const Clock::time_point start = Clock::now();
-  Model model = LoadModel(args.model, args.shapes);
-  const std::vector<TensorInfo> inputs = model.inputs();
-  const Session session(std::move(model), args.session);
-  const double load_ms = MillisecondsSince(start);
-
-  const Feed feed = RandomFeed(inputs);
-  TimeRuns(session, feed, args.warmup);
-  const std::vector<double> times = TimeRuns(session, feed, args.runs);
+template <class AnySession>
+Report Measure(AnySession& session, BenchFeed& inputs, const Arguments& args, double load_ms) {
+  TimeRuns(session, inputs, args.warmup);
+  const std::vector<TensorInfo> infos = InfosOf(inputs);
+  const int64_t first_past = inputs.past();
+  const int64_t last_past = first_past + (args.cache ? args.runs - 1 : 0);
+  const std::vector<double> times = TimeRuns(session, inputs, args.runs);
   const auto [fastest, slowest] = std::minmax_element(times.begin(), times.end());
   const std::optional<double> peak = PeakMebibytes();
-  const Report profile =
-      args.profile ? ProfileReport(ProfileRuns(session, feed, args.runs)) : Report{};
+  Report profile;
+  Report operators;
+  if (args.profile) {
+    const std::vector<StepProfile> steps = ProfileRuns(session, inputs.feed(), args.runs);
+    profile = ProfileReport(steps);
+    operators = OperatorReport(steps);
+  }
 
-  Rows rows = TensorRows("input", InfosOf(feed));
+  Rows rows = TensorRows("input", infos);
+  Json cache;
+  if (!inputs.cache_inputs().empty()) {
+    rows.push_back({"cache", last_past == first_past
+                                 ? Counted(first_past, "position")
+                                 : fmt::format("{} to {} positions", first_past, last_past)});
+    cache = Json::object({{"first", first_past}, {"last", last_past}});
+  }
   rows.push_back(
       {"time", fmt::format("{:.3f} ms, the median of {} ({:.3f} to {:.3f})", Median(times),
                            Counted(args.runs, "run"), *fastest, *slowest)});
   rows.push_back({"cpu", Counted(session.threads(), "thread") + ", " + InstructionSet()});
   rows.push_back({"load", fmt::format("{:.1f} ms", load_ms)});
   if (peak) rows.push_back({"memory", fmt::format("{:.1f} MiB at the peak", *peak)});
-  return {profile.text + Table(rows, "<<"), Json::object({{"inputs", TensorsJson(InfosOf(feed))},
-                                                          {"median_ms", Median(times)},
-                                                          {"min_ms", *fastest},
-                                                          {"max_ms", *slowest},
-                                                          {"runs", args.runs},
-                                                          {"threads", session.threads()},
-                                                          {"isa", InstructionSet()},
-                                                          {"load_ms", load_ms},
-                                                          {"peak_memory_mb", peak},
-                                                          {"profile", profile.json}})};
+  return {profile.text + operators.text + Table(rows, "<<"),
+          Json::object({{"inputs", TensorsJson(infos)},
+                        {"cache", cache},
+                        {"median_ms", Median(times)},
+                        {"min_ms", *fastest},
+                        {"max_ms", *slowest},
+                        {"runs", args.runs},
+                        {"threads", session.threads()},
+                        {"isa", InstructionSet()},
+                        {"load_ms", load_ms},
+                        {"peak_memory_mb", peak},
+                        {"profile", profile.json},
+                        {"operators", operators.json}})};
+}
+
+}  // namespace
+
+Report BenchCommand(const Arguments& args) {
+  Feed given = ReadInputs(args);
+  Clock::time_point start = Clock::now();
+  // The lengths of a decoder's inputs must stay open for its cache to grow.
+  Model model = LoadModel(args.model, args.cache ? args.shapes : WithShapesOf(given, args.shapes));
+  const double read_ms = MillisecondsSince(start);
+  BenchFeed inputs(model, std::move(given), args.cache);
+  start = Clock::now();
+  if (!args.cache) {
+    const Session session(std::move(model), args.session);
+    return Measure(session, inputs, args, read_ms + MillisecondsSince(start));
+  }
+  StatefulSession session(std::move(model), args.session);
+  const double load_ms = read_ms + MillisecondsSince(start);
+  inputs.FillCache(session);
+  return Measure(session, inputs, args, load_ms);
 }
 
 }  // namespace requant::cli
