@@ -15,6 +15,7 @@
 #include "runtime/binder.h"
 #include "runtime/feed.h"
 #include "runtime/plan_cache.h"
+#include "runtime/result_memory.h"
 
 namespace requant {
 namespace {
@@ -93,7 +94,10 @@ struct Executor::Workspace {
   Tensor Resolve(const Plan& plan, const Tensor& tensor, InputPlace place) const {
     void* data = tensor.raw();
     if (place.input >= 0) data = inputs[place.input].raw();
-    if (place.buffer >= 0) data = arena.get() + plan.buffer_offsets[place.buffer];
+    if (place.buffer >= 0) {
+      const int output = plan.buffer_outputs[place.buffer];
+      data = output >= 0 ? results[output].get() : arena.get() + plan.buffer_offsets[place.buffer];
+    }
     return Tensor::View(data, tensor.dtype(), tensor.shape(), tensor.layout());
   }
 
@@ -104,14 +108,31 @@ struct Executor::Workspace {
     return copy;
   }
 
+  /// The memory of an output's own, if the plan wrote it there.
+  std::optional<Tensor> OwnResult(const Plan& plan, int output) const {
+    const Slot& slot = plan.outputs[output];
+    if (slot.buffer < 0 || plan.buffer_outputs[slot.buffer] != output) return std::nullopt;
+    return Tensor::View(results[output].get(), slot.tensor.dtype(), slot.tensor.shape(),
+                        Layout::kRowMajor, results[output]);
+  }
+
   /// A tensor that outlasts the plan. It may be shared, so nothing may write to it.
   Tensor Keep(const Plan& plan, const Slot& slot) const {
-    if (slot.buffer >= 0) return Take(plan, slot, slot.tensor.layout());
+    if (slot.buffer >= 0) {
+      const int output = plan.buffer_outputs[slot.buffer];
+      return output >= 0 ? OwnResult(plan, output).value() : Take(plan, slot, slot.tensor.layout());
+    }
     return slot.input >= 0 ? inputs[slot.input] : slot.tensor;
   }
 
   void Run(const Plan& plan, const Graph& graph, Observer* observer) {
     Reserve(plan.arena_bytes);
+    results.assign(plan.outputs.size(), nullptr);
+    for (int output = 0; output < static_cast<int>(results.size()); ++output) {
+      const Slot& slot = plan.outputs[output];
+      if (slot.buffer >= 0 && plan.buffer_outputs[slot.buffer] == output)
+        results[output] = result_memory->Take(slot.tensor.bytes());
+    }
     for (const PlannedStep& step : plan.steps) {
       const Node& node = graph.nodes[step.node];
       Run(plan, step, node);
@@ -135,6 +156,9 @@ struct Executor::Workspace {
 
   std::shared_ptr<std::byte> arena;
   size_t arena_bytes = 0;
+  std::shared_ptr<ResultMemory> result_memory = std::make_shared<ResultMemory>();
+  /// For each output of the latest plan, its own memory or null.
+  std::vector<std::shared_ptr<void>> results;
   /// The model's, and then what lasts from one plan to the next. All plans share the arena.
   std::vector<Tensor> inputs;
   std::vector<Tensor> in;
@@ -158,6 +182,7 @@ class Executor::Turn {
 
   ~Turn() {
     workspace->inputs.clear();
+    workspace->results.clear();
     const std::lock_guard lock(executor_.workspaces_mutex_);
     executor_.idle_workspaces_.push_back(std::move(workspace));
     --executor_.runs_;
@@ -311,10 +336,15 @@ std::vector<NamedTensor> Executor::Run(const Feed& feed, Observer* observer) con
 
   std::vector<NamedTensor> outputs;
   outputs.reserve(plan->outputs.size());
+  size_t own_bytes = 0;
   for (const Slot& slot : plan->outputs) {
+    const auto index = static_cast<int>(outputs.size());
+    const std::optional<Tensor> own = workspace->OwnResult(*plan, index);
+    if (own) own_bytes += own->bytes();
     outputs.push_back(
-        {graph.outputs[outputs.size()].name, workspace->Take(*plan, slot, Layout::kRowMajor)});
+        {graph.outputs[index].name, own ? *own : workspace->Take(*plan, slot, Layout::kRowMajor)});
   }
+  workspace->result_memory->KeepEnoughFor(own_bytes);
   return outputs;
 }
 

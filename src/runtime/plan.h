@@ -49,6 +49,8 @@ struct Plan {
   std::vector<Slot> outputs;
   std::optional<Progress> pause;
   std::vector<size_t> buffer_offsets;
+  /// For each buffer, the output in whose own memory it lies, or -1 for the arena.
+  std::vector<int> buffer_outputs;
   size_t arena_bytes = 0;
   /// An estimate of the memory that it holds, as if it shared none with other plans.
   size_t footprint = 0;

@@ -86,6 +86,27 @@ TEST_F(SessionTest, AWarmRunAllocatesOnlyItsOutputs) {
   EXPECT_EQ(allocations - before, 3);
 }
 
+TEST_F(SessionTest, LargeResultsStayAsTheyWereAndOnlyDroppedOnesLendTheirMemory) {
+  Network net;
+  const Edge minus = net.Op("negative", {net.Op("square", {net.data})});
+  std::optional<Session> session(std::in_place, net.Done({minus, minus, net.Op("abs", {minus})}));
+  const auto run = [&](float value, int64_t count) {
+    return session->Run({{"data", Tensor({count}, std::vector<float>(count, value))}});
+  };
+  const std::vector<NamedTensor> held = run(2, 10000);
+  EXPECT_NE(held[0].tensor.raw(), held[1].tensor.raw());
+  std::vector<NamedTensor> dropped = run(3, 10000);
+  const std::vector<void*> memory{dropped[0].tensor.raw(), dropped[2].tensor.raw()};
+  dropped.clear();
+  const std::vector<NamedTensor> longer = run(4, 10100);
+  EXPECT_THAT(memory, testing::Contains(longer[2].tensor.raw()));
+  session.reset();
+  for (int output = 0; output < 3; ++output) {
+    EXPECT_EQ(Values(held[output].tensor), std::vector<double>(10000, output < 2 ? -4 : 4));
+    EXPECT_EQ(Values(longer[output].tensor), std::vector<double>(10100, output < 2 ? -16 : 16));
+  }
+}
+
 TEST_F(SessionTest, TheArenaDoesNotGrowWithDepthAndTheLayoutChangesOnce) {
   const auto plan_of = [&](int blocks, const auto& look) {
     const Program program(Compile(Int8(blocks).graph(), true));
