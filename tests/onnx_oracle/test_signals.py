@@ -57,6 +57,29 @@ def test_short_time_transform(inputs, shape, onesided):
         check_export(model, feed, atol=1e-4)
 
 
+@pytest.mark.parametrize("length", [16, 20, 21])
+def test_the_phase_as_pytorch_exports_it_is_numpys(length):
+    nodes = [
+        node("STFT", "x n - n", "spectrum"),
+        node("Gather", "spectrum first", "real", axis=3),
+        node("Gather", "spectrum second", "imag", axis=3),
+        node("Div", "imag real", "slope"),
+        node("Atan", "slope", "angle"),
+        node("Greater", "imag zero", "is_above"),
+        node("Where", "is_above pi minus_pi", "turn"),
+        node("Add", "angle turn", "turned"),
+        node("Less", "real zero", "is_left"),
+        node("Where", "is_left turned angle"),
+    ]
+    constants = {"n": np.int64(length), "first": np.int64(0), "second": np.int64(1)}
+    constants |= {"zero": np.float32(0), "pi": np.float32(np.pi), "minus_pi": np.float32(-np.pi)}
+    feed = {"x": floats(1, 30 * length, 1)}
+    expected = np.angle(np.fft.rfft(feed["x"].reshape(1, 30, length).astype(np.float64)))
+    assert np.any(expected[..., 0] == np.pi)
+    actual = run(load(make_model(nodes, feed, constants)), feed)["y"]
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("transform", "shape", "words"),
     [

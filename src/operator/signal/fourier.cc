@@ -1,5 +1,7 @@
 // Fourier transforms. A signal's last axis holds a real number, or a real and an imaginary part.
 
+#include <limits>
+
 #include "kernel/signal/fft.h"
 #include "operator/tensor/moves.h"
 #include "requant/plugin/parallel.h"
@@ -156,6 +158,17 @@ Shapes StftShape(const Node& node, InputShapes& in) {
   return {{signal[0], frames, BinsOf(node, length), 2}};
 }
 
+/// A real signal's first and middle bins are real, and a negative one has the phase +pi in NumPy
+/// and PyTorch. ONNX has no atan2, and exporters spell one that gives -pi unless the imaginary part
+/// is above zero. So it is, by the least float.
+void GiveRealBinsTheirPhase(Fft::Line& spectrum) {
+  const auto mend = [](std::complex<double>& bin) {
+    bin.imag(bin.real() < 0 ? std::numeric_limits<float>::min() : 0);
+  };
+  mend(spectrum[0]);
+  if (spectrum.size() % 2 == 0) mend(spectrum[spectrum.size() / 2]);
+}
+
 void Stft(const OpCall& call) {
   const Shape& signal = call.in[0].shape();
   const int64_t step = Operands(call).list(1)[0];
@@ -169,6 +182,7 @@ void Stft(const OpCall& call) {
         line);
     for (int64_t i = 0; i < length; ++i) line[i] *= window[i];
     fft.Forward(line);
+    if (signal[2] == 1) GiveRealBinsTheirPhase(line);
     SignalLine{call.out[0].data<float>() + frame * bins * 2, bins, 2, 2}.Write(line);
   });
 }
