@@ -52,6 +52,15 @@ dev_bench() {
       use_package
       "$venv/bin/python" bench/changing_shapes.py
       ;;
+    decoders)
+      need_venv
+      need_python_headers
+      need_packages espeak-ng
+      install_missing
+      install_package
+      CMAKE_ARGS=-DLLAVA_BUILD=OFF use_environment decoders python3 bench/decoders/requirements.txt
+      PYTHONPATH=$PWD/build/package "$venv/bin/python" bench/decoders_vs_peers.py "${@:2}"
+      ;;
     export)
       use_mxnet
       local model

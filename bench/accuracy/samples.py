@@ -1,10 +1,6 @@
 """Photographs, digits and sentences, each as the input of one run."""
 
 import csv
-import io
-import shutil
-import subprocess
-import wave
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -15,7 +11,8 @@ from PIL import Image
 from harness import datasets, hub
 from harness.array import Array
 from harness.datasets import Split
-from harness.locations import UnavailableError, shared_data
+from harness.locations import shared_data
+from harness.speech import spoken
 
 Feed: TypeAlias = dict[str, Array]
 
@@ -84,16 +81,8 @@ def sentences(repository: str, inputs: Sequence[str]) -> Source:
 def speech(name: str) -> Source:
     """SST-2's sentences as espeak-ng speaks them: at 16 kHz, with zero mean and unit variance."""
 
-    def spoken(sentence: str) -> Array:
-        from scipy.signal import resample_poly
-
-        if shutil.which("espeak-ng") is None:
-            raise UnavailableError("needs espeak-ng: sudo apt-get install espeak-ng")
-        command = ["espeak-ng", "--stdin", "--stdout"]
-        sound = subprocess.run(command, input=sentence.encode(), capture_output=True, check=True)
-        with wave.open(io.BytesIO(sound.stdout)) as file:
-            rate, values = file.getframerate(), np.frombuffer(file.readframes(-1), np.int16)
-        values = resample_poly(values.astype(np.float32), 16000, rate)
+    def normalized(sentence: str) -> Array:
+        values = spoken(sentence)
         return np.asarray((values - values.mean()) / values.std(), np.float32)[None]
 
     def source(split: Split, count: int) -> Samples:
@@ -101,6 +90,6 @@ def speech(name: str) -> Source:
             rows = csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE)
             short = [row["sentence"] for row in rows if 30 <= len(row["sentence"]) <= 60]
         chosen = short[split == "evaluation" :: 2][:count]
-        return Samples([{name: spoken(sentence)} for sentence in chosen])
+        return Samples([{name: normalized(sentence)} for sentence in chosen])
 
     return source

@@ -48,16 +48,25 @@ class Worker:
             # The kernel hangs up on a stopped group when its parent dies.
             preexec_fn=os.setpgrp,
         )
-        first = self._answer()
-        self.load_ms: float = first["load_ms"]
-        self.sqnr_db: float = first["sqnr_db"]
+        self._first = self._answer()
+
+    @property
+    def load_ms(self) -> float:
+        return float(self._first["load_ms"])
+
+    @property
+    def sqnr_db(self) -> float:
+        return float(self._first["sqnr_db"])
+
+    def ask(self, request: object) -> dict[str, Any]:
+        assert self._process.stdin
+        self._process.send_signal(signal.SIGCONT)
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return self._answer()
 
     def turn(self, effort: Effort) -> float:
         """The median milliseconds of a run."""
-        assert self._process.stdin
-        self._process.send_signal(signal.SIGCONT)
-        print(json.dumps([effort.seconds, effort.runs]), file=self._process.stdin, flush=True)
-        times: list[float] = self._answer()["ms"]
+        times: list[float] = self.ask([effort.seconds, effort.runs])["ms"]
         # The first run finds the caches full of another tool's data.
         return statistics.median(times[1:] or times)
 

@@ -8,16 +8,17 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from harness.machine import memory_mb, peak_memory_mb
 from harness.metrics import sqnr_db
-from speed.folder import Folder, Run
+from speed.folder import Folder
 
 
-def turn(run: Run, seconds: float, runs: int) -> list[float]:
+def turn(run: Callable[[], object], seconds: float, runs: int) -> list[float]:
     """The milliseconds of at least that many runs, for at least that long."""
     times: list[float] = []
     end = time.perf_counter() + seconds

@@ -1,0 +1,1 @@
+"""Generating text and transcribing speech, beside ONNX Runtime and llama.cpp."""
