@@ -30,12 +30,14 @@ class Use(enum.Enum):
     PROGRAM = "built and run by install/test_manual_installed.py"
     EXCERPT = "found in the example plugins, which are built, by cli/test_manual_pages.py"
     DEV = "not run, since ./dev runs the tests. cli/test_manual_pages.py finds its commands"
+    EXPORT = "not run, since it needs a model from optimum-onnx. ./dev bench decoders does the same"
     ONNX_NAMES = "compared with the reader's by onnx_oracle/test_node_cases.py"
     DRAWING = "not run, since it is no code"
 
 
 # The first that fits counts: patterns for the page's name, the block's language, and its text.
 RULES = [
+    ("decoders.md", ".*", r"(?s).*\b(smollm|whisper)\b", Use.EXPORT),
     (".*", "sh", r"(\./dev .*\n)+\Z", Use.DEV),
     ("cpp.md", "sh", "", Use.INSTALLING),
     ("mxnet.md", "sh", "cc ", Use.LINKING),
