@@ -75,10 +75,15 @@ inline constexpr double kLeastGainOfSmoothing = 1.4;
 inline constexpr int kWeightGroup = 32;
 /// The search for a group's scale goes down to this share of the one that clips nothing.
 inline constexpr float kLeastShareOfGroupRange = 0.75F;
+/// GPTQ's damping. Errors of 4 bits are large, and should not be pushed where only the samples are
+/// quiet. It lowers SmolLM2's KL divergence on another kind of text from 0.132 to 0.126.
+inline constexpr double kDampingOfGroups = 0.15;
 /// Matrices that have the same role are measured in at most so many parts.
 inline constexpr size_t kMostPartsOfRole = 6;
 /// A matrix keeps 8 bits if each of its weights causes so many times the mean noise.
 inline constexpr double kLeastNoiseOfWideWeights = 2;
+/// Above this KL divergence of tokens, more matrices get 8 bits.
+inline constexpr double kAimOfDivergence = 0.15;
 /// So many of the weights in groups have 4 bits at least, and in a damaged model the second share.
 inline constexpr double kLeastShareOfNarrowWeights = 2.0 / 3;
 inline constexpr double kLeastShareOfNarrowWeightsInNeed = 0.5;

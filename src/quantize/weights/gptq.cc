@@ -14,7 +14,7 @@ namespace {
 /// errors would be pushed, at a gain, into directions that the few samples happened not to take.
 std::vector<double> DampedCovariance(const InputMoments::Block& block,
                                      const std::vector<double>& means, double count,
-                                     const ChannelScaling& columns) {
+                                     const ChannelScaling& columns, double doubt) {
   const int64_t width = block.width;
   std::vector<double> covariance(width * width);
   double mean_variance = 0;
@@ -29,7 +29,7 @@ std::vector<double> DampedCovariance(const InputMoments::Block& block,
   constexpr double kFloatSumError = 1e-4;
   for (int64_t i = 0; i < width; ++i) {
     double& variance = covariance[i * width + i];
-    variance += variance * static_cast<double>(width) / (4 * count) +
+    variance += variance * static_cast<double>(width) / (4 * count) + variance * doubt +
                 kLeastDamping * mean_variance +
                 kFloatSumError * std::pow(means[i] * columns.gain(i), 2);
   }
@@ -39,13 +39,13 @@ std::vector<double> DampedCovariance(const InputMoments::Block& block,
 }  // namespace
 
 std::optional<Gptq> Gptq::For(const InputMoments::Block& block, int64_t count,
-                              const ChannelScaling& columns, bool has_bias) {
+                              const ChannelScaling& columns, bool has_bias, double doubt) {
   const int64_t width = block.width;
   Gptq gptq;
   for (const double sum : block.sums) gptq.means_.push_back(sum / static_cast<double>(count));
   gptq.shares_.resize(width * width);
   std::vector<double> rest =
-      DampedCovariance(block, gptq.means_, static_cast<double>(count), columns);
+      DampedCovariance(block, gptq.means_, static_cast<double>(count), columns, doubt);
   for (int64_t i = 0; i < width; ++i) {
     gptq.means_[i] = (gptq.means_[i] - columns.centre(i)) * columns.gain(i);
   }

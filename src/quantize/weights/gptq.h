@@ -16,9 +16,10 @@ class Gptq {
  public:
   /// Nothing if the moments are unusable, as after a NaN in the data.
   /// Each column of the data has become (x - centre) * gain since. Without `has_bias`, nothing
-  /// will make up for the mean of the error, and so that counts too.
+  /// will make up for the mean of the error, and so that counts too. Each variance is raised by
+  /// the share `doubt`, for data that may be unlike the samples.
   static std::optional<Gptq> For(const InputMoments::Block& block, int64_t count,
-                                 const ChannelScaling& columns, bool has_bias);
+                                 const ChannelScaling& columns, bool has_bias, double doubt = 0);
 
   /// What rounding does to a result.
   struct Loss {

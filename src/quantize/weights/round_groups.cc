@@ -141,7 +141,7 @@ struct OrderedGptq {
       const float* products = &block.products[(col - block.first) * block.width];
       for (const int64_t other : columns) sorted.products.push_back(products[other - block.first]);
     }
-    gptq = Gptq::For(sorted, count, by_column, /*has_bias=*/true);
+    gptq = Gptq::For(sorted, count, by_column, /*has_bias=*/true, tuning::kDampingOfGroups);
   }
 
   /// Returns the mean of the error.
