@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from demo_model import DEMO_LAYERS, DEMO_MODEL, copy_demo_model
+from harness.locations import CHECKOUT
 
 
 @pytest.fixture
@@ -31,6 +32,16 @@ def test_the_summary_goes_to_stdout_and_a_few_lines_of_progress_to_stderr(requan
         assert words in result.stdout
     assert "calibrating" not in result.stdout
     assert result.stderr.splitlines() == [f"calibrating: batch {n} of 64" for n in (16, 32, 48, 64)]
+
+
+def test_4_bit_weights(requant, fails, out):
+    stored = CHECKOUT / "tests/python/stored/groups_1-symbol.json"
+    assert "3 with 4-bit weights, 1 in int8, 0 in float" in requant("inspect", stored).stdout
+    words = ["quantize", DEMO_MODEL, "--method", "none", "-o", out / "q-symbol.json"]
+    assert requant.json(*words)["int4_layers"] == []
+    assert "--weight-bits is 5, but must be 4 or 8" in fails(*words, "--weight-bits", 5)
+    refusal = fails(*words, "--weight-bits", 4, "--target", "mxnet")
+    assert "Leave out --weight-bits, or choose the target" in refusal
 
 
 def test_progress_on_a_terminal_is_one_line(requant, quantize):

@@ -147,6 +147,20 @@ def test_tokens_may_diverge_further_with_4_bits():
         assert (not checks[1].damage) == is_sound
 
 
+def test_repair_widens_weights_only_where_tokens_diverge_too_far():
+    def quantized(sharpness, **options):
+        model = language_model(sharpness, layers=8)
+        small = four(model, token_ids(0), allow_damage=True, **options)
+        [error] = requant.compare(model, small, token_ids(1)).outputs
+        return len(small.summary().int4_layers), error.kl_divergence
+
+    assert quantized(0.02)[0] == 8
+    assert quantized(0.15, disable="repair")[1] > 0.25
+    layers, divergence = quantized(0.15)
+    assert 5 <= layers < 8
+    assert divergence < 0.2
+
+
 def test_a_model_that_4_bits_damage_keeps_half_of_its_weights_in_them(tmp_path):
     with pytest.warns(UserWarning, match="damaged.*nodes at fault"):
         small = four(language_model(3), token_ids(0), report=tmp_path / "report.html")

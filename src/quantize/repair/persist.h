@@ -16,7 +16,8 @@ double WorstSqnr(const Comparison& check);
 /// Goes on while the model is damaged or far from float. `first` has been checked.
 Attempt RepairUntilSound(const Job& job, Attempt first, const Checker& check);
 
-/// Gives more of the 4-bit weights 8 bits, but only while the model is damaged and that helps.
+/// Gives more of the 4-bit weights 8 bits, while that helps a model that is damaged, or whose
+/// tokens diverge too far.
 Attempt WidenUntilSound(const Job& job, Attempt first, const Checker& check);
 
 /// Tries ever more remedies until the goal holds, and then fewer again. Gives the attempt with the

@@ -21,6 +21,15 @@ double SqnrOf(const Attempt& attempt, bool by_worst) {
   return sum / static_cast<double>(check.outputs.size());
 }
 
+/// Of the outputs that are tokens, or 0.
+double WorstDivergence(const Attempt& attempt) {
+  double worst = 0;
+  for (const OutputError& output : attempt.check->outputs) {
+    worst = std::max(worst, output.kl_divergence.value_or(0));
+  }
+  return worst;
+}
+
 /// How many times its present time a model may take afterwards.
 double MostSlowdown(bool is_damaged, double sqnr_db) {
   if (is_damaged || sqnr_db < tuning::kSqnrForFloatLayersDb) return HUGE_VAL;
@@ -77,14 +86,22 @@ Attempt WidenUntilSound(const Job& job, Attempt first, const Checker& check) {
   const double before_db = WorstSqnr(*first.check);
   const double bytes_before = BytesInGroups(first.draft);
   Attempt best = std::move(first);
-  for (int round = 0; round < tuning::kMostRounds && IsDamaged(best); ++round) {
+  for (int round = 0; round < tuning::kMostRounds; ++round) {
+    const double divergence = WorstDivergence(best);
+    if (!IsDamaged(best) && divergence <= tuning::kAimOfDivergence) break;
     std::optional<Recipe> wider =
-        WithWiderWeights(job, best.draft, tuning::kLeastShareOfNarrowWeightsInNeed);
+        WithWiderWeights(job, best.draft,
+                         IsDamaged(best) ? tuning::kLeastShareOfNarrowWeightsInNeed
+                                         : tuning::kLeastShareOfNarrowWeights);
     if (!wider) break;
     Attempt next(job, *std::move(wider));
     next.check = check(next.model);
-    if (IsDamaged(next) && SqnrOf(next, true) < SqnrOf(best, true) + tuning::kLeastGainOfRoundDb)
-      break;
+    const double gain_db = divergence > tuning::kAimOfDivergence
+                               ? 10 * std::log10(divergence / WorstDivergence(next))
+                               : SqnrOf(next, true) - SqnrOf(best, true);
+    const bool is_better =
+        IsDamaged(best) == IsDamaged(next) ? gain_db >= tuning::kLeastGainDb : IsDamaged(best);
+    if (!is_better) break;
     best = std::move(next);
     // Such layers take as long as reading their weights does.
     best.repair = {before_db, BytesInGroups(best.draft) / bytes_before, 0};
