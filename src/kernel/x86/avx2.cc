@@ -4,6 +4,7 @@
 
 #include <immintrin.h>
 
+#include <algorithm>
 #include <array>
 
 #include "kernel/x86/gemm.h"
@@ -89,28 +90,33 @@ constexpr std::array kByHeight{MultiplyTiles<kDot, 1>, MultiplyTiles<kDot, 2>,
                                MultiplyTiles<kDot, 3>, MultiplyTiles<kDot, 4>,
                                MultiplyTiles<kDot, kTileRows>};
 
-/// One row is too little work for a call, and its sums too few to keep the multipliers busy. So a
-/// panel of the first half goes with one of the second. The weights then come from memory as two
-/// long streams, which is a third faster than neighbouring panels, and needs no prefetching.
-template <Dot kDot>
-REQUANT_AVX2 void MultiplyOneRow(const PanelProduct product, int64_t panel_pairs) {
+/// One row is too little work for a call, and its sums too few to keep the multipliers busy. So it
+/// goes through several runs of `length` panels at once, which memory also delivers faster than
+/// one.
+template <Dot kDot, int kRuns>
+REQUANT_AVX2 void MultiplyOneRow(const PanelProduct product, int64_t length) {
   const auto* start = reinterpret_cast<const __m256i*>(product.start);
   const auto* weights = reinterpret_cast<const __m256i*>(product.panel);
   auto* out = reinterpret_cast<__m256i*>(product.sums);
-  const int64_t half = 2 * panel_pairs;
-  const int64_t far = half * product.steps;
-  for (; panel_pairs > 0; --panel_pairs, start += 2, out += 2) {
-    RowSums first{_mm256_loadu_si256(start), _mm256_loadu_si256(start + 1)};
-    RowSums second{_mm256_loadu_si256(start + half), _mm256_loadu_si256(start + half + 1)};
+  const int64_t apart = 2 * product.steps * length;
+  for (int64_t panel = 0; panel < length; ++panel, start += 2, out += 2) {
+    RowSums sums[kRuns];
+#pragma GCC unroll 4
+    for (int run = 0; run < kRuns; ++run) {
+      const __m256i* first = start + 2 * run * length;
+      sums[run] = {_mm256_loadu_si256(first), _mm256_loadu_si256(first + 1)};
+    }
     for (int64_t step = 0; step < product.steps; ++step, weights += 2) {
       const uint8_t* data = product.data + step * kStepBytes;
-      Accumulate<kDot>(data, weights[0], weights[1], first);
-      Accumulate<kDot>(data, weights[far], weights[far + 1], second);
+#pragma GCC unroll 4
+      for (int run = 0; run < kRuns; ++run)
+        Accumulate<kDot>(data, weights[run * apart], weights[run * apart + 1], sums[run]);
     }
-    _mm256_storeu_si256(out, first.left);
-    _mm256_storeu_si256(out + 1, first.right);
-    _mm256_storeu_si256(out + half, second.left);
-    _mm256_storeu_si256(out + half + 1, second.right);
+#pragma GCC unroll 4
+    for (int run = 0; run < kRuns; ++run) {
+      _mm256_storeu_si256(out + 2 * run * length, sums[run].left);
+      _mm256_storeu_si256(out + 2 * run * length + 1, sums[run].right);
+    }
   }
 }
 
@@ -118,9 +124,12 @@ template <Dot kDot>
 void Multiply(const PanelProduct& first, int64_t panels) {
   PanelProduct product = first;
   while (panels > 0) {
-    const int64_t count = product.rows == 1 && panels > 1 ? panels / 2 * 2 : 1;
-    if (count > 1) {
-      MultiplyOneRow<kDot>(product, count / 2);
+    const int64_t count =
+        product.rows != 1 || panels == 1 ? 1 : std::max<int64_t>(panels / 4 * 4, 2);
+    if (count > 2) {
+      MultiplyOneRow<kDot, 4>(product, count / 4);
+    } else if (count == 2) {
+      MultiplyOneRow<kDot, 2>(product, 1);
     } else {
       NextPanel next_panel(product, kTileRows, 1);
       ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
