@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/memory.h"
+#include "core/strided.h"
 #include "kernel/attention/shares.h"
 #include "kernel/matmul/row_product.h"
 #include "kernel/vectorized.h"
@@ -59,9 +60,12 @@ class HeadProducts {
       Gather(w.queries.At(sample, head + member, 0), w.queries.token_step, w.query_count, w.width,
              w.query_scale, left + member * w.query_count * w.width);
     }
-    Gather(w.keys.At(sample, head, 0), w.keys.token_step, w.key_count, w.width, w.key_scale, right);
-    by_rows ? scoring_.Run({left, false}, {right, true}, scores, scratch)
-            : MultiplyFloats(rows_, w.key_count, w.width, {left, false}, {right, true}, scores);
+    CopyStrided({w.width, w.key_count}, sizeof(float),
+                {const_cast<float*>(w.keys.At(sample, head, 0)), {1, w.keys.token_step}},
+                {right, {w.key_count, 1}});
+    if (w.key_scale != 1) Scale(right, w.width * w.key_count, w.key_scale);
+    by_rows ? scoring_.Run({left, false}, {right, false}, scores, scratch)
+            : MultiplyFloats(rows_, w.key_count, w.width, {left, false}, {right, false}, scores);
     for (int64_t first = 0; first < rows_ && line_ > 0; first += kBlockRows) {
       Normalize(sample, head, first, scores + first * w.key_count, lines);
     }
@@ -83,6 +87,12 @@ class HeadProducts {
         for (int64_t col = 0; col < cols; ++col)
           to[row * cols + col] = from[row * step + col] * factor;
       }
+    });
+  }
+
+  static void Scale(float* values, int64_t count, float factor) {
+    Vectorized([=] {
+      for (int64_t i = 0; i < count; ++i) values[i] *= factor;
     });
   }
 
