@@ -12,6 +12,7 @@
 #include "graph_pass/fuse/fuse_transformers.h"
 #include "graph_pass/passes.h"
 #include "graph_pass/quantize/recurrent.h"
+#include "kernel/matmul/weight_pages.h"
 #include "requant/plugin/format.h"
 #include "requant/plugin/op.h"
 
@@ -41,6 +42,12 @@ std::unique_ptr<PreparedOp> PackConstants(const Graph& graph, const Node& node,
   return prepared;
 }
 
+size_t ParameterBytes(const Graph& graph) {
+  size_t bytes = 0;
+  for (const Node& node : graph.nodes) bytes += node.is_constant() ? node.value.bytes() : 0;
+  return bytes;
+}
+
 }  // namespace
 
 Graph Compile(const Graph& graph, bool fuse) {
@@ -54,6 +61,7 @@ Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.si
   const Readers readers(graph);
   std::vector<size_t> absorbed_reads(graph.size());
   RequireParameterValues(graph);
+  const kernel::WeightPages pages(ParameterBytes(graph));
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     if (node.is_input()) inputs.push_back(id);
@@ -71,6 +79,10 @@ Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.si
       if (prepared[id]->Absorbs(static_cast<int>(input)) && !readers.IsOutput(edge) &&
           ++absorbed_reads[edge.node] == readers.of(edge).size()) {
         Tensor& value = graph.nodes[edge.node].value;
+        if (pages.is_used()) {
+          const LastUse last(value);
+          LastUse::DoneWith(value, 0, value.bytes());
+        }
         value = Tensor::View(nullptr, value.dtype(), value.shape());
       }
     }

@@ -11,6 +11,7 @@
 #include "core/last_use.h"
 #include "core/tasks.h"
 #include "kernel/matmul/patches.h"
+#include "kernel/matmul/weight_pages.h"
 #include "kernel/vectorized.h"
 
 namespace requant::kernel {
@@ -55,7 +56,7 @@ class GemmConv final : public IntegerConv {
         steps_(RoundUp(CeilDiv(depth_ * element_bytes(), kStepBytes), kernel.step_multiple)),
         group_panels_(CeilDiv(group_outputs_, kPanelCols)),
         weight_sums_(RowSums(filter)),
-        panels_(AllocateAligned(groups_ * group_panels_ * panel_bytes())) {
+        panels_(WeightPages::Allocate(groups_ * group_panels_ * panel_bytes())) {
     // The filter shrinks as the panels grow, so that the two take little more than one.
     size_t released = 0;
     for (int64_t channel = 0; channel < filter.out_channels; ++channel) {
