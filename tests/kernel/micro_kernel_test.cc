@@ -118,7 +118,7 @@ TEST_P(EachMicroKernel, IsExactAtTheEdgesOfItsTile) {
   const int64_t step = micro.step_multiple * kernel::kStepBytes;
   for (int64_t rows = 1; rows <= std::max<int64_t>(2 * micro.tile_rows, 8) + 1; ++rows) {
     for (const int64_t cols :
-         {tile_cols - 1, 2 * tile_cols - kPanelCols + 1, rows == 1 ? 7 * kPanelCols - 1 : 1}) {
+         {tile_cols - 1, 2 * tile_cols - kPanelCols + 1, rows == 1 ? 15 * kPanelCols - 1 : 1}) {
       const int64_t depth =
           random.Pick<int64_t>({1, step - 1, step, step + 1, 2 * step, 16, 36, 39});
       const kernel::Filter filter = WeightsFor(micro, random, cols, depth);
