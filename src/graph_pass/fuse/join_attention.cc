@@ -124,7 +124,8 @@ class AttentionMatch {
     }
     const Node& softmax = match_.graph.producer(shares);
     if (!softmax.Is("softmax") || softmax.inputs.size() != 1) return std::nullopt;
-    const int axis = match_.Attribute<int>(shares, "axis").value_or(-1);
+    const int axis =
+        match_.Attribute<int>(shares, "axis").value_or(softmax.attrs.count("axis") != 0 ? 0 : -1);
     if ((axis != -1 && axis != 3) ||
         match_.Attribute<float>(shares, "temperature").value_or(1) != 1)
       return std::nullopt;

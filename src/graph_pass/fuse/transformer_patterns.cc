@@ -48,7 +48,11 @@ bool IsHalfOf(const ShapeMatcher& match, Found tensor, Edge whole, int half) {
   for (int64_t place = 0; place < 8 * width; ++place) {
     if (place % width / shape[3] == half) expected.push_back(places[place]);
   }
-  return Evaluate(node, inputs)[tensor->index].ToVector<float>() == expected;
+  try {
+    return Evaluate(node, inputs)[tensor->index].ToVector<float>() == expected;
+  } catch (const Error&) {
+    return false;  // It names places on the other axes.
+  }
 }
 
 /// x for (-second half of x, first half of x).
