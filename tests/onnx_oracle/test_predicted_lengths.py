@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, ValueInfoProto, helper
 
 import requant
 from onnx_support import floats, load, make_model, node, run, run_onnxruntime
@@ -95,3 +95,43 @@ def test_quantizing_mends_the_layers_past_the_durations():
     assert requant.compare(model, int8, texts).verdict == "no damage found"
     expected = run_onnxruntime(proto, texts[7])["sound"]
     assert np.linalg.norm(run(int8, texts[7])["sound"] - expected) < 0.2 * np.linalg.norm(expected)
+
+
+def second_stage(gain, branch_has_layer):
+    """A branch picks rows by their scores, and a layer follows, as in torchvision's detectors."""
+    picking = [
+        node("MatMul" if branch_has_layer else "Mul", "scores unit", "scaled"),
+        node("Greater", "scaled zero", "is_kept"),
+        node("NonZero", "is_kept", "places"),
+        node("Gather", "places first", "picked"),
+    ]
+    branches = {
+        "then_branch": helper.make_graph(picking, "some", [], [ValueInfoProto(name="picked")]),
+        "else_branch": helper.make_graph(
+            [node("Identity", "only", "same")], "one", [], [ValueInfoProto(name="same")]
+        ),
+    }
+    nodes = [
+        node("MatMul", "x scorer", "scores"),
+        node("ReduceMax", "scores", "most", keepdims=0),
+        node("Greater", "most zero", "has_any"),
+        node("If", "has_any", "rows", **branches),
+        node("Gather", "x rows", "kept"),
+        node("MatMul", "kept head"),
+    ]
+    constants = {"scorer": floats(WIDTH, 1), "head": floats(WIDTH, 4) * np.float32(gain)}
+    constants |= {
+        "unit": np.float32([[2]]),
+        "zero": np.float32(0),
+        "first": np.int64(0),
+        "only": [0],
+    }
+    return make_model(nodes, TEXTS[0], constants)
+
+
+def test_a_selection_in_a_branch_is_given_to_both_models():
+    result = compared(second_stage(1, False), second_stage(1.5, False))
+    assert result.damage == ["'y' has an SQNR of 6.0 dB, below 15 dB"]
+    assert result.outputs[1].name.startswith("ahead of ")
+    result = compared(second_stage(1, True), second_stage(1.5, True))
+    assert result.verdict == "not all outputs were measured"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "check/compare/selections.h"
+#include "check/compare/sound.h"
 #include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
 #include "graph_pass/passes.h"
@@ -24,20 +25,41 @@ bool RoundsToWhole(const Node& node) {
                                  });
 }
 
-/// Marks what a cast to integers reads, back to the last layers.
-std::vector<bool> FindCounts(const Graph& graph, const EdgeMap<DType>& types) {
+/// Whether the values of this input set an extent of the node's result.
+bool SetsExtent(const Node& node, int input) {
+  if (node.Is("_requant_range")) return true;
+  if (node.Is("_requant_loop")) return input == 0;
+  return input > 0 &&
+         (node.Is("_requant_expand") || node.op->name.rfind("_requant_dynamic_", 0) == 0);
+}
+
+/// Marks what such inputs follow from, back to the last layers or selections.
+std::vector<bool> FindCounts(const Graph& graph) {
   std::vector<bool> counts(graph.size());
   for (int id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph.nodes[id];
-    if (node.op == nullptr || HasWeights(node)) continue;
-    const DType type = types[{id, 0}];
-    if (KindOf(node) == OpKind::kCast && (type == DType::kInt32 || type == DType::kInt64))
-      counts[id] = true;
-    for (int input = 0; counts[id] && input < static_cast<int>(node.inputs.size()); ++input) {
-      if (!ReadsOnlyShape(node, input)) counts[node.inputs[input].node] = true;
+    if (node.op == nullptr || HasWeights(node) || KindOf(node) == OpKind::kSelection) continue;
+    for (int input = 0; input < static_cast<int>(node.inputs.size()); ++input) {
+      if ((counts[id] || SetsExtent(node, input)) && !ReadsOnlyShape(node, input))
+        counts[node.inputs[input].node] = true;
     }
   }
   return counts;
+}
+
+/// Marks the selections, and the branches and loops that hold one but no layer.
+std::vector<bool> FindSelections(const Graph& graph) {
+  std::vector<bool> selects(graph.size());
+  std::vector<bool> has_layer(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    has_layer[id] = has_layer[id] || HasWeights(node);
+    selects[id] = (selects[id] || KindOf(node) == OpKind::kSelection) && !has_layer[id];
+    if (!node.holder) continue;
+    if (selects[id]) selects[*node.holder] = true;
+    if (has_layer[id]) has_layer[*node.holder] = true;
+  }
+  return selects;
 }
 
 /// The nodes that decide by the results of layers, and on which further layers depend. What only
@@ -48,7 +70,8 @@ std::vector<int> FindDecisions(const Graph& graph) {
   };
   if (std::none_of(graph.nodes.begin(), graph.nodes.end(), may_decide)) return {};
   const std::vector<RoundingEffect> effects = EffectsOfRounding(graph);
-  const std::vector<bool> counts = FindCounts(graph, InferTypes(graph));
+  const std::vector<bool> counts = FindCounts(graph);
+  const std::vector<bool> selections = FindSelections(graph);
   enum class Reach { kNone, kToOutput, kToLayer };
   std::vector<Reach> reach(graph.size());
   for (const Output& output : graph.outputs) reach[output.edge.node] = Reach::kToOutput;
@@ -57,7 +80,7 @@ std::vector<int> FindDecisions(const Graph& graph) {
     const Node& node = graph.nodes[id];
     if (reach[id] == Reach::kNone || effects[id] == RoundingEffect::kNone) continue;
     Reach before = HasWeights(node) ? Reach::kToLayer : reach[id];
-    const bool selects = KindOf(node) == OpKind::kSelection;
+    const bool selects = selections[id];
     if (reach[id] == Reach::kToLayer && !node.holder &&
         (selects || (counts[id] && RoundsToWhole(node)))) {
       decisions.insert(decisions.begin(), id);
@@ -103,7 +126,16 @@ struct DecidingGraph {
       outputs.push_back(RoundsToWhole(node) ? Output{AheadOf(node, 0), read(node.inputs[0])}
                                             : Output{node.name, own({id, 0})});
     }
-    return std::move(builder).Finish(outputs);
+    Graph result = std::move(builder).Finish(outputs);
+    // One that follows from other decisions alone has nothing to measure.
+    const std::vector<RoundingEffect> effects = EffectsOfRounding(result);
+    const auto is_exact = [&](const Output& output) {
+      return effects[output.edge.node] == RoundingEffect::kNone;
+    };
+    const auto added = result.outputs.end() - static_cast<ptrdiff_t>(nodes.size());
+    result.outputs.erase(std::remove_if(added, result.outputs.end(), is_exact),
+                         result.outputs.end());
+    return result;
   }
 
   /// The outputs of Forced that are lengths before their rounding.
@@ -127,11 +159,22 @@ Decisions::Decisions(const Graph& reference, int threads) {
   if (FindDecisions(reference).empty()) return;
   const DecidingGraph deciding(reference);
   if (deciding.nodes.empty()) return;
+  // Beside a selection that each model makes for itself, the given ones would not fit.
+  const std::set<std::string> lengths = deciding.Lengths();
+  for (const std::string& name : OutputsOfLayersPastSelection(deciding.Forced())) {
+    if (lengths.count(name) == 0) return;
+  }
   types_ = deciding.types;
-  has_length_ = !deciding.Lengths().empty();
+  for (const Output& output : reference.outputs) {
+    if (!lengths.empty()) timed_outputs_.insert(output.name);
+  }
   GraphBuilder builder;
   for (const Node& node : deciding.graph.nodes) builder.Add(node);
   decider_ = std::make_shared<const Executor>(std::move(builder).Finish(deciding.results), threads);
+}
+
+bool Decisions::IsSound(const NamedTensor& output) const {
+  return timed_outputs_.count(output.name) > 0 && IsWaveform(output.tensor);
 }
 
 bool Decisions::AreThoseOf(const Graph& graph) const {

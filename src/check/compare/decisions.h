@@ -6,6 +6,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,8 @@ class Decisions {
 
   /// Whether another form of the reference takes the same ones. Another tool's may not.
   bool AreThoseOf(const Graph& graph) const;
-  /// Whether one of them is a length.
-  bool has_length() const { return has_length_; }
+  /// Whether an output is the waveform of a model that decides on lengths.
+  bool IsSound(const NamedTensor& output) const;
 
   /// The graph with its decisions as further inputs, and what decides as further outputs.
   Graph Forced(const Graph& graph) const;
@@ -34,7 +35,7 @@ class Decisions {
 
  private:
   std::map<std::string, DType> types_;  // By the names of the further inputs.
-  bool has_length_ = false;
+  std::set<std::string> timed_outputs_;
   std::shared_ptr<const Executor> decider_;
 };
 

@@ -57,14 +57,14 @@ int LabelledOutput(const std::vector<OutputRole>& roles, const std::vector<Named
 
 class OutputMeter {
  public:
-  OutputMeter(const Graph& reference, const CompareOptions& options, bool may_give_sound = false)
+  OutputMeter(const Graph& reference, const CompareOptions& options, Decisions decisions = {})
       : reference_(SpellOut(reference)),
         numbered_(reference),
         parts_(AddPartNumbers(numbered_)),
         padding_finder_(reference_, ResolveThreadCount(options.threads)),
         batch_axes_(BatchAxes(Model(reference))),
         stated_(options.kinds),
-        may_give_sound_(may_give_sound) {}
+        decisions_(std::move(decisions)) {}
 
   /// Its first outputs are those of the reference.
   const Graph& graph_to_run() const { return numbered_; }
@@ -127,8 +127,8 @@ class OutputMeter {
     is_sound_.clear();
     for (size_t index = 0; index < roles.size(); ++index) {
       const OutputRole& role = roles[index];
-      is_sound_.push_back(may_give_sound_ && role.kind == OutputKind::kValues && !role.is_stated &&
-                          IsWaveform(expected[index].tensor));
+      is_sound_.push_back(role.kind == OutputKind::kValues && !role.is_stated &&
+                          decisions_.IsSound(expected[index]));
       tally_.names.push_back((is_sound_.back() ? "spectrum of " : "") + expected[index].name);
       tally_.outputs.emplace_back(roles[index], parts_[index]);
     }
@@ -152,7 +152,7 @@ class OutputMeter {
   PaddingFinder padding_finder_;
   std::map<std::string, int> batch_axes_;
   const OutputKinds& stated_;
-  bool may_give_sound_;
+  Decisions decisions_;
   std::vector<bool> is_sound_;
   Tally tally_;
 };
@@ -194,7 +194,7 @@ bool HasNan(const NamedTensor& output) {
 Tally MeasureGraphs(const Graph& reference, const Graph& model, const Decisions& decisions,
                     DataSource& data, const CompareOptions& options) {
   const std::pair<Graph, Graph> forms = MeasurableForms(reference, model, decisions);
-  OutputMeter meter(forms.first, options, decisions.has_length());
+  OutputMeter meter(forms.first, options, decisions);
   const Session reference_session(Model(meter.graph_to_run()), {options.threads});
   const Session session(Model(forms.second), {options.threads});
   ForEachBatch(data, options.on_progress, [&](Batch batch) {

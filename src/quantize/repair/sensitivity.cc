@@ -274,8 +274,7 @@ std::vector<NamedTensor> Sensitivity::Measure(const Feed& feed,
                                               Executor::Observer* observer) const {
   std::vector<NamedTensor> results = executor_.Run(feed, observer);
   for (NamedTensor& result : results) {
-    if (decisions_.has_length() && IsWaveform(result.tensor))
-      result.tensor = Spectrogram(result.tensor);
+    if (decisions_.IsSound(result)) result.tensor = Spectrogram(result.tensor);
   }
   return results;
 }
