@@ -88,6 +88,7 @@ def n_bits(x, *, bits=4, block=32, zero_points=None, bias=False, **attributes):
         (4, 32, 96, "packed", True),
         (4, 16, 40, "packed", False),
         (4, 128, 300, "float", True),
+        (4, 256, 20, "packed", False),
         (8, 32, 96, None, True),
         (8, 64, 130, "packed", False),
         (2, 32, 128, None, False),

@@ -71,7 +71,9 @@ bool FitsGroups(int64_t block_size, int64_t cols) {
 
 kernel::GroupedWeights ToGroups(const BlockedMatrix& matrix) {
   const int64_t block_size = matrix.block_size % kernel::kLeastGroup == 0 ? matrix.block_size : 32;
-  const auto group = static_cast<int>(std::gcd<int64_t>(block_size, kernel::kLargestGroup));
+  auto group = static_cast<int>(std::gcd<int64_t>(block_size, kernel::kLargestGroup));
+  // Short rows would be mostly padding.
+  while (group > kernel::kLeastGroup && group / 2 >= matrix.cols) group /= 2;
   const Tensor codes = matrix.codes.As(Layout::kRowMajor);
   const std::vector<float> scales = matrix.scales.ToVector<float>();
   const std::vector<float> zero_points = matrix.zero_points.ToVector<float>();

@@ -13,7 +13,7 @@
 inline constexpr int64_t kLanes = sizeof(Ints) / sizeof(int32_t);
 inline constexpr int kVectors = kGroupPanelRows / kLanes;
 /// One row of data leaves a core waiting for memory, unless it asks this far ahead.
-inline constexpr uintptr_t kFetchDistance = 2048;
+inline constexpr uintptr_t kFetchDistance = 4096;
 
 template <class Vector>
 REQUANT_GROUPED inline Vector LoadVector(const void* from) {
