@@ -111,6 +111,26 @@ void RequireStatePairs(const Model& model, const InputNodes& inputs,
   }
 }
 
+/// The model's inputs, once the pairs have been checked. Some exporters leave the width of a cache
+/// open, which then follows from the output that takes its place.
+InputNodes InputsWithState(const Model& model, const std::vector<StatePair>& pairs) {
+  InputNodes inputs = InputNodesOf(model);
+  RequireStatePairs(model, inputs, pairs);
+  std::map<std::string, Shape> outputs;
+  for (const auto& [input, output] : pairs) {
+    std::optional<Shape>& shape = inputs.at(input).shape;
+    if (!shape || shape->rank() < 4) continue;
+    const int last = shape->rank() - 1;
+    if ((*shape)[last] != Shape::kOpen) continue;
+    if (outputs.empty()) {
+      for (const TensorInfo& info : model.outputs())
+        outputs[info.name] = info.shape.value_or(Shape());
+    }
+    if (outputs.at(output).rank() == last + 1) (*shape)[last] = outputs.at(output)[last];
+  }
+  return inputs;
+}
+
 /// A merged decoder gives a batch of 0 for the encoder's keys and values, once it has them.
 bool StandsForUnchanged(const Tensor& next, const Tensor& last) {
   return next.shape().rank() == 4 && next.shape()[0] == 0 && last.size() > 0;
@@ -119,9 +139,7 @@ bool StandsForUnchanged(const Tensor& next, const Tensor& last) {
 }  // namespace
 
 Feed InitialState(const Model& model, const std::vector<StatePair>& pairs, const Feed& inputs) {
-  const InputNodes nodes = InputNodesOf(model);
-  RequireStatePairs(model, nodes, pairs);
-  return FirstState(nodes, pairs, inputs);
+  return FirstState(InputsWithState(model, pairs), pairs, inputs);
 }
 
 struct StatefulSession::Compiled {
@@ -141,8 +159,7 @@ StatefulSession::StatefulSession(Model model, const SessionOptions& options,
          "the names of the model's inputs and outputs show no state. Say which output goes back "
          "into which input");
   }
-  InputNodes inputs = InputNodesOf(model);
-  RequireStatePairs(model, inputs, pairs);
+  InputNodes inputs = InputsWithState(model, pairs);
   std::multimap<std::string, std::string> inputs_by_output;
   std::map<std::string, std::string> outputs;
   for (const auto& [input, output] : pairs) {

@@ -342,6 +342,19 @@ def test_a_quantized_decoder_gives_the_same_at_once_as_token_by_token():
     assert sqnr(run(int8, step(X))["y"], np.concatenate(results, 1)) > 35
 
 
+def test_a_stateful_session_finds_the_width_of_a_cache_that_the_file_leaves_open():
+    attention, feed, _ = grouped("token", do_rotary=1)
+    feed |= {name: feed[name][:, :, :0] for name in ("past_k", "past_v")}
+    feed |= {"last": int32([0] * BATCH), "total": int32(1)}
+    shapes = dict.fromkeys(("past_k", "past_v"), ("batch", 2, "past", "width"))
+    proto = make_model(attention, feed, TABLES, shapes=shapes)
+    session = requant.StatefulSession(load(proto), {"past_k": "keys", "past_v": "values"})
+    actual = session.run({name: x for name, x in feed.items() if name not in shapes})
+    expected = run_onnxruntime(proto, feed)
+    assert_same(actual["y"], expected["y"])
+    assert_same(session.state["past_k"], expected["keys"])
+
+
 @pytest.mark.parametrize(
     ("attention", "words"),
     [

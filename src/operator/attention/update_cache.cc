@@ -32,7 +32,11 @@ Shapes CacheShape(const Node& node, InputShapes& in) {
   if (start.rank() != 1 || (MustDiffer(start[0], 1) && MustDiffer(start[0], cache[0]))) {
     Fail("start is {}, but must have one position for each sample of the cache {}", start, cache);
   }
-  return {cache};
+  Shape out = cache;
+  for (int other = 0; other < cache.rank(); ++other) {
+    if (other != axis) out[other] = MergeExtents(cache[other], update[other]);
+  }
+  return {out};
 }
 
 DTypes CacheTypes(const Node& node, const DTypes& in) {
