@@ -8,7 +8,6 @@
 #include "requant/convert.h"
 #include "requant/data.h"
 #include "requant/decoder.h"
-#include "requant/decoder_inputs.h"
 #include "requant/error.h"
 #include "requant/inspect.h"
 #include "requant/interrupt.h"

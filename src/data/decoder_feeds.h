@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "requant/data.h"
-#include "requant/decoder_inputs.h"
+#include "requant/decoder.h"
 #include "requant/session.h"
 #include "requant/state.h"
 

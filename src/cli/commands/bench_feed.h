@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "requant/decoder_inputs.h"
+#include "requant/decoder.h"
 #include "requant/model.h"
 #include "requant/state.h"
 
