@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "graph_pass/analysis/matcher.h"
 #include "graph_pass/fuse/fuse_transformers.h"
 #include "graph_pass/fuse/read_caches_in_place.h"
 #include "graph_pass/passes.h"
@@ -111,11 +112,31 @@ void RequireStatePairs(const Model& model, const InputNodes& inputs,
   }
 }
 
+/// A state is a cache if the model joins it to something along an open axis, whatever its name.
+void EmptyJoinedAxes(const Graph& graph, const std::vector<StatePair>& pairs, InputNodes& inputs) {
+  std::set<std::string> states;
+  for (const StatePair& pair : pairs) states.insert(pair.input);
+  const Matcher match(graph);
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!graph.nodes[id].Is("Concat")) continue;
+    const int dim = match.Attribute<int>({id, 0}, "dim").value_or(1);
+    for (const Edge part : graph.nodes[id].inputs) {
+      const Node& source = graph.producer(part);
+      if (!source.is_input() || states.count(source.name) == 0) continue;
+      std::optional<Shape>& shape = inputs.at(source.name).shape;
+      if (!shape || dim < -shape->rank() || dim >= shape->rank()) continue;
+      int64_t& extent = (*shape)[dim < 0 ? dim + shape->rank() : dim];
+      if (extent == Shape::kOpen) extent = 0;
+    }
+  }
+}
+
 /// The model's inputs, once the pairs have been checked. Some exporters leave the width of a cache
 /// open, which then follows from the output that takes its place.
 InputNodes InputsWithState(const Model& model, const std::vector<StatePair>& pairs) {
   InputNodes inputs = InputNodesOf(model);
   RequireStatePairs(model, inputs, pairs);
+  EmptyJoinedAxes(model.graph(), pairs, inputs);
   std::map<std::string, Shape> outputs;
   for (const auto& [input, output] : pairs) {
     std::optional<Shape>& shape = inputs.at(input).shape;

@@ -89,6 +89,25 @@ def test_a_cache_starts_empty():
 
 
 @pytest.mark.parametrize(
+    ("state", "declared", "axis"),
+    [
+        ("cache", (1, None, 3), 1),
+        ("cache", (None, 3, None), -1),
+        ("cache", (1, None, 3, 3), 1),
+        ("mems", (None, None, 3), 0),
+        ("past", (None, 3), 0),
+    ],
+)
+def test_a_cache_of_any_form_starts_empty(state, declared, axis):
+    joined = sym.concat(sym.var(state, shape=declared), sym.var("x"), dim=axis)
+    model = Model.from_symbols({"y": sym.negative(joined), "joined": joined})
+    session = StatefulSession(model, {state: "joined"})
+    x = np.ones([extent or 2 for extent in declared])
+    for count in (1, 2):
+        np.testing.assert_array_equal(session.run(x)["y"], -np.concatenate([x] * count, axis))
+
+
+@pytest.mark.parametrize(
     ("pair", "words"),
     [({"stat": "stateN"}, "no input 'stat'"), ({"state": "z"}, "no output 'z'")],
 )
