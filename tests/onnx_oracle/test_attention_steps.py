@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import requant
-from onnx_support import floats, load, make_model, node, run, run_onnxruntime
+from onnx_support import check, floats, load, make_model, node, run, run_onnxruntime
 
 HEADS, SHARED, WIDTH = 6, 2, 8
 HIDDEN = HEADS * WIDTH
@@ -159,6 +159,21 @@ def test_a_decoder_and_its_near_misses_match_onnx_runtime(variant):
         past = run_onnxruntime(proto, feed)
         for name, actual in session.run(feed).items():
             np.testing.assert_allclose(actual, past[name], rtol=1e-4, atol=2e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("query_heads", [1, HEADS])
+def test_queries_may_broadcast_to_repeated_heads(query_heads):
+    nodes = [node("Add", "x offsets", "kv"), *repeated("kv", 2)]
+    nodes += [
+        node("Transpose", "kv_all", "kt", perm=[0, 1, 3, 2]),
+        node("MatMul", "q kt", "scores"),
+        node("Softmax", "scores", "shares", axis=-1),
+        node("MatMul", "shares kv_all"),
+    ]
+    constants = {f"i{i}": [i] for i in range(4)} | {"group": [HEADS // SHARED], "heads": [HEADS]}
+    constants["offsets"] = floats(SHARED, 1, WIDTH)
+    feed = {"x": floats(2, SHARED, 5, WIDTH), "q": floats(2, query_heads, 3, WIDTH)}
+    check(nodes, feed, constants)
 
 
 def test_int8_gives_the_same_bits_at_once_and_token_by_token(int8):

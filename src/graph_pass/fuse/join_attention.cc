@@ -30,6 +30,7 @@ class AttentionMatch {
         match_.graph.nodes[scoring->node].op != match_.graph.nodes[weighing->node].op)
       return false;
     product_ = weighing->node;
+    query_heads_ = match_.HeadsShape(scoring->left).value()[1];
     attrs_["joins_groups"] = FieldText(weighing->joins_groups);
     AddOperand(TakeNumber(scoring->left, "mul", "query_scale"));
     if (!TakeKeys(scoring->right)) return false;
@@ -210,11 +211,13 @@ class AttentionMatch {
     // With this many elements, no other axis can have grown.
     Shape many = *few;
     many[1] = MultiplyExtents(many[1], (*copies)[2]);
-    return match_.HeadsShape(tensor) == many ? *source : tensor;
+    // The step takes the count of heads from the queries, so theirs must not broadcast.
+    return many[1] == query_heads_ && match_.HeadsShape(tensor) == many ? *source : tensor;
   }
 
   const ShapeMatcher& match_;
   int product_ = 0;
+  int64_t query_heads_ = 0;
   Attrs attrs_;
   Shape positions_first_;
   std::vector<Edge> inputs_;
