@@ -184,6 +184,29 @@ def test_blocked_dequantize_linear(tmp_path, reader, kind, block, has_zero_point
     assert has_nibbles == kind.endswith("4")
 
 
+def small_codes_around(zero_points):
+    nodes = [
+        node("DequantizeLinear", "w s z", "real", axis=1, block_size=32),
+        node("Gemm", "x real", transB=1),
+    ]
+    codes = (random_bytes(19, 64) % 8).astype(np.int8 if zero_points.dtype == np.int8 else np.uint8)
+    feed = {"x": whole_numbers(3, 64)}
+    constants = {"w": codes, "s": floats(19, 2), "z": zero_points}
+    return make_model(nodes, feed, constants, opset=21), feed
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_small_codes_keep_8_bits_if_their_zero_points_need_them(tmp_path, dtype):
+    proto, feed = small_codes_around(random_bytes(19, 2).view(dtype))
+    assert_reads_and_writes(proto, feed, tmp_path, LAYER, written_as="DequantizeLinear")
+
+
+def test_zero_points_that_are_no_codes_are_not_written(tmp_path):
+    proto, _ = small_codes_around(np.full((19, 2), 0.5, np.float32))
+    with pytest.raises(requant.Error, match=r"zero.point"):
+        load(proto).save(tmp_path / "out.onnx")
+
+
 def test_rounding_to_4_bits_at_run_time_is_refused():
     nodes = [node("QuantizeLinear", "x s z", "q"), node("DequantizeLinear", "q s z")]
     proto = make_model(nodes, {"x": floats(4)}, {"s": np.float32(0.01)}, opset=21)

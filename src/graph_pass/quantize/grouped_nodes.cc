@@ -80,7 +80,14 @@ kernel::GroupedWeights ToGroups(const BlockedMatrix& matrix) {
   // Signed codes move up by half their range, and their zero points with them.
   const bool is_signed = codes.dtype() == DType::kInt8;
   const auto* bytes = static_cast<const uint8_t*>(codes.raw());
-  const int bits = kernel::FitNibbles(bytes, codes.size(), is_signed ? 8 : 0) ? 4 : 8;
+  const auto is_nibble = [&](float zero) {
+    return is_signed ? zero >= -8 && zero < 8 : zero >= 0 && zero < 16;
+  };
+  // A zero point that is a code must stay one, or ONNX could not hold it.
+  const bool is_narrow = kernel::FitNibbles(bytes, codes.size(), is_signed ? 8 : 0) &&
+                         (matrix.zero_points.dtype() == DType::kFloat32 ||
+                          std::all_of(zero_points.begin(), zero_points.end(), is_nibble));
+  const int bits = is_narrow ? 4 : 8;
   kernel::GroupedRows rows({codes.shape()[0], matrix.cols, bits, group});
   const int offset = is_signed ? rows.shape.middle_code() : 0;
   const int64_t blocks = matrix.scales.shape()[1];

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "graph/forward.h"
+#include "graph/node_error.h"
 #include "graph/rewrite.h"
 #include "interop/onnx/export/translation.h"
 #include "interop/onnx/file/nibbles.h"
@@ -102,6 +103,10 @@ Values AsGatherBlockQuantized(Translation& t) {
 Edge AddBlocked(Rewriter& rewriter, const std::string& stem, const kernel::GroupedRows& rows,
                 int axis) {
   const kernel::GroupShape& shape = rows.shape;
+  const Tensor zero_points = ZeroPointCodes(rows);
+  if (!zero_points.has_data()) {
+    Fail("its zero points are no codes, which DequantizeLinear does not allow");
+  }
   Tensor codes(DType::kUint8, {shape.rows, shape.cols});
   for (int64_t row = 0; row < shape.rows; ++row) {
     std::copy_n(&rows.codes[row * shape.padded_cols()], shape.cols,
@@ -115,7 +120,7 @@ Edge AddBlocked(Rewriter& rewriter, const std::string& stem, const kernel::Group
   return rewriter.Call(
       "_requant_dequantize_linear", stem,
       {add("_codes", codes), add("_scales", Tensor({shape.rows, shape.groups()}, rows.scales)),
-       add("_zero_points", ZeroPointCodes(rows))},
+       add("_zero_points", zero_points)},
       {{"axis", std::to_string(axis)}, {"block_size", std::to_string(shape.group)}});
 }
 
@@ -142,8 +147,9 @@ Graph WithBlockedWeightsAsRead(const Graph& graph, const Metadata& metadata) {
     const Matrix matrix{node.inputs[1], node.inputs.back()};
     const int axis = axes.at(matrix);
     if (added.count(matrix) == 0) {
-      added[matrix] =
-          AddBlocked(rewriter, node.name + "_weight", UnpackedRowsOf(graph, node), axis);
+      added[matrix] = AtNode(node, [&] {
+        return AddBlocked(rewriter, node.name + "_weight", UnpackedRowsOf(graph, node), axis);
+      });
     }
     Node form = FloatFormOf(node)[0];
     form.inputs = rewriter.Map(node.inputs);
