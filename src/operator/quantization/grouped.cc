@@ -47,8 +47,6 @@ struct GroupedLayerParam : dmlc::Parameter<GroupedLayerParam> {
 };
 REQUANT_REGISTER_PARAMETER(GroupedLayerParam);
 
-const char* BoolText(bool value) { return value ? "True" : "False"; }
-
 kernel::GroupedWeights WeightsOfCall(const OpCall& call) {
   return {GroupShapeOf(call.node), call.node.param<WeightGroupParam>().form(), call.in[1],
           call.in.back()};
@@ -149,8 +147,8 @@ Node GroupedFormOf(const Node& node, const kernel::GroupedWeights& weights, bool
   if (AttrOf<FWeights>(node) == nullptr) {
     return Node::Call("_requant_grouped_embedding", node.name, std::move(attrs));
   }
-  attrs["no_bias"] = BoolText(!has_bias);
-  attrs["flatten"] = BoolText(WeightInfoOf(node).result_rank.has_value());
+  attrs["no_bias"] = FieldText(!has_bias);
+  attrs["flatten"] = FieldText(WeightInfoOf(node).result_rank.has_value());
   return Node::Call("_requant_grouped_fully_connected", node.name, std::move(attrs));
 }
 
@@ -212,8 +210,8 @@ REQUANT_REGISTER_OP(_requant_grouped_fully_connected)
       const auto& param = node.param<GroupedLayerParam>();
       return std::vector{Node::Call("FullyConnected", node.name,
                                     {{"num_hidden", node.attrs.at("num_rows")},
-                                     {"no_bias", BoolText(param.no_bias)},
-                                     {"flatten", BoolText(param.flatten)}})};
+                                     {"no_bias", FieldText(param.no_bias)},
+                                     {"flatten", FieldText(param.flatten)}})};
     })
     .set_attr<FResourceRequest>(GroupedLayerScratch)
     .set_attr<FCompute>(RunGroupedLayer)
