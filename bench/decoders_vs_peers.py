@@ -65,15 +65,17 @@ def time_text(models: Sequence[tuple[str, str]], options: argparse.Namespace) ->
     tokens, prompts = Effort(options.rounds, 0.15, 5), Effort(options.rounds, 0.1)
     for threads in options.threads:
         with started("text", given, threads) as workers:
+            # First, since the timing keeps a second cache to go back to.
+            peaks = {
+                name: [worker.ask(f"once {cached}")["peak_mb"] for cached in (16, 900)]
+                for name, worker in workers.items()
+            }
             short = milliseconds(workers, "16", tokens)
-            early_mb = {name: worker.peak_mb for name, worker in workers.items()}
             prompt = milliseconds(workers, "prompt", prompts)
             long = milliseconds(workers, "900", tokens)
             for name, worker in workers.items():
                 times = [f"{each[name]:.1f}" for each in (short, long, prompt)]
-                sizes = [
-                    round(x) for x in (file_mb(paths[name][1]), early_mb[name], worker.peak_mb)
-                ]
+                sizes = [round(x) for x in (file_mb(paths[name][1]), *peaks[name])]
                 is_last = threads == options.threads[-1]
                 divergence = f"{worker.ask('results')['results']:.3f}" if is_last else ""
                 print_row([threads, name, *times, *sizes, divergence])

@@ -42,7 +42,7 @@ class Text:
         self._windows = np.load(files.evaluation_ids())
 
     def job(self, name: str) -> Callable[[], object]:
-        """A prompt, or a token with so many in the cache."""
+        """A prompt, or a token with so many in the cache. "once 900" only runs up to there."""
         decoder, ids = self._decoder, self._windows.ravel()
         decoder.reset()
         if name == "prompt":
@@ -52,9 +52,12 @@ class Text:
                 decoder.append(ids[:PROMPT])
 
             return prompt
-        cached = int(name)
+        cached = int(name.removeprefix("once "))
         for first in range(0, cached, PROMPT):
             decoder.append(ids[first : min(first + PROMPT, cached)])
+        if name.startswith("once "):
+            decoder.append(ids[cached:][:1])
+            return decoder.reset
         decoder.mark()
 
         def token() -> None:
