@@ -132,9 +132,9 @@ Attempt BestAttempt(const Model& model, const Preparation& prepared, const Job& 
   };
   Attempt best(job, RunSteps(job, prepared.blank, Stage::kDraft, Stage::kRepair));
   if (job.samples.empty()) return best;
-  if (options.goal) best = PursueGoal(*options.goal, job, std::move(best), check);
+  if (options.goal) return PursueGoal(*options.goal, job, std::move(best), check);
   best.check = check(best.model);
-  if (options.goal || !job.techniques.repair) return best;
+  if (!job.techniques.repair) return best;
   best = WidenUntilSound(job, std::move(best), check);
   // The other remedies are for the rounding of data, which is small beside that of 4-bit weights.
   if (IsMostlyInGroups(best.draft)) return best;

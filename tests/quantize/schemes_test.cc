@@ -91,6 +91,17 @@ TEST(Repair, GoesOnUntilTheModelIsSoundAndSaysWhatThatCost) {
   }
 }
 
+TEST(Repair, MendsDamageThatALooseGoalWouldLeave) {
+  const Model model = GatedBlock(1e3F);
+  QuantizeOptions options = With(CalibrationMethod::kMse);
+  options.enable = {"repair"};
+  options.goal.emplace().min_sqnr_db = -100;
+  const QuantizeResult result = QuantizeOn(model, Images(1, 64), options);
+  EXPECT_GT(SqnrOnOthers(result.model, model), 20);
+  EXPECT_THAT(result.check->damage, testing::IsEmpty());
+  EXPECT_TRUE(result.goal->is_met);
+}
+
 TEST(GatedNetworks, ComeOutTheSameFromTheirSavedRanges) {
   const Model model = GatedBlock(1e3F);
   std::vector<Batch> batches;

@@ -21,7 +21,7 @@ Attempt RepairUntilSound(const Job& job, Attempt first, const Checker& check);
 Attempt WidenUntilSound(const Job& job, Attempt first, const Checker& check);
 
 /// Tries ever more remedies until the goal holds, and then fewer again. Gives the attempt with the
-/// fewest that meets it, or else the best.
+/// fewest that meets it, or else the best, checked. One that is damaged is repaired further.
 Attempt PursueGoal(const Goal& goal, const Job& job, Attempt first, const Checker& check);
 
 }  // namespace requant

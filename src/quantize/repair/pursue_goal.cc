@@ -94,6 +94,17 @@ Attempt PursueGoal(const Goal& goal, const Job& job, Attempt first, const Checke
       reached = outcome;
     }
   }
+  best.check = check(best.model);
+  // A loose goal must not leave damage that the default repair would mend.
+  if (reached.is_met && !best.check->damage.empty() && job.techniques.repair && has_budget()) {
+    Attempt sound = RepairUntilSound(job, best, check);
+    const GoalOutcome outcome = OutcomeOf(goal, sound.model, check);
+    ++trials;
+    if (outcome.is_met) {
+      best = std::move(sound);
+      reached = outcome;
+    }
+  }
   reached.trials = trials;
   best.goal = reached;
   return best;
