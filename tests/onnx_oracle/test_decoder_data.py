@@ -138,6 +138,7 @@ def test_a_merged_decoder_is_compared_on_both_branches():
         feeds.append(step | {"use_cache_branch": np.array([True])})
     result = requant.compare(load(proto), int8, IDS[:1])
     assert result.samples == 7
+    assert result.outputs[0].kind == "tokens"
     assert result.outputs[0].sqnr_db == pytest.approx(measured(proto, int8, feeds), abs=0.2)
 
 

@@ -7,6 +7,7 @@
 #include "core/dtype.h"
 #include "graph/inference/inference.h"
 #include "graph/recurrent_layers.h"
+#include "graph/subgraphs.h"
 #include "operator/elementwise/elementwise.h"
 #include "operator/quantization/grouped.h"
 #include "requant/plugin/format.h"
@@ -47,11 +48,18 @@ bool IsSigmoid(const Node& node) {
 }
 
 /// The node that makes a tensor's values, ahead of any that only move them or change their type.
+/// Of two branches, the last stands for both.
 const Node& MakerOf(const Graph& graph, Edge edge) {
-  const Node* node = &graph.producer(edge);
-  while (KeepsOrder(*node) || SwapsAxes(*node) || ChangesType(*node))
-    node = &graph.producer(node->inputs[0]);
-  return *node;
+  while (true) {
+    const Node& node = graph.producer(edge);
+    if (ControlFlowOf(node).pick) {
+      edge = node.inputs[node.inputs.size() - node.num_outputs + edge.index];
+    } else if (KeepsOrder(node) || SwapsAxes(node) || ChangesType(node)) {
+      edge = node.inputs[0];
+    } else {
+      return node;
+    }
+  }
 }
 
 /// Marks the scores of a sigmoid, also once they are cut, joined or multiplied with each other.
