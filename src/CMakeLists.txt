@@ -9,8 +9,12 @@ target_compile_options(requant_kernel PRIVATE -fno-trapping-math -fno-math-errno
 set_source_files_properties(kernel/elementwise/elementwise.cc
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_definitions(requant_kernel
-                             PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR))")
+  # GCC 12 takes the undefined vectors of its own AVX-512 intrinsics for uninitialized ones.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+    target_compile_options(requant_kernel PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
+  target_compile_definitions(
+    requant_kernel PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR))")
 else()
   # Every 64-bit Arm has NEON. The kernels keep vectors in arrays, which SVE's do not allow.
   target_compile_definitions(

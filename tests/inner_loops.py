@@ -10,7 +10,12 @@ from dataclasses import dataclass
 
 # By architecture: each kernel's instruction, and how many of them a turn of its loop has.
 TILES = {
-    "x86_64": {"vpdpbusd .*%ymm": 12, "vpdpbusd .*%zmm": 24},
+    "x86_64": {
+        "vpdpbusd .*%ymm": 12,
+        "vpdpbusd .*%zmm": 24,
+        "vpdpwssd .*%ymm": 12,
+        "vpdpwssd .*%zmm": 24,
+    },
     "aarch64": {"sdot ": 48, "usmmla ": 16},
 }
 

@@ -55,6 +55,12 @@ std::optional<double> MeasureCeiling(const kernel::MicroKernel& micro) {
   if (&micro == &x86::kAvxVnni) {
     return BestRate(LOOP("%{vex%} vpdpbusd %%ymm15, %%ymm14, %%ymm\\r"), 12 * 32);
   }
+  if (&micro == &x86::kAvx512VnniWidened) {
+    return BestRate(LOOP("vpdpwssd %%zmm15, %%zmm14, %%zmm\\r"), 12 * 32);
+  }
+  if (&micro == &x86::kAvxVnniWidened) {
+    return BestRate(LOOP("%{vex%} vpdpwssd %%ymm15, %%ymm14, %%ymm\\r"), 12 * 16);
+  }
   if (&micro == &x86::kPairs) {
     return BestRate(LOOP("vpmaddubsw %%ymm15, %%ymm14, %%ymm12\n"
                          "vpmaddwd %%ymm13, %%ymm12, %%ymm12\n"

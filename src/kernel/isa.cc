@@ -62,7 +62,8 @@ std::vector<Isa> SupportedIsas() {
   if (!__builtin_cpu_supports("avx2")) return isas;
   isas.push_back(Isa::kAvx2);
   if (HasAvxVnni()) isas.push_back(Isa::kAvxVnni);
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni")) {
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
     isas.push_back(Isa::kAvx512Vnni);
     if (HasAmx()) isas.push_back(Isa::kAmx);
   }

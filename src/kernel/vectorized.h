@@ -1,13 +1,19 @@
 #pragma once
 
 #include "kernel/isa.h"
+#include "kernel/x86/targets.h"
 
 namespace requant::kernel {
 namespace detail {
 
 #ifdef __x86_64__
 template <class Body>
-__attribute__((target("avx2"), flatten)) void WithAvx2(const Body& body) {
+REQUANT_AVX2 __attribute__((flatten)) void WithAvx2(const Body& body) {
+  body();
+}
+
+template <class Body>
+REQUANT_AVX512_VNNI __attribute__((flatten)) void WithAvx512(const Body& body) {
   body();
 }
 #endif
@@ -20,7 +26,9 @@ __attribute__((target("avx2"), flatten)) void WithAvx2(const Body& body) {
 template <class Body>
 void Vectorized(const Body& body) {
 #ifdef __x86_64__
-  if (Includes(ActiveIsa(), Isa::kAvx2)) return detail::WithAvx2(body);
+  const Isa isa = ActiveIsa();
+  if (Includes(isa, Isa::kAvx512Vnni)) return detail::WithAvx512(body);
+  if (Includes(isa, Isa::kAvx2)) return detail::WithAvx2(body);
 #endif
   body();
 }

@@ -6,8 +6,10 @@
 
 #include "core/memory.h"
 #include "core/threads.h"
+#include "kernel/attention/row_attention.h"
 #include "kernel/isa.h"
 #include "kernel/reduction/softmax_block.h"
+#include "support/guarded.h"
 #include "support/tensors.h"
 
 namespace requant::test {
@@ -104,6 +106,72 @@ TEST(OrderedAttention, HasTheBitsOfPlainLoopsOnAnyCpuAndThreads) {
       EXPECT_TRUE(SameBits(actual, expected)) << kernel::ToString(isa);
     }
   }
+}
+
+/// The scalar instruction set takes RowProduct and the softmax one after the other.
+TEST(RowAttention, HasTheBitsOfItsSeparateStepsOnAnyCpu) {
+  int joined = 0;
+  int declined = 0;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const int64_t group = random.Int(1, 2);
+    kernel::Attention work;
+    work.products = kernel::AttentionProducts::kRows;
+    work.samples = 1;
+    work.heads = 2;
+    work.query_count = random.Pick({1, 7, 13});
+    work.key_count = seed % 15 == 0 ? 531 : random.Pick({1, 7, 16, 33, 70});
+    work.width = random.Pick({16, 48});
+    work.value_width = random.Pick({16, 80});
+    work.query_scale = random.Pick({1.0F, 0.7F});
+    work.key_scale = random.Pick({1.0F, 0.6F, 30.0F});
+    work.scale = random.Pick({1.0F, 0.9F});
+    work.divisor = random.Pick({1.0F, 3.0F, 8.0F});
+    work.fill = random.Pick({-INFINITY, -4.0F});
+    work.safe_softmax = true;
+    work.padded_sum = random.Pick({false, true});
+    work.joins_groups = random.Pick({false, true});
+    const Tensor queries = Guarded(random.Normal({1, 2, work.query_count, work.width}));
+    const Tensor keys = Guarded(random.Normal({1, 2 / group, work.key_count, work.width}));
+    const Tensor values = Guarded(random.Normal({1, 2 / group, work.key_count, work.value_width}));
+    const Tensor bias = Guarded(random.Normal({1, 2, work.query_count, work.key_count}));
+    const Tensor mask = Guarded(Tensor(DType::kBool, bias.shape()));
+    // No query sees key 3, whose large value must then not coarsen the others.
+    for (int64_t i = 0; i < mask.size(); ++i) {
+      const int64_t key = i % work.key_count;
+      mask.data<bool>()[i] = key == 0 || (key != 3 && random.Int(0, 4) > 0);
+    }
+    if (work.key_count > 3) values.data<float>()[3 * work.value_width] = 1e6F;
+    if (seed % 6 == 1) std::fill_n(mask.data<bool>(), work.key_count, false);
+    for (int64_t i = 0; seed % 6 == 2 && i < queries.size(); i += work.width) {
+      queries.data<float>()[i] = 0;
+    }
+    work.queries = DenseHeadRows<const float>(queries);
+    work.keys = DenseHeadRows<const float>(keys, group);
+    work.values = DenseHeadRows<const float>(values, group);
+    if (random.Int(0, 2) > 0) work.bias = DenseHeadRows<const float>(bias);
+    if (random.Int(0, 2) > 0) work.mask = DenseHeadRows<const bool>(mask);
+    if (random.Int(0, 2) == 0) work.bias.token_step = work.mask.token_step = 0;
+    if (random.Int(0, 5) == 0) work.bias.element_step = work.mask.element_step = 0;
+
+    const auto scratch = AllocateAligned(kernel::AttentionScratchBytes(work));
+    const auto attend = [&](kernel::Isa isa) {
+      const kernel::IsaOverride only(isa);
+      Tensor out = Guarded(Tensor(DType::kFloat32, {1, 2, work.query_count, work.value_width}));
+      work.out = DenseHeadRows<float>(out);
+      kernel::Attend(work, scratch.get());
+      return out;
+    };
+    const Tensor expected = attend(kernel::Isa::kScalar);
+    for (const kernel::Isa isa : kernel::SupportedIsas()) {
+      EXPECT_TRUE(SameBits(attend(isa), expected)) << kernel::ToString(isa);
+    }
+    work.out = DenseHeadRows<float>(expected);
+    ++(kernel::simd::TryAttendByRows(work, {0, 0, 1}, scratch.get()) ? joined : declined);
+  }
+  EXPECT_GE(joined, 40);
+  EXPECT_GT(declined, 10);
 }
 
 }  // namespace

@@ -238,6 +238,10 @@ std::vector<Family> Families() {
       {"avx2 winograd", Isa::kAvx2, Weights::kForWinograd},
       {"avx_vnni", Isa::kAvxVnni, Weights::kAny},
       {"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
+      {"avx512_vnni depthwise", Isa::kAvx512Vnni, Weights::kDepthwise},
+      {"avx512_vnni depthwise", Isa::kAvx512Vnni, Weights::kDepthwise3x3},
+      {"avx512_vnni, thin", Isa::kAvx512Vnni, Weights::kThin},
+      {"avx512_vnni winograd", Isa::kAvx512Vnni, Weights::kForWinograd},
 #else
       {"dotprod", Isa::kDotProduct, Weights::kAny},
       {"i8mm", Isa::kI8mm, Weights::kAny},

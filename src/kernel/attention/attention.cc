@@ -6,6 +6,7 @@
 
 #include "core/memory.h"
 #include "core/strided.h"
+#include "kernel/attention/row_attention.h"
 #include "kernel/attention/shares.h"
 #include "kernel/matmul/row_product.h"
 #include "kernel/vectorized.h"
@@ -31,6 +32,8 @@ class HeadProducts {
     right_bytes_ = Aligned(work.key_count * widest * sizeof(float));
     score_bytes_ = Aligned(rows_ * work.key_count * sizeof(float));
     line_bytes_ = Aligned(kBlockRows * line_ * sizeof(float));
+    if (work.products == AttentionProducts::kRows)
+      joined_bytes_ = simd::RowAttentionBytes(work, heads_);
   }
 
   int64_t count() const { return work_.samples * work_.heads / heads_; }
@@ -39,13 +42,18 @@ class HeadProducts {
     const size_t for_products = work_.products == AttentionProducts::kRows
                                     ? std::max(scoring_.scratch_bytes(), weighing_.scratch_bytes())
                                     : 0;
-    return left_bytes_ + right_bytes_ + score_bytes_ + line_bytes_ + for_products;
+    return std::max(joined_bytes_,
+                    left_bytes_ + right_bytes_ + score_bytes_ + line_bytes_ + for_products);
   }
 
   void Run(int64_t index, std::byte* scratch) const {
     const Attention& w = work_;
     const int64_t sample = index * heads_ / w.heads;
     const int64_t head = index * heads_ % w.heads;
+    if (joined_bytes_ > 0 && ActiveIsa() != Isa::kScalar &&
+        simd::TryAttendByRows(w, {sample, head, heads_}, scratch)) {
+      return;
+    }
     const auto take = [&](size_t bytes) {
       scratch += bytes;
       return reinterpret_cast<float*>(scratch - bytes);
@@ -124,6 +132,7 @@ class HeadProducts {
   size_t right_bytes_ = 0;
   size_t score_bytes_ = 0;
   size_t line_bytes_ = 0;
+  size_t joined_bytes_ = 0;
 };
 
 bool HasNoResult(const Attention& work) {

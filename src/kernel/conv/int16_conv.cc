@@ -78,6 +78,9 @@ std::unique_ptr<IntegerConv> PackInt16Conv(Filter filter, const Window& sliding,
     return std::make_unique<ConvOfTwoBytes>(std::move(filter), sliding, isa);
   }
 #ifdef __x86_64__
+  if (Includes(isa, Isa::kAvx512Vnni)) {
+    if (auto stacked = x86::TryPackVnniDepthwise(filter, sliding, DType::kInt16)) return stacked;
+  }
   if (Includes(isa, Isa::kAvx2)) return x86::PackInt16Depthwise(filter);
 #endif
   return simd::PackDepthwise(filter);

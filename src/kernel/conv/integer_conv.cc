@@ -36,14 +36,14 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa 
   if (auto thin = TryPackThinConv(filter, sliding, isa)) return thin;
   const bool is_depthwise = IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels);
 #ifdef __x86_64__
+  if (is_depthwise && Includes(isa, Isa::kAvx512Vnni)) {
+    if (auto stacked = x86::TryPackVnniDepthwise(filter, sliding, DType::kUint8)) return stacked;
+  }
   if (is_depthwise && Includes(isa, Isa::kAvx2)) {
     auto common = x86::TryPackDepthwise3x3(filter, sliding);
     return common ? std::move(common) : x86::PackDepthwise(filter);
   }
-  // With VNNI, a product of bytes is twice as fast as one of Winograd's, which then gains little.
-  if (auto winograd = isa == Isa::kAvx2 ? x86::TryPackWinograd(filter, sliding) : nullptr) {
-    return winograd;
-  }
+  if (auto winograd = x86::TryPackWinograd(filter, sliding, isa)) return winograd;
 #endif
   if (is_depthwise) return simd::PackDepthwise(filter);
   const MicroKernel& kernel = ChooseMicroKernel(filter, isa);

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "kernel/isa.h"
-#include "kernel/x86/convolutions.h"
+#include "kernel/x86/round_sums.h"
 
 namespace requant::kernel {
 namespace {

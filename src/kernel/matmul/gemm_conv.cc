@@ -36,15 +36,6 @@ struct Strip {
   const std::byte* measures = nullptr;  ///< The shortcut's, if that is tried.
 };
 
-/// StartOfSum for each column, and zeros up to a whole panel.
-void StartSums(const int32_t* bias, int32_t zero_point, const int32_t* weight_sums, int64_t cols,
-               int32_t* __restrict start) {
-  if (cols % kPanelCols != 0) std::fill_n(start + cols / kPanelCols * kPanelCols, kPanelCols, 0);
-  for (int64_t col = 0; col < cols; ++col) {
-    start[col] = StartOfSum(bias[col], zero_point, weight_sums[col]);
-  }
-}
-
 class GemmConv final : public IntegerConv {
  public:
   GemmConv(Filter filter, const MicroKernel& kernel)

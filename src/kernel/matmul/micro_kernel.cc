@@ -34,7 +34,8 @@ const std::vector<const MicroKernel*>& MicroKernels() {
   // Never freed, since threads may still multiply while the process ends.
   static const auto& table = *new std::vector {
 #if defined(__x86_64__)
-    &x86::kAmx, &x86::kAvx512Vnni, &x86::kAvxVnni, &x86::kPairs, &x86::kWidened,
+    &x86::kAmx, &x86::kAvx512Vnni, &x86::kAvxVnni, &x86::kAvx512VnniWidened, &x86::kAvxVnniWidened,
+        &x86::kPairs, &x86::kWidened,
 #elif defined(__aarch64__)
     &arm::kI8mm, &arm::kDotProduct,
 #endif

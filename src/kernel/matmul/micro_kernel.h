@@ -64,7 +64,8 @@ const MicroKernel& ChooseWideMicroKernel(Isa isa);
 bool WinsTrial(const MicroKernel& challenger, const MicroKernel& holder);
 
 namespace x86 {
-extern const MicroKernel kAmx, kAvx512Vnni, kAvxVnni, kPairs, kWidened;
+extern const MicroKernel kAmx, kAvx512Vnni, kAvxVnni, kAvx512VnniWidened, kAvxVnniWidened, kPairs,
+    kWidened;
 }
 namespace arm {
 extern const MicroKernel kI8mm, kDotProduct;

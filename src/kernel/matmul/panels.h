@@ -10,6 +10,7 @@
 // Missing channels and the end of the last step are zeros. Data stays in plain rows, of which a
 // kernel spreads four bytes over a vector at each step. A tile is the sums that stay in registers.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -47,6 +48,15 @@ struct PanelProduct {
 /// Where a sum of products with raw codes starts. It may wrap around, and the products undo that.
 inline int32_t StartOfSum(int32_t bias, int32_t zero_point, int32_t weight_sum) {
   return static_cast<int32_t>(bias - static_cast<uint32_t>(zero_point) * weight_sum);
+}
+
+/// StartOfSum for each column, and zeros up to a whole panel.
+inline void StartSums(const int32_t* bias, int32_t zero_point, const int32_t* weight_sums,
+                      int64_t cols, int32_t* __restrict start) {
+  if (cols % kPanelCols != 0) std::fill_n(start + cols / kPanelCols * kPanelCols, kPanelCols, 0);
+  for (int64_t col = 0; col < cols; ++col) {
+    start[col] = StartOfSum(bias[col], zero_point, weight_sums[col]);
+  }
 }
 
 /// `count` tiles of `height` rows each.

@@ -9,15 +9,15 @@
 #include "core/strided.h"
 #include "kernel/elementwise/math.h"
 #include "kernel/matmul/micro_kernel.h"
+#include "kernel/pieces.h"
 #include "kernel/vectorized.h"
 
 namespace requant::kernel {
 namespace {
 
 using detail::BitCast;
+using namespace row_product;
 
-constexpr float kLargestCode = 2047;
-constexpr int64_t kStepsPerSum = 256;  // 512 * 2047^2 < 2^31
 constexpr int64_t kBlockRows = 20;
 constexpr int64_t kBlockCols = 256;
 constexpr int64_t kLanes = 8;
@@ -28,17 +28,15 @@ typedef int32_t Ints __attribute__((vector_size(kLanes * sizeof(int32_t)), align
 /// Sizes compare as these integers do, which lets a loop for the largest vectorize.
 int32_t SizeBits(float value) { return BitCast<int32_t>(value) & INT32_MAX; }
 
-float ScaleFor(int32_t size_bits) {
-  return std::max(BitCast<float>(size_bits), 1e-30F) / kLargestCode;
-}
+float ScaleOfBits(int32_t size_bits) { return ScaleFor(BitCast<float>(size_bits)); }
 
 /// The sum's last 16 bits are the nearest whole number.
 uint32_t CodeBits(float steps) { return BitCast<uint32_t>(steps + 0x1.8p23F) & 0xFFFF; }
 
 /// The pieces of the scratch memory.
-struct Room {
+struct Room : Pieces {
   Room(int64_t m, int64_t n, int64_t k, std::byte* scratch)
-      : steps(CeilDiv<int64_t>(k, 2)), cols(RoundUp(n, kPanelCols)), base(scratch) {
+      : Pieces(scratch), steps(CeilDiv<int64_t>(k, 2)), cols(RoundUp(n, kPanelCols)) {
     Take(a_codes, m * steps * 2);
     Take(a_scales, m);
     Take(used_terms, steps * 2);
@@ -50,16 +48,8 @@ struct Room {
     Take(transposed, std::max(m, n) * k);
   }
 
-  template <class T>
-  void Take(T*& piece, int64_t count) {
-    piece = base == nullptr ? nullptr : reinterpret_cast<T*>(base + bytes);
-    bytes += Aligned(count * sizeof(T));
-  }
-
   int64_t steps;
   int64_t cols;
-  std::byte* base;
-  size_t bytes = 0;
   int16_t* a_codes;
   float* a_scales;
   int32_t* used_terms;
@@ -106,7 +96,7 @@ void RoundRows(const float* a, int64_t m, int64_t k, const Room room) {
     for (int64_t i = 0; i < rows; ++i)
       largest[i] = MeasureRow(a + (first + i) * k, k, room.used_terms);
     for (int64_t i = 0; i < rows; ++i) {
-      room.a_scales[first + i] = ScaleFor(largest[i]);
+      room.a_scales[first + i] = ScaleOfBits(largest[i]);
       inverses[i] = 1 / room.a_scales[first + i];
     }
     for (int64_t i = 0; i < rows; ++i) {
@@ -130,7 +120,7 @@ void RoundColumns(const float* b, int64_t k, int64_t n, const Room room) {
     }
   }
   float* const inverses = room.b_inverses;
-  std::transform(sizes, sizes + room.cols, room.b_scales, ScaleFor);
+  std::transform(sizes, sizes + room.cols, room.b_scales, ScaleOfBits);
   std::transform(room.b_scales, room.b_scales + n, inverses, [](float scale) { return 1 / scale; });
   for (int64_t step = 0; step < room.steps; ++step) {
     // A term that is unused or missing is masked, and any row stands in for it.
@@ -189,7 +179,7 @@ void MultiplyBlock(const MicroKernel& kernel, const Room room, int64_t first_row
 }  // namespace
 
 RowProduct::RowProduct(int64_t m, int64_t n, int64_t k)
-    : m_(m), n_(n), k_(k), scratch_bytes_(Room(m, n, k, nullptr).bytes) {}
+    : m_(m), n_(n), k_(k), scratch_bytes_(Room(m, n, k, nullptr).bytes()) {}
 
 void RowProduct::Run(FloatMatrix a, FloatMatrix b, float* c, std::byte* scratch) const {
   if (k_ == 0) return void(std::fill_n(c, m_ * n_, 0));

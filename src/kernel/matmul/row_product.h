@@ -7,12 +7,21 @@
 // A row of b that meets only zeros in a does not count towards its columns' largest values. Those
 // are the keys that an attention mask hides.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
 #include "kernel/onednn/float_conv.h"
 
 namespace requant::kernel {
+
+namespace row_product {
+
+constexpr int64_t kStepsPerSum = 256;  // 512 * 2047^2 < 2^31
+
+inline float ScaleFor(float largest_size) { return std::max(largest_size, 1e-30F) / 2047; }
+
+}  // namespace row_product
 
 class RowProduct {
  public:

@@ -17,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace requant::kernel::simd {
 namespace HWY_NAMESPACE {
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 namespace byte_pairs {
 
 constexpr int64_t kStep = 32;

@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#include "kernel/simd/dispatch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/simd/bytes.cc"
 #include <hwy/foreach_target.h>
@@ -87,7 +89,7 @@ void ClampCodes(const void* in, DType dtype, int64_t count, int32_t lowest, int3
 
 void LookUpCodes(const uint8_t* in, int64_t count, const ByteTable& table, uint8_t* out) {
   int64_t i = 0;
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   // A shuffle looks up 16 entries, and gives 0 for an index with its top bit set. So 16 rounds each
   // count the codes down by 16, and a saturating add sets that bit for all but those from 0 to 15.
   const hn::ScalableTag<uint8_t> d;
@@ -175,20 +177,20 @@ HWY_EXPORT(FiniteExtremes);
 
 const ByteKernels kByteKernels{
     [](auto... args) {
-      HWY_DYNAMIC_DISPATCH(ClampCodes)
+      REQUANT_DISPATCH(ClampCodes)
       (args...);
     },
     [](const uint8_t* in, int64_t count, const ByteTable& table, uint8_t* out) {
-      HWY_DYNAMIC_DISPATCH(LookUpCodes)(in, count, table, out);
+      REQUANT_DISPATCH(LookUpCodes)(in, count, table, out);
     },
     [](const void* in, DType dtype, const Footprint& footprint, int64_t channels, void* out) {
-      HWY_DYNAMIC_DISPATCH(MaxCodes)(in, dtype, footprint, channels, out);
+      REQUANT_DISPATCH(MaxCodes)(in, dtype, footprint, channels, out);
     },
     [](const void* in, DType dtype, int32_t zero_point, const Footprint& footprint,
        int64_t channels, int32_t* out) {
-      HWY_DYNAMIC_DISPATCH(SumCodes)(in, dtype, zero_point, footprint, channels, out);
+      REQUANT_DISPATCH(SumCodes)(in, dtype, zero_point, footprint, channels, out);
     },
-    [](auto... args) { return HWY_DYNAMIC_DISPATCH(FiniteExtremes)(args...); }};
+    [](auto... args) { return REQUANT_DISPATCH(FiniteExtremes)(args...); }};
 
 }  // namespace requant::kernel::simd
 #endif

@@ -1,5 +1,7 @@
 #include "kernel/elementwise/combine.h"
 
+#include "kernel/simd/dispatch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/simd/combine.cc"
 #include <hwy/foreach_target.h>
@@ -243,7 +245,7 @@ namespace requant::kernel::simd {
 HWY_EXPORT(TryCombine);
 
 void CombineBlock(const Combination& block) {
-  if (!HWY_DYNAMIC_DISPATCH(TryCombine)(block)) reference::CombineBlock(block);
+  if (!REQUANT_DISPATCH(TryCombine)(block)) reference::CombineBlock(block);
 }
 
 }  // namespace requant::kernel::simd

@@ -1,6 +1,7 @@
 // The micro-kernel for any CPU that Highway knows: int16 products, in vectors of 128 bits.
 
 #include "kernel/matmul/micro_kernel.h"
+#include "kernel/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/simd/gemm.cc"
@@ -78,7 +79,7 @@ HWY_EXPORT(MultiplyWidened);
 namespace {
 
 void Dispatch(const PanelProduct& product, int64_t panels) {
-  HWY_DYNAMIC_DISPATCH(MultiplyWidened)(product, panels);
+  REQUANT_DISPATCH(MultiplyWidened)(product, panels);
 }
 
 }  // namespace

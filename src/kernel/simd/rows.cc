@@ -5,6 +5,7 @@
 #include <array>
 
 #include "kernel/elementwise/bytes.h"
+#include "kernel/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/simd/rows.cc"
@@ -104,7 +105,7 @@ namespace requant::kernel::simd {
 
 HWY_EXPORT(RoundRows);
 
-bool TryQuantizeRows(const RowRounding& work) { return HWY_DYNAMIC_DISPATCH(RoundRows)(work); }
+bool TryQuantizeRows(const RowRounding& work) { return REQUANT_DISPATCH(RoundRows)(work); }
 
 }  // namespace requant::kernel::simd
 #endif

@@ -116,6 +116,12 @@ class ByteSink : public Sink4<ByteSink> {
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(data_ + index),
                         x86::Narrower(encoding_).Codes(steps));
   }
+#elif HWY_TARGET == HWY_AVX3
+  template <class D, class V>
+  HWY_INLINE void Store4(D /*d*/, V v0, V v1, V v2, V v3, int64_t index) const {
+    const __m512 steps[4] = {v0.raw, v1.raw, v2.raw, v3.raw};
+    _mm512_storeu_si512(data_ + index, x86::Narrower512(encoding_).Codes(steps));
+  }
 #endif
 
  private:

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernel/reduction/softmax_block.h"
+#include "kernel/simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernel/simd/softmax.cc"
@@ -9,12 +10,13 @@
 // Highway's headers must come in this order.
 #include <hwy/highway.h>
 
+#include "kernel/simd/softmax-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace requant::kernel::simd {
 namespace HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using namespace softmax;
 
 using D = hn::CappedTag<float, kPartials>;
@@ -22,73 +24,40 @@ using V = hn::Vec<D>;
 constexpr D kD;
 constexpr int64_t kLanes = hn::MaxLanes(kD);
 
-/// 2^((x - most) * gain)
-HWY_INLINE V Power(V x, V most, V gain) {
-  const V exponent = hn::Mul(hn::Sub(x, most), gain);
-  const V rounded = hn::Add(exponent, hn::Set(kD, kRounder));
-  const V f = hn::Sub(exponent, hn::Sub(rounded, hn::Set(kD, kRounder)));
-  const V square = hn::Mul(f, f);
-  const V middle = hn::Add(hn::Set(kD, kSeries[1]), hn::Mul(hn::Set(kD, kSeries[2]), f));
-  const V top = hn::Add(hn::Set(kD, kSeries[3]), hn::Mul(hn::Set(kD, kSeries[4]), f));
-  const V higher = hn::Add(middle, hn::Mul(square, top));
-  const V series = hn::Add(hn::Mul(hn::Set(kD, kSeries[0]), f), hn::Mul(square, higher));
-  const V whole_power =
-      hn::BitCast(kD, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), rounded)));
-  return hn::IfThenZeroElse(hn::Lt(exponent, hn::Set(kD, kLeastExponent)),
-                            hn::Mul(hn::Add(hn::Set(kD, 1), series), whole_power));
-}
-
-// ---- Along: a vector holds neighbours in a dense line of at least kLanes elements. ----
+// ---- Along: a vector holds neighbours in a dense line that fills at least one. ----
 // The last vector of a line overlaps the one before. It is read first, as `out` may be `in`.
 
+constexpr hn::ScalableTag<float> kWide;
+using Wide = hn::Vec<hn::ScalableTag<float>>;
+constexpr int64_t kWideLanes = hn::MaxLanes(kWide);
+
 HWY_INLINE float MaxAlong(const float* in, int64_t length) {
-  V even = hn::LoadU(kD, in);
-  V odd = hn::LoadU(kD, in + length - kLanes);
-  int64_t i = kLanes;
-  for (; i + 2 * kLanes < length; i += 2 * kLanes) {
-    even = hn::Max(even, hn::LoadU(kD, in + i));
-    odd = hn::Max(odd, hn::LoadU(kD, in + i + kLanes));
+  Wide even = hn::LoadU(kWide, in);
+  Wide odd = hn::LoadU(kWide, in + length - kWideLanes);
+  int64_t i = kWideLanes;
+  for (; i + 2 * kWideLanes < length; i += 2 * kWideLanes) {
+    even = hn::Max(even, hn::LoadU(kWide, in + i));
+    odd = hn::Max(odd, hn::LoadU(kWide, in + i + kWideLanes));
   }
-  if (i + kLanes < length) even = hn::Max(even, hn::LoadU(kD, in + i));
-  return hn::GetLane(hn::MaxOfLanes(kD, hn::Max(even, odd)));
+  if (i + kWideLanes < length) even = hn::Max(even, hn::LoadU(kWide, in + i));
+  return hn::GetLane(hn::MaxOfLanes(kWide, hn::Max(even, odd)));
 }
 
-/// Returns the sum of the powers.
-HWY_INLINE float WritePowersAlong(const float* in, int64_t length, V most, V gain, float* out) {
-  const int64_t whole = length - length % kPartials;
-  const V last = hn::LoadU(kD, in + length - kLanes);
-  float sum = 0;
-  for (int64_t start = 0; start < whole; start += kRunLength) {
-    const int64_t end = std::min(whole, start + kRunLength);
-    V partials = hn::Zero(kD);
-    for (int64_t i = start; i < end; i += kLanes) {
-      const V power = Power(hn::LoadU(kD, in + i), most, gain);
-      hn::StoreU(power, kD, out + i);
-      partials = hn::Add(partials, power);
-    }
-    std::array<float, kPartials> lanes{};
-    hn::StoreU(partials, kD, lanes.data());
-    sum += Fold(lanes);
+template <class Map>
+HWY_INLINE void MapAlong(const float* in, int64_t length, float* out, const Map& map) {
+  const Wide last = hn::LoadU(kWide, in + length - kWideLanes);
+#pragma GCC unroll 2
+  for (int64_t i = 0; i + kWideLanes < length; i += kWideLanes) {
+    hn::StoreU(map(hn::LoadU(kWide, in + i)), kWide, out + i);
   }
-  if (whole < length) hn::StoreU(Power(last, most, gain), kD, out + length - kLanes);
-  for (int64_t i = whole; i < length; ++i) sum += out[i];
-  return sum;
-}
-
-HWY_INLINE void ScaleAlong(float* line, int64_t length, V factor) {
-  const V last = hn::LoadU(kD, line + length - kLanes);
-#pragma GCC unroll 4
-  for (int64_t i = 0; i + kLanes < length; i += kLanes) {
-    hn::StoreU(hn::Mul(hn::LoadU(kD, line + i), factor), kD, line + i);
-  }
-  hn::StoreU(hn::Mul(last, factor), kD, line + length - kLanes);
+  hn::StoreU(map(last), kWide, out + length - kWideLanes);
 }
 
 void SoftmaxAlong(const SoftmaxBlock& block) {
   // Each step is taken for several lines, so that none waits for the reduction just before it.
   constexpr int64_t kGroup = 16;
   const int64_t length = block.lines.length;
-  const V gain = hn::Set(kD, block.gain);
+  const Wide gain = hn::Set(kWide, block.gain);
   std::array<float, kGroup> most;
   std::array<float, kGroup> inverse;
   for (int64_t first = 0; first < block.lines.outer; first += kGroup) {
@@ -97,11 +66,15 @@ void SoftmaxAlong(const SoftmaxBlock& block) {
     float* out = block.out + first * length;
     for (int64_t k = 0; k < count; ++k) most[k] = MaxAlong(in + k * length, length);
     for (int64_t k = 0; k < count; ++k) {
-      inverse[k] = 1 / WritePowersAlong(in + k * length, length, hn::Set(kD, most[k]), gain,
-                                        out + k * length);
+      const Wide largest = hn::Set(kWide, most[k]);
+      MapAlong(in + k * length, length, out + k * length,
+               [&](Wide x) HWY_ATTR { return Power(x, largest, gain); });
+      inverse[k] = 1 / SumAlong(out + k * length, length);
     }
     for (int64_t k = 0; k < count; ++k) {
-      ScaleAlong(out + k * length, length, hn::Set(kD, inverse[k]));
+      const Wide factor = hn::Set(kWide, inverse[k]);
+      MapAlong(out + k * length, length, out + k * length,
+               [&](Wide power) HWY_ATTR { return hn::Mul(power, factor); });
     }
   }
 }
@@ -152,7 +125,7 @@ HWY_NOINLINE void SoftmaxAcross(const float* in, int64_t length, int64_t stride,
 /// From here on, a line pays for the two reductions that it needs when it is taken along.
 constexpr int64_t kLongLine = 48;
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 /// Of 8 by 8 elements.
 HWY_INLINE void Transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
   const hn::Half<D> half;
@@ -265,8 +238,8 @@ class Stage {
 
 void SoftmaxOfBlock(const SoftmaxBlock& block) {
   const Lines& lines = block.lines;
-  const bool is_short = lines.length < (lines.outer < kLanes ? kLanes : kLongLine);
-  if (kLanes == kPartials && lines.inner == 1 && !is_short) {
+  const bool is_short = lines.length < (lines.outer < kLanes ? kWideLanes : kLongLine);
+  if (lines.inner == 1 && !is_short) {
     SoftmaxAlong(block);
     return;
   }
@@ -300,7 +273,7 @@ namespace requant::kernel::simd {
 
 HWY_EXPORT(SoftmaxOfBlock);
 
-void Softmax(const SoftmaxBlock& block) { HWY_DYNAMIC_DISPATCH(SoftmaxOfBlock)(block); }
+void Softmax(const SoftmaxBlock& block) { REQUANT_DISPATCH(SoftmaxOfBlock)(block); }
 
 }  // namespace requant::kernel::simd
 #endif

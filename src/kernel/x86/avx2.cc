@@ -56,8 +56,8 @@ REQUANT_AVX2 inline void Accumulate(const uint8_t* data, __m256i left, __m256i r
 
 template <Dot kDot, int kRows>
 REQUANT_AVX2 void MultiplyTiles(const PanelProduct& product, const TileRun& run,
-                                NextPanel& shared) {
-  NextPanel next_panel = shared;
+                                NextPanels& shared) {
+  NextPanels next_panel = shared;
   const auto* start = reinterpret_cast<const __m256i*>(product.start);
   const auto* panel = reinterpret_cast<const __m256i*>(product.panel);
   const auto* const end = panel + 2 * product.steps;
@@ -131,7 +131,7 @@ void Multiply(const PanelProduct& first, int64_t panels) {
     } else if (count == 2) {
       MultiplyOneRow<kDot, 2>(product, 1);
     } else {
-      NextPanel next_panel(product, kTileRows, 1);
+      NextPanels next_panel(product, kTileRows, 1, 1);
       ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
         kByHeight<kDot>[run.height - 1](product, run, next_panel);
       });

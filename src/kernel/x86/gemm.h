@@ -1,6 +1,6 @@
 #pragma once
 
-// What the AVX2 micro-kernels share.
+// What the x86 micro-kernels share.
 
 #include <cstdint>
 
@@ -9,14 +9,16 @@
 
 namespace requant::kernel::x86 {
 
-/// Fetches the panel that follows, evenly over all tiles of this one. Without it the first tile
-/// would wait for memory, and the others leave the memory idle.
-class NextPanel {
+/// Fetches the panels that follow, evenly over all tiles of these. Without it the first tile would
+/// wait for memory, and the others leave the memory idle.
+class NextPanels {
  public:
   /// Each tile is to call Fetch once in `steps_per_fetch` steps.
-  NextPanel(const PanelProduct& product, int64_t tile_rows, int64_t steps_per_fetch)
-      : address_(reinterpret_cast<uintptr_t>(product.panel + product.steps * kPanelLineBytes)),
-        stride_(CeilDiv(static_cast<uint32_t>(kPanelLineBytes * steps_per_fetch),
+  NextPanels(const PanelProduct& product, int64_t tile_rows, int64_t tile_panels,
+             int64_t steps_per_fetch)
+      : address_(reinterpret_cast<uintptr_t>(product.panel +
+                                             tile_panels * product.steps * kPanelLineBytes)),
+        stride_(CeilDiv(static_cast<uint32_t>(tile_panels * kPanelLineBytes * steps_per_fetch),
                         static_cast<uint32_t>(CeilDiv(product.rows, tile_rows)))) {}
 
   void Fetch() {

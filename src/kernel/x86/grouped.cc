@@ -7,13 +7,14 @@
 #include <cstring>
 
 #include "kernel/grouped/product.h"
+#include "kernel/x86/targets.h"
 
 namespace requant::kernel::x86 {
 namespace {
 
 namespace grouped_avx2 {
 
-#define REQUANT_GROUPED __attribute__((target("avx2")))
+#define REQUANT_GROUPED REQUANT_AVX2
 using Ints = int32_t __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
 using Floats = float __attribute__((vector_size(32)));
@@ -57,7 +58,7 @@ REQUANT_GROUPED inline Ints AddBytes(Ints sums, Ints codes, Ints data) {
 
 namespace grouped_avx_vnni {
 
-#define REQUANT_GROUPED __attribute__((target("avx2,avxvnni")))
+#define REQUANT_GROUPED REQUANT_AVX_VNNI
 using grouped_avx2::Floats;
 using grouped_avx2::Ints;
 using grouped_avx2::LoadHalves;
@@ -82,7 +83,7 @@ REQUANT_GROUPED inline Ints Complete(Ints sums) { return sums; }
 
 namespace grouped_avx512_vnni {
 
-#define REQUANT_GROUPED __attribute__((target("avx512f,avx512bw,avx512vnni")))
+#define REQUANT_GROUPED REQUANT_AVX512_VNNI
 using Ints = int32_t __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
 using Floats = float __attribute__((vector_size(64)));

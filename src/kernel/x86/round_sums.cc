@@ -3,19 +3,20 @@
 
 #ifdef __x86_64__
 
+#include "kernel/x86/round_sums.h"
+
 #include <immintrin.h>
 
 #include <algorithm>
+#include <array>
 
+#include "kernel/isa.h"
 #include "kernel/x86/narrower.h"
 
 namespace requant::kernel::x86 {
 namespace {
 
 constexpr int64_t kLanes = 8;
-
-/// The type of the residual.
-enum class Residual { kNone, kUint8, kInt8, kInt32 };
 
 /// The zero point is for bytes alone.
 template <Residual kResidual>
@@ -101,20 +102,25 @@ bool TryRoundSums(const Combination& block) {
                         block.a.factor_per_col && block.a.factor_row_stride == 0;
   const bool scales_or_adds = block.formula == Formula::kScale ||
                               (block.formula == Formula::kAdd && block.b.factor_row_stride == 0);
+  if (!are_sums || !scales_or_adds || SizeOf(block.out.dtype) != 1) return false;
+  Residual residual = Residual::kNone;
+  if (block.formula == Formula::kAdd && block.b.dtype == DType::kInt32) {
+    if (block.b.zero_point != 0) return false;
+    residual = Residual::kInt32;
+  } else if (block.formula == Formula::kAdd) {
+    residual = block.b.dtype == DType::kUint8 ? Residual::kUint8 : Residual::kInt8;
+  }
+  if (Includes(ActiveIsa(), Isa::kAvx512Vnni)) {
+    RoundSumsWithAvx512(block, residual);
+    return true;
+  }
   const bool overlaps = block.cols % (4 * kLanes) != 0;
-  if (!are_sums || !scales_or_adds || SizeOf(block.out.dtype) != 1 || block.cols < kLanes ||
-      (overlaps && (block.rows < 4 || block.b.data == block.out.data))) {
+  if (block.cols < kLanes || (overlaps && (block.rows < 4 || block.b.data == block.out.data))) {
     return false;
   }
-  if (block.formula == Formula::kScale) {
-    RoundBlock<Residual::kNone>(block);
-  } else if (block.b.dtype == DType::kInt32) {
-    if (block.b.zero_point != 0) return false;
-    RoundBlock<Residual::kInt32>(block);
-  } else {
-    block.b.dtype == DType::kUint8 ? RoundBlock<Residual::kUint8>(block)
-                                   : RoundBlock<Residual::kInt8>(block);
-  }
+  constexpr std::array kByResidual{RoundBlock<Residual::kNone>, RoundBlock<Residual::kUint8>,
+                                   RoundBlock<Residual::kInt8>, RoundBlock<Residual::kInt32>};
+  kByResidual[static_cast<size_t>(residual)](block);
   return true;
 }
 

@@ -116,8 +116,8 @@ REQUANT_AVX2 inline void MultiplySpan(Cursor& at, int64_t steps = kSteps) {
 
 template <bool kCentred, int kSpan, int kRows>
 REQUANT_AVX2 __attribute__((flatten)) void MultiplyTiles(Cursor first, int64_t steps,
-                                                         const TileRun& run, NextPanel& shared) {
-  NextPanel next_panel = shared;
+                                                         const TileRun& run, NextPanels& shared) {
+  NextPanels next_panel = shared;
   const Halves* const spans_end = first.weights + steps / kSpan * kSpan;
   first.data += run.first_row * first.data_stride;
   first.sums += run.first_row * kBlockPanels;
@@ -269,7 +269,7 @@ bool ShortSums::TryMultiply(const PanelProduct& product, const SpanLimits* limit
       product.data, product.data_stride, reinterpret_cast<const Halves*>(product.panel),
       centre_lanes, start.data(),        reinterpret_cast<Halves*>(product.sums)};
   const auto& by_height = centre != 0 ? TilesFor<true>(span) : TilesFor<false>(span);
-  NextPanel next_panel(product, kTileRows, kShortSpan);
+  NextPanels next_panel(product, kTileRows, 1, kShortSpan);
   ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
     by_height[run.height - 1](first, product.steps, run, next_panel);
   });

@@ -1,19 +1,19 @@
-// Products with vpdpbusd, which adds four products of bytes to an int32 and cannot saturate.
+// Products with vpdpbusd, which adds four products of bytes to an int32 and cannot saturate, and
+// with vpdpwssd, which adds two of int16.
 
 #ifdef __x86_64__
 
 #include <immintrin.h>
 
 #include "kernel/matmul/micro_kernel.h"
+#include "kernel/x86/targets.h"
 #include "kernel/x86/vnni_tile.h"
-
-#define REQUANT_AVX_VNNI __attribute__((target("avx2,avxvnni")))
-#define REQUANT_AVX512_VNNI __attribute__((target("avx512f,avx512bw,avx512vnni")))
 
 namespace requant::kernel::x86 {
 namespace {
 
 /// A tile has 12 of the 16 registers.
+template <DType kData>
 struct Vnni256 {
   using Vector = uint32_t __attribute__((vector_size(32)));
   static constexpr int kTilePanels = 1;
@@ -22,11 +22,21 @@ struct Vnni256 {
     spread = reinterpret_cast<Vector>(_mm256_set1_epi32(four_bytes));
   }
   REQUANT_AVX_VNNI static void Add(const Vector& data, const Vector& weights, Vector& sums) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(data), "x"(weights));
+    if constexpr (kData == DType::kInt16) {
+      asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(data), "x"(weights));
+    } else {
+      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(data), "x"(weights));
+    }
+  }
+  // Flattening compiles the templates for this function's instruction set.
+  REQUANT_AVX_VNNI __attribute__((flatten)) static void Multiply(const PanelProduct& product,
+                                                                 int64_t panels) {
+    MultiplyWithVnni<Vnni256>(product, panels);
   }
 };
 
 /// A tile has 24 of the 32 registers.
+template <DType kData>
 struct Vnni512 {
   using Vector = uint32_t __attribute__((vector_size(64)));
   static constexpr int kTilePanels = 4;
@@ -35,28 +45,31 @@ struct Vnni512 {
     spread = reinterpret_cast<Vector>(_mm512_set1_epi32(four_bytes));
   }
   REQUANT_AVX512_VNNI static void Add(const Vector& data, const Vector& weights, Vector& sums) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
+    if constexpr (kData == DType::kInt16) {
+      asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
+    } else {
+      asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
+    }
+  }
+  REQUANT_AVX512_VNNI __attribute__((flatten)) static void Multiply(const PanelProduct& product,
+                                                                    int64_t panels) {
+    MultiplyWithVnni<Vnni512>(product, panels);
   }
 };
 
-// Flattening compiles the templates for the instruction set of these two.
-
-REQUANT_AVX_VNNI __attribute__((flatten)) void Multiply256(const PanelProduct& product,
-                                                           int64_t panels) {
-  MultiplyWithVnni<Vnni256>(product, panels);
-}
-
-REQUANT_AVX512_VNNI __attribute__((flatten)) void Multiply512(const PanelProduct& product,
-                                                              int64_t panels) {
-  MultiplyWithVnni<Vnni512>(product, panels);
+template <template <DType> class Vnni, DType kData>
+constexpr MicroKernel EntryOf(const char* name, Isa needs) {
+  return {name, needs, kData, Vnni<kData>::Multiply, kVnniRows, Vnni<kData>::kTilePanels};
 }
 
 }  // namespace
 
-const MicroKernel kAvxVnni{"avx_vnni",  Isa::kAvxVnni, DType::kUint8,
-                           Multiply256, kVnniRows,     Vnni256::kTilePanels};
-const MicroKernel kAvx512Vnni{"avx512_vnni", Isa::kAvx512Vnni, DType::kUint8,
-                              Multiply512,   kVnniRows,        Vnni512::kTilePanels};
+const MicroKernel kAvxVnni = EntryOf<Vnni256, DType::kUint8>("avx_vnni", Isa::kAvxVnni);
+const MicroKernel kAvxVnniWidened =
+    EntryOf<Vnni256, DType::kInt16>("avx_vnni widened", Isa::kAvxVnni);
+const MicroKernel kAvx512Vnni = EntryOf<Vnni512, DType::kUint8>("avx512_vnni", Isa::kAvx512Vnni);
+const MicroKernel kAvx512VnniWidened =
+    EntryOf<Vnni512, DType::kInt16>("avx512_vnni widened", Isa::kAvx512Vnni);
 
 }  // namespace requant::kernel::x86
 

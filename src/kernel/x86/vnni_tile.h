@@ -5,14 +5,14 @@
 
 #include <cstring>
 
-#include "kernel/matmul/panels.h"
+#include "kernel/x86/gemm.h"
 
 namespace requant::kernel::x86 {
 
 constexpr int64_t kVnniRows = 6;
 
 template <class Vnni, int kRows, int kPanels>
-void MultiplyVnniTile(const PanelProduct& product, int64_t first_row) {
+void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels& shared_next) {
   using Vector = typename Vnni::Vector;
   constexpr int kPerLine = kPanelLineBytes / sizeof(Vector);
   constexpr int kVectors = kPanels * kPerLine;
@@ -28,7 +28,9 @@ void MultiplyVnniTile(const PanelProduct& product, int64_t first_row) {
   const int64_t stride = product.data_stride;
   const uint8_t* data = product.data + first_row * stride;
   const auto* line = reinterpret_cast<const Vector*>(product.panel);
+  NextPanels next = shared_next;
   for (int64_t step = 0; step < steps; ++step, data += kStepBytes, line += kPerLine) {
+    next.Fetch();
     Vector weights[kVectors];
 #pragma GCC unroll 4
     for (int i = 0; i < kVectors; ++i) {
@@ -45,6 +47,7 @@ void MultiplyVnniTile(const PanelProduct& product, int64_t first_row) {
       for (int i = 0; i < kVectors; ++i) Vnni::Add(spread, weights[i], sums[row][i]);
     }
   }
+  shared_next = next;
   int32_t* const out = product.sums + first_row * product.sums_stride;
   const int64_t out_stride = product.sums_stride;
 #pragma GCC unroll 24
@@ -55,12 +58,12 @@ void MultiplyVnniTile(const PanelProduct& product, int64_t first_row) {
 }
 
 template <class Vnni, int kRows, int kPanels>
-void MultiplyVnniRun(const PanelProduct& product, const TileRun& run) {
+void MultiplyVnniRun(const PanelProduct& product, const TileRun& run, NextPanels& next) {
   if constexpr (kRows > 1) {
-    if (run.height < kRows) return MultiplyVnniRun<Vnni, kRows - 1, kPanels>(product, run);
+    if (run.height < kRows) return MultiplyVnniRun<Vnni, kRows - 1, kPanels>(product, run, next);
   }
   for (int64_t tile = 0; tile < run.count; ++tile) {
-    MultiplyVnniTile<Vnni, kRows, kPanels>(product, run.first_row + tile * kRows);
+    MultiplyVnniTile<Vnni, kRows, kPanels>(product, run.first_row + tile * kRows, next);
   }
 }
 
@@ -68,8 +71,9 @@ void MultiplyVnniRun(const PanelProduct& product, const TileRun& run) {
 template <class Vnni, int kPanels = Vnni::kTilePanels>
 void MultiplyWithVnni(PanelProduct product, int64_t panels) {
   for (; panels >= kPanels; panels -= kPanels) {
+    NextPanels next(product, kVnniRows, kPanels, 1);
     ForEachTileRun<kVnniRows>(product.rows, [&](const TileRun& run) {
-      MultiplyVnniRun<Vnni, kVnniRows, kPanels>(product, run);
+      MultiplyVnniRun<Vnni, kVnniRows, kPanels>(product, run, next);
     });
     product.SkipPanels(kPanels);
   }

@@ -1,19 +1,12 @@
-// A 3x3 convolution of stride 1 by Winograd's F(4x4, 3x3), in integers and bit for bit.
-//
-// A 6x6 tile d of the data and a filter g give a 4x4 tile of sums as A' ((G g G') . (B' d B)) A:
-// 36 products in place of 144. G and A are scaled to whole numbers here, which makes the result 576
-// times too large. Both factors fit int16. The sums wrap around in int32, and a multiplication by
-// the inverse of 9 modulo 2^32 and a shift by 6 still give the true sum, if that is below 2^25.
+// A 3x3 convolution of stride 1 by the transforms of winograd_transforms.h.
 //
 // Each of the 36 points is a matrix product over the input channels, with widened panels
 // (panels.h):
 //
-//   weights  | panel 0: point 0, point 1 .. point 35 | panel 1: .. |
+//   weights  | the panels of one micro-kernel tile: point 0, point 1 .. point 35 | the next: .. |
 //   data     | point 0: tile 0, tile 1 .. | point 1: .. |              each a row of int16 channels
 
 #ifdef __x86_64__
-
-#include <immintrin.h>
 
 #include <algorithm>
 #include <array>
@@ -23,167 +16,13 @@
 
 #include "core/tasks.h"
 #include "kernel/matmul/gemm_conv.h"
-#include "kernel/x86/convolutions.h"
+#include "kernel/vectorized.h"
+#include "kernel/x86/winograd_transforms.h"
 
 namespace requant::kernel::x86 {
 namespace {
 
-constexpr int64_t kIn = 6;
-constexpr int64_t kOut = 4;
-constexpr int64_t kPoints = kIn * kIn;
-constexpr int64_t kLanes = 16;
-constexpr int64_t kBlockTiles = 20;
-
-/// From one point's products to the next. The odd cache line spreads them over the cache's sets.
-constexpr int64_t kPointSums = (kBlockTiles + 1) * kPanelCols;
-/// The sums of a block: a line for each of a tile's four rows.
-constexpr int64_t kLineSums = kBlockTiles * kOut * kSumBlockCols;
-
-using Shorts = int16_t __attribute__((vector_size(32), may_alias));
-using BytePairs = int16_t __attribute__((vector_size(16)));
-using Ints = int32_t __attribute__((vector_size(32), may_alias));
-using Wrapping = uint32_t __attribute__((vector_size(32), may_alias));
-
-// Each transform works on one line of a tile, whose elements lie `step` apart.
-
-/// G
-REQUANT_AVX2 inline void TransformFilter(const Shorts* g, int64_t step, Shorts* out,
-                                         int64_t out_step) {
-  const Shorts a = g[0];
-  const Shorts b = g[step];
-  const Shorts c = g[2 * step];
-  out[0] = 6 * a;
-  out[out_step] = -4 * (a + b + c);
-  out[2 * out_step] = -4 * (a - b + c);
-  out[3 * out_step] = a + 2 * b + 4 * c;
-  out[4 * out_step] = a - 2 * b + 4 * c;
-  out[5 * out_step] = 6 * c;
-}
-
-/// Undoes G on both axes. Its rows 0 and 5 are 6a and 6c, and row 2 less row 1 is 8b.
-void RecoverFilter(const int16_t* points, int64_t step, int8_t* taps, int64_t tap_step) {
-  const auto undo = [](int tap, const auto& row) {
-    return tap == 1 ? (row(2) - row(1)) / 8 : row(tap == 0 ? 0 : 5) / 6;
-  };
-  for (int tap = 0; tap < 9; ++tap) {
-    taps[tap * tap_step] = static_cast<int8_t>(undo(tap / 3, [&](int y) {
-      return undo(tap % 3, [&](int x) { return int{points[(y * kIn + x) * step]}; });
-    }));
-  }
-}
-
-/// B'
-
-REQUANT_AVX2 inline void TransformData(const Shorts* d, int64_t step, Shorts* out,
-                                       int64_t out_step) {
-  const Shorts even = d[4 * step] - d[2 * step];
-  const Shorts odd = d[3 * step] - d[step];
-  const Shorts wide_even = d[4 * step] - 4 * d[2 * step];
-  const Shorts wide_odd = d[3 * step] - 4 * d[step];
-  out[0] = 4 * (d[0] - d[2 * step]) + even;
-  out[5 * out_step] = d[5 * step] - d[3 * step] - 4 * odd;
-  out[out_step] = wide_even + wide_odd;
-  out[2 * out_step] = wide_even - wide_odd;
-  out[3 * out_step] = even + 2 * odd;
-  out[4 * out_step] = even - 2 * odd;
-}
-
-/// A'
-REQUANT_AVX2 inline void TransformSums(const Wrapping* m, int64_t step, Wrapping* out,
-                                       int64_t out_step) {
-  const Wrapping near_sum = m[step] + m[2 * step];
-  const Wrapping near_difference = m[step] - m[2 * step];
-  const Wrapping far_sum = m[3 * step] + m[4 * step];
-  const Wrapping far_difference = m[3 * step] - m[4 * step];
-  out[0] = m[0] + near_sum + far_sum;
-  out[out_step] = near_difference + 2 * far_difference;
-  out[2 * out_step] = near_sum + 4 * far_sum;
-  out[3 * out_step] = near_difference + 8 * far_difference + 4 * m[5 * step];
-}
-
-/// The 36 panels of some output channels, of which `filters` may have fewer than a panel's.
-REQUANT_AVX2 void PackPanels(const int8_t* filters, int64_t outputs, int64_t inputs, Shorts* out) {
-  constexpr int64_t kTaps = 9;
-  constexpr int64_t kHalf = kPanelCols / 2;
-  // Written in place, the points would compete for one set of the cache.
-  const int64_t point_step = inputs + 2;
-  const auto staged = AllocateAligned(kPoints * point_step * sizeof(Shorts));
-  auto* points = reinterpret_cast<Shorts*>(staged.get());
-  // A line is half of a step: two inputs for half of the columns.
-  for (int64_t line = 0; line < inputs; ++line) {
-    Shorts taps[kTaps];
-    const int64_t first = line % 2 * kHalf;
-    for (int64_t tap = 0; tap < kTaps; ++tap) {
-      BytePairs pairs{};
-#pragma GCC unroll 8
-      for (int64_t col = 0; col < kHalf; ++col) {
-        int16_t pair = 0;
-        if (first + col < outputs) {
-          std::memcpy(&pair, filters + ((first + col) * kTaps + tap) * inputs + line / 2 * 2, 2);
-        }
-        pairs[col] = pair;
-      }
-      taps[tap] = reinterpret_cast<Shorts>(_mm256_cvtepi8_epi16(reinterpret_cast<__m128i>(pairs)));
-    }
-    Shorts across[3 * kIn];
-    for (int64_t y = 0; y < 3; ++y) TransformFilter(taps + y * 3, 1, across + y * kIn, 1);
-    for (int64_t x = 0; x < kIn; ++x) {
-      TransformFilter(across + x, kIn, points + x * point_step + line, kIn * point_step);
-    }
-  }
-  for (int64_t point = 0; point < kPoints; ++point) {
-    std::memcpy(out + point * inputs, points + point * point_step, inputs * sizeof(Shorts));
-  }
-}
-
-/// `pixels` are the tile's, and null in the padding.
-REQUANT_AVX2 void PrepareTile(const std::array<const uint8_t*, kPoints>& pixels,
-                              const ConvInput& input, int64_t channels, int16_t* out,
-                              int64_t point_stride) {
-  const __m128i flip = _mm_set1_epi8(static_cast<char>(UnsignedOffset(input.dtype)));
-  const auto zero_point = static_cast<int16_t>(input.zero_point + UnsignedOffset(input.dtype));
-  for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    Shorts across[kPoints];
-    for (int64_t y = 0; y < kIn; ++y) {
-      Shorts line[kIn] = {};
-      for (int64_t x = 0; x < kIn; ++x) {
-        const uint8_t* pixel = pixels[y * kIn + x];
-        if (pixel == nullptr) continue;
-        const __m128i codes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(pixel + channel));
-        line[x] =
-            reinterpret_cast<Shorts>(_mm256_cvtepu8_epi16(_mm_xor_si128(codes, flip))) - zero_point;
-      }
-      TransformData(line, 1, across + y * kIn, 1);
-    }
-    for (int64_t x = 0; x < kIn; ++x) {
-      TransformData(across + x, kIn, reinterpret_cast<Shorts*>(out + x * point_stride + channel),
-                    kIn * point_stride / kLanes);
-    }
-  }
-}
-
-/// From one tile's products for one panel to its sums.
-REQUANT_AVX2 void FinishTile(const int32_t* products, const int32_t* bias, int32_t* sums) {
-  constexpr uint32_t kInverseOf9 = 0x38E38E39;
-  static_assert(kInverseOf9 * 9 == 1);
-  constexpr int64_t kInts = sizeof(Ints) / sizeof(int32_t);
-  for (int64_t col = 0; col < kPanelCols; col += kInts) {
-    Wrapping down[kOut * kIn];
-    for (int64_t x = 0; x < kIn; ++x) {
-      TransformSums(reinterpret_cast<const Wrapping*>(products + x * kPointSums + col),
-                    kIn * kPointSums / kInts, down + x, kIn);
-    }
-    const Ints start = *reinterpret_cast<const Ints*>(bias + col);
-    for (int64_t y = 0; y < kOut; ++y) {
-      Wrapping line[kOut];
-      TransformSums(down + y * kIn, 1, line, 1);
-      for (int64_t x = 0; x < kOut; ++x) {
-        *reinterpret_cast<Ints*>(sums + y * kLineSums + x * kSumBlockCols + col) =
-            (reinterpret_cast<Ints>(line[x] * kInverseOf9) >> 6) + start;
-      }
-    }
-  }
-}
+using namespace winograd;
 
 /// The output as tiles, counted across, down and then by image.
 struct Tiling {
@@ -201,6 +40,31 @@ struct Tiling {
   int64_t count;
 };
 
+struct Avx2 {
+  static constexpr const char* kName = "avx2 winograd";
+  static constexpr Isa kIsa = Isa::kAvx2;
+  static constexpr int64_t kTileCols = kPanelCols;
+  using Width = With256Bits;
+
+  template <class Body>
+  static void Run(const Body& body) {
+    detail::WithAvx2(body);
+  }
+};
+
+struct Avx512Vnni {
+  static constexpr const char* kName = "avx512_vnni winograd";
+  static constexpr Isa kIsa = Isa::kAvx512Vnni;
+  static constexpr int64_t kTileCols = 4 * kPanelCols;
+  using Width = With512Bits;
+
+  template <class Body>
+  static void Run(const Body& body) {
+    detail::WithAvx512(body);
+  }
+};
+
+template <class Cpu>
 class Winograd final : public IntegerConv {
  public:
   explicit Winograd(const Filter& filter)
@@ -208,13 +72,12 @@ class Winograd final : public IntegerConv {
         outputs_(filter.out_channels),
         panels_(AllocateAligned(CeilDiv(outputs_, kPanelCols) * kPoints * panel_bytes())) {
     for (int64_t col = 0; col < outputs_; col += kPanelCols) {
-      PackPanels(filter.row(col), outputs_ - col, inputs_,
-                 reinterpret_cast<Shorts*>(PanelOf(col, 0)));
+      PackPanels(filter.row(col), outputs_ - col, inputs_, PanelOf(col, 0), PointBytes(col));
     }
   }
 
   std::string name(const Window& window) const override {
-    return Pays(window) ? "avx2 winograd" : Direct().name(window);
+    return Pays(window) ? Cpu::kName : Direct().name(window);
   }
 
   size_t ScratchBytes(const Window& window) const override {
@@ -249,6 +112,9 @@ class Winograd final : public IntegerConv {
   }
 
  private:
+  /// From one point's products to the next. The odd cache line spreads them over the cache's sets.
+  static constexpr int64_t kPointSums = kBlockTiles * Cpu::kTileCols + kPanelCols;
+
   /// Some tiles, and a worker's memory for them.
   struct Block {
     const Window& window;
@@ -262,8 +128,15 @@ class Winograd final : public IntegerConv {
 
   int64_t steps() const { return inputs_ / 2; }
   int64_t panel_bytes() const { return steps() * kPanelCols * kStepBytes; }
+  /// From one point's weights for this column to the next point's.
+  int64_t PointBytes(int64_t col) const {
+    const int64_t cols = std::min(Cpu::kTileCols, outputs_ - col / Cpu::kTileCols * Cpu::kTileCols);
+    return CeilDiv(cols, kPanelCols) * panel_bytes();
+  }
   std::byte* PanelOf(int64_t col, int64_t point) const {
-    return panels_.get() + (col / kPanelCols * kPoints + point) * panel_bytes();
+    const int64_t within = col % Cpu::kTileCols / kPanelCols;
+    return panels_.get() + ((col / kPanelCols - within) * kPoints + within) * panel_bytes() +
+           point * PointBytes(col);
   }
   int64_t point_stride() const { return kBlockTiles * inputs_ + 2 * kLanes; }
   size_t WorkerBytes() const {
@@ -289,10 +162,10 @@ class Winograd final : public IntegerConv {
         const int64_t input = i % inputs_;
         const int16_t* points = reinterpret_cast<const int16_t*>(PanelOf(output, 0)) +
                                 (input / 2 * kPanelCols + output % kPanelCols) * 2 + input % 2;
-        RecoverFilter(points, inputs_ * kPanelCols, &filter.weights[output * 9 * inputs_ + input],
+        RecoverFilter(points, PointBytes(output) / 2, &filter.weights[output * 9 * inputs_ + input],
                       inputs_);
       }
-      direct_ = PackGemmConv(filter, ChooseMicroKernel(filter, Isa::kAvx2));
+      direct_ = PackGemmConv(filter, ChooseMicroKernel(filter, Cpu::kIsa));
     });
     return *direct_;
   }
@@ -301,7 +174,7 @@ class Winograd final : public IntegerConv {
     const Window& window = block.window;
     for (int64_t tile = 0; tile < block.tiles; ++tile) {
       const Pixel corner = Tiling(window).Corner(block.first_tile + tile);
-      std::array<const uint8_t*, kPoints> pixels{};
+      TilePixels pixels{};
       for (int64_t y = 0; y < kIn; ++y) {
         const int64_t line = window.InputLine(corner, 0, y);
         for (int64_t x = 0; line >= 0 && x < kIn; ++x) {
@@ -311,26 +184,39 @@ class Winograd final : public IntegerConv {
                 static_cast<const uint8_t*>(input.data) + (line + column) * inputs_;
         }
       }
-      PrepareTile(pixels, input, inputs_, block.data() + tile * inputs_, point_stride());
+      int16_t* data = block.data() + tile * inputs_;
+      if (inputs_ % (2 * kLanes) == 0) {
+        Cpu::Run([&] {
+          PrepareTile<typename Cpu::Width>(pixels, input, inputs_, data, point_stride());
+        });
+      } else {
+        Avx2::Run([&] { PrepareTile<With256Bits>(pixels, input, inputs_, data, point_stride()); });
+      }
     }
   }
 
   void MultiplyBlock(const Block& block, const Epilogue& epilogue, int64_t first_col,
                      int64_t cols) const {
-    constexpr std::array<int32_t, kPanelCols> kZeros{};
+    static constexpr std::array<int32_t, Cpu::kTileCols> kZeros{};
     alignas(kAlignment) std::array<int32_t, kSumBlockCols> bias{};
     std::copy_n(epilogue.bias + first_col, cols, bias.begin());
-    for (int64_t col = 0; col < cols; col += kPanelCols) {
+    for (int64_t col = 0; col < cols; col += Cpu::kTileCols) {
+      const int64_t panels = CeilDiv(std::min(Cpu::kTileCols, cols - col), kPanelCols);
       for (int64_t point = 0; point < kPoints; ++point) {
-        kWidened.multiply({reinterpret_cast<const uint8_t*>(block.data() + point * point_stride()),
-                           2 * inputs_, block.tiles, PanelOf(first_col + col, point), steps(),
-                           kZeros.data(), block.products() + point * kPointSums, kPanelCols},
-                          1);
+        kernel_.multiply({reinterpret_cast<const uint8_t*>(block.data() + point * point_stride()),
+                          2 * inputs_, block.tiles, PanelOf(first_col + col, point), steps(),
+                          kZeros.data(), block.products() + point * kPointSums, Cpu::kTileCols},
+                         panels);
       }
-      for (int64_t tile = 0; tile < block.tiles; ++tile) {
-        FinishTile(block.products() + tile * kPanelCols, &bias[col],
-                   block.sums + tile * kOut * kSumBlockCols + col);
-      }
+      Cpu::Run([&] {
+        for (int64_t tile = 0; tile < block.tiles; ++tile) {
+          for (int64_t at = 0; at < panels * kPanelCols; at += kPanelCols) {
+            FinishTile<typename Cpu::Width, kPointSums>(
+                block.products() + tile * Cpu::kTileCols + at, &bias[col + at],
+                block.sums + tile * kOut * kSumBlockCols + col + at);
+          }
+        }
+      });
     }
     // Tiles that lie side by side are finished together, a line at a time.
     const Window& window = block.window;
@@ -347,6 +233,7 @@ class Winograd final : public IntegerConv {
     }
   }
 
+  const MicroKernel& kernel_ = ChooseWideMicroKernel(Cpu::kIsa);
   int64_t inputs_;
   int64_t outputs_;
   std::shared_ptr<std::byte> panels_;
@@ -356,7 +243,8 @@ class Winograd final : public IntegerConv {
 
 }  // namespace
 
-std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window& sliding) {
+std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window& sliding, Isa isa) {
+  if (isa != Isa::kAvx2 && isa != Isa::kAvx512Vnni) return nullptr;
   const auto is_plain_3 = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
@@ -366,7 +254,8 @@ std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window&
                      filter.groups == 1 && filter.group_inputs % kLanes == 0 &&
                      filter.group_inputs * filter.out_channels <= kMostWeights;
   if (!suits || SumBound(filter) >= int64_t{1} << 25) return nullptr;
-  return std::make_unique<Winograd>(filter);
+  if (isa == Isa::kAvx2) return std::make_unique<Winograd<Avx2>>(filter);
+  return std::make_unique<Winograd<Avx512Vnni>>(filter);
 }
 
 }  // namespace requant::kernel::x86
