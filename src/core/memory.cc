@@ -12,13 +12,13 @@
 namespace requant {
 namespace {
 
+constexpr size_t kHugePage = size_t{2} << 20;
 /// From this size on, memory holds a whole huge page. The first write to each small page costs
 /// several times what a kernel spends on it.
-constexpr size_t kHugeBytes = size_t{4} << 20;
+constexpr size_t kHugeBytes = 2 * kHugePage;
 
 /// Only a hint, so a refusal does not matter.
 void AskForHugePages(void* memory, size_t bytes) {
-  constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
   const auto start = reinterpret_cast<uintptr_t>(memory);
   const uintptr_t first = RoundUp(start, kHugePage);
   madvise(reinterpret_cast<void*>(first), (start + bytes - first) / kHugePage * kHugePage,
@@ -53,6 +53,15 @@ std::shared_ptr<std::byte> AllocateAligned(size_t bytes) {
   ASAN_POISON_MEMORY_REGION(memory + bytes, kAlignment - skipped);
   if (bytes >= kHugeBytes) AskForHugePages(memory, bytes);
   return {memory, HeapBlock{block}};
+}
+
+std::shared_ptr<std::byte> AllocateOnHugePages(size_t bytes) {
+  if (bytes < kHugePage / 2) return AllocateAligned(bytes);
+  const size_t whole = RoundUp(bytes, kHugePage);
+  const std::shared_ptr<std::byte> block = AllocateAligned(whole + kHugePage);
+  std::byte* memory = block.get() + -reinterpret_cast<uintptr_t>(block.get()) % kHugePage;
+  ASAN_POISON_MEMORY_REGION(memory + bytes, whole - bytes);
+  return {block, memory};
 }
 
 void ReleasePages(void* first, size_t bytes) {

@@ -23,5 +23,7 @@ constexpr size_t Aligned(size_t bytes) { return RoundUp(bytes, kAlignment); }
 
 /// Aligned, uninitialized, and never null. Throws Error if the machine lacks the memory.
 std::shared_ptr<std::byte> AllocateAligned(size_t bytes);
+/// For memory that every run goes through. From 1 MiB on, it is rounded up to whole huge pages.
+std::shared_ptr<std::byte> AllocateOnHugePages(size_t bytes);
 
 }  // namespace requant

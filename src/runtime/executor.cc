@@ -87,7 +87,7 @@ struct Executor::Workspace {
     constexpr size_t kMostSpareBytes = size_t{16} << 20;
     bytes = std::max(bytes, arena_bytes + std::min(arena_bytes / 2, kMostSpareBytes));
     arena.reset();
-    arena = AllocateAligned(bytes);
+    arena = AllocateOnHugePages(bytes);
     arena_bytes = bytes;
   }
 

@@ -151,7 +151,12 @@ void Epilogue::ScaleAndGoOn(const SumBlock& block) const {
 
 void Epilogue::Scale(const SumBlock& block, const Sink& target) const {
   if (scaling != nullptr) {
-    return Vectorized([&] { ScaleToFloats(*scaling, block, out.row_stride, target); });
+    const bool is_plain = ActiveIsa() == Isa::kScalar || scaling->high_sums != nullptr;
+    const int64_t done = is_plain ? 0 : simd::ScaleSums(*scaling, block, target);
+    if (done == block.cols) return;
+    const SumBlock rest{block.sums + done, block.stride, block.first_row, block.rows, block.first_col + done, block.cols - done};
+    const Sink rest_out{static_cast<float*>(target.data) + done, target.dtype, target.row_stride, {}};
+    return Vectorized([&] { ScaleToFloats(*scaling, rest, out.row_stride, rest_out); });
   }
   if (factors == nullptr) {
     return Vectorized([&] { CopyRows(block.sums, block.stride, block, target); });

@@ -70,4 +70,9 @@ struct Epilogue {
   void ScaleAndGoOn(const SumBlock& block) const;
 };
 
+namespace simd {
+/// For a scaling without high sums. Returns how many columns it did, from the first on.
+int64_t ScaleSums(const FloatScaling& scaling, const SumBlock& block, const Sink& out);
+}  // namespace simd
+
 }  // namespace requant::kernel

@@ -9,8 +9,10 @@
 namespace requant::kernel {
 namespace {
 
-/// A smaller model stays in the cache, and a smaller block may get pages that were used before.
-constexpr size_t kLeastModelBytes = size_t{32} << 20;
+/// A smaller model would leave too much of its last page unused.
+constexpr size_t kLeastModelBytes = size_t{2} << 20;
+/// A smaller block may get pages that were used before.
+constexpr size_t kBlockBytes = size_t{64} << 20;
 /// From this size on, AllocateAligned asks for huge pages itself.
 constexpr size_t kOwnPagesBytes = size_t{4} << 20;
 
@@ -19,7 +21,7 @@ thread_local WeightPages* current = nullptr;
 }  // namespace
 
 WeightPages::WeightPages(size_t model_bytes)
-    : block_bytes_(model_bytes >= kLeastModelBytes ? 2 * kLeastModelBytes : 0),
+    : block_bytes_(model_bytes >= kLeastModelBytes ? kBlockBytes : 0),
       outer_(std::exchange(current, this)) {}
 
 WeightPages::~WeightPages() { current = outer_; }
@@ -31,7 +33,7 @@ std::shared_ptr<std::byte> WeightPages::Allocate(size_t bytes) {
   // The pages past the last weight are never touched, and so take no memory.
   if (!pages->block_ || pages->taken_ + bytes >= pages->block_bytes_) {
     malloc_trim(0);  // No weight will fill the holes that reading and compiling have left.
-    pages->block_ = AllocateAligned(pages->block_bytes_);
+    pages->block_ = AllocateOnHugePages(pages->block_bytes_);
     pages->taken_ = 0;
   }
   std::byte* const first = pages->block_.get() + pages->taken_;

@@ -1,7 +1,7 @@
 #pragma once
 
-// A model that is larger than the processor's cache reads all its weights from memory in each run.
-// From huge pages that is a quarter faster, and a single layer is too small to fill one.
+// Each run reads all of a model's weights. From huge pages that is up to a quarter faster, and a
+// single layer is too small to fill one.
 
 #include <cstddef>
 #include <memory>

@@ -59,6 +59,11 @@ class Head {
  public:
   Head(const Attention& work, const HeadGroup& group, std::byte* scratch)
       : work_(work), group_(group), room_(work, group.heads, scratch) {
+    const int64_t next_head = std::min(group.first_head + group.heads, work.heads - 1);
+    values_ = work.values.At(group.sample, group.first_head, 0);
+    results_ = work.out.At(group.sample, group.first_head, 0);
+    next_queries_ = work.queries.At(group.sample, next_head, 0);
+    next_keys_ = work.keys.At(group.sample, next_head, 0);
     std::fill_n(room_.zeros, std::max(room_.line, work.value_width), 0);
   }
 
@@ -202,6 +207,23 @@ class Head {
     return hn::GetLane(hn::MaxOfLanes(kD, most));
   }
 
+  /// A head's rows are short and far apart, so the processor would wait for each. They come while
+  /// the softmax computes: this head's values and results, and the next one's queries and keys.
+  HWY_INLINE void Prefetch(int64_t token) const {
+    const auto fetch = [token](const float* first, int64_t step, int64_t count, int64_t width) {
+      for (int64_t col = 0; token < count && col < width; col += kPanelCols) {
+        __builtin_prefetch(first + token * step + col, 0, 2);
+        // GCC takes a loop of nothing but prefetches for one without effect.
+        asm volatile("");
+      }
+    };
+    const Attention& w = work_;
+    fetch(values_, w.values.token_step, w.key_count, w.value_width);
+    fetch(results_, w.out.token_step, w.query_count, w.value_width);
+    fetch(next_queries_, w.queries.token_step, w.query_count, w.width);
+    fetch(next_keys_, w.keys.token_step, w.key_count, w.width);
+  }
+
   bool MakeShares(int64_t first, int64_t count) {
     const Room room = room_;
     const int64_t line = room.line;
@@ -225,6 +247,7 @@ class Head {
     }
     const V gain = hn::Set(kD, 1.44269504F);
     for (int64_t row = 0; row < count; ++row) {
+      Prefetch(first + row);
       const V largest = hn::Set(kD, most[row]);
       for (float* at = room.logits + row * line; at < room.logits + (row + 1) * line;
            at += kLanes) {
@@ -260,10 +283,9 @@ class Head {
     const int64_t keys = work_.key_count;
     const int64_t width = work_.value_width;
     const int64_t stride = work_.values.token_step;
-    const float* values = CursorAt(0).In(work_.values);
     const auto* nothing = reinterpret_cast<const float*>(room.zeros);
     const auto row_of = [&](int64_t key) {
-      return room.used[key] != 0 ? values + key * stride : nothing;
+      return room.used[key] != 0 ? values_ + key * stride : nothing;
     };
     for (int64_t col = 0; col < width; col += kLanes) {
       auto largest = hn::Zero(kInts);
@@ -323,6 +345,10 @@ class Head {
   const Attention& work_;
   HeadGroup group_;
   Room room_;
+  const float* values_;
+  const float* results_;
+  const float* next_queries_;
+  const float* next_keys_;
   bool has_addends_ = false;
   const float* bias_ = nullptr;
   const bool* mask_ = nullptr;

@@ -131,7 +131,7 @@ void Multiply(const PanelProduct& first, int64_t panels) {
     } else if (count == 2) {
       MultiplyOneRow<kDot, 2>(product, 1);
     } else {
-      NextPanels next_panel(product, kTileRows, 1, 1);
+      NextPanels next_panel(product, kTileRows, 1, 1, 1);
       ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
         kByHeight<kDot>[run.height - 1](product, run, next_panel);
       });

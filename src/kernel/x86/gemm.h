@@ -13,12 +13,12 @@ namespace requant::kernel::x86 {
 /// wait for memory, and the others leave the memory idle.
 class NextPanels {
  public:
-  /// Each tile is to call Fetch once in `steps_per_fetch` steps.
+  /// Each tile is to call Fetch `fetches` times in `steps` steps.
   NextPanels(const PanelProduct& product, int64_t tile_rows, int64_t tile_panels,
-             int64_t steps_per_fetch)
+             int64_t fetches, int64_t steps)
       : address_(reinterpret_cast<uintptr_t>(product.panel +
                                              tile_panels * product.steps * kPanelLineBytes)),
-        stride_(CeilDiv(static_cast<uint32_t>(tile_panels * kPanelLineBytes * steps_per_fetch),
+        stride_(CeilDiv(static_cast<uint32_t>(tile_panels * kPanelLineBytes * steps / fetches),
                         static_cast<uint32_t>(CeilDiv(product.rows, tile_rows)))) {}
 
   void Fetch() {

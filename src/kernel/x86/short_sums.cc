@@ -269,7 +269,7 @@ bool ShortSums::TryMultiply(const PanelProduct& product, const SpanLimits* limit
       product.data, product.data_stride, reinterpret_cast<const Halves*>(product.panel),
       centre_lanes, start.data(),        reinterpret_cast<Halves*>(product.sums)};
   const auto& by_height = centre != 0 ? TilesFor<true>(span) : TilesFor<false>(span);
-  NextPanels next_panel(product, kTileRows, 1, kShortSpan);
+  NextPanels next_panel(product, kTileRows, 1, 1, kShortSpan);
   ForEachTileRun<kTileRows>(product.rows, [&](const TileRun& run) {
     by_height[run.height - 1](first, product.steps, run, next_panel);
   });

@@ -10,6 +10,9 @@
 namespace requant::kernel::x86 {
 
 constexpr int64_t kVnniRows = 6;
+/// With so many in a step, two tiles reach every line of the next panels.
+template <int kPanels>
+constexpr int kFetches = (kPanels + 1) / 2;
 
 template <class Vnni, int kRows, int kPanels>
 void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels& shared_next) {
@@ -30,7 +33,8 @@ void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels
   const auto* line = reinterpret_cast<const Vector*>(product.panel);
   NextPanels next = shared_next;
   for (int64_t step = 0; step < steps; ++step, data += kStepBytes, line += kPerLine) {
-    next.Fetch();
+#pragma GCC unroll 2
+    for (int i = 0; i < kFetches<kPanels>; ++i) next.Fetch();
     Vector weights[kVectors];
 #pragma GCC unroll 4
     for (int i = 0; i < kVectors; ++i) {
@@ -71,7 +75,7 @@ void MultiplyVnniRun(const PanelProduct& product, const TileRun& run, NextPanels
 template <class Vnni, int kPanels = Vnni::kTilePanels>
 void MultiplyWithVnni(PanelProduct product, int64_t panels) {
   for (; panels >= kPanels; panels -= kPanels) {
-    NextPanels next(product, kVnniRows, kPanels, 1);
+    NextPanels next(product, kVnniRows, kPanels, kFetches<kPanels>, 1);
     ForEachTileRun<kVnniRows>(product.rows, [&](const TileRun& run) {
       MultiplyVnniRun<Vnni, kVnniRows, kPanels>(product, run, next);
     });

@@ -16,6 +16,7 @@
 
 #include "core/tasks.h"
 #include "kernel/matmul/gemm_conv.h"
+#include "kernel/matmul/weight_pages.h"
 #include "kernel/vectorized.h"
 #include "kernel/x86/winograd_transforms.h"
 
@@ -70,7 +71,7 @@ class Winograd final : public IntegerConv {
   explicit Winograd(const Filter& filter)
       : inputs_(filter.group_inputs),
         outputs_(filter.out_channels),
-        panels_(AllocateAligned(CeilDiv(outputs_, kPanelCols) * kPoints * panel_bytes())) {
+        panels_(WeightPages::Allocate(CeilDiv(outputs_, kPanelCols) * kPoints * panel_bytes())) {
     for (int64_t col = 0; col < outputs_; col += kPanelCols) {
       PackPanels(filter.row(col), outputs_ - col, inputs_, PanelOf(col, 0), PointBytes(col));
     }
