@@ -56,6 +56,24 @@ void Transpose(int64_t rows, int64_t cols, const T* from, int64_t from_stride, T
   }
 }
 
+/// Three planes of bytes become pixels. Each but the last is written as a word, whose spare byte
+/// the next overwrites.
+void InterleaveColours(int64_t pixels, const uint8_t* planes, int64_t stride, uint8_t* to) {
+  static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+  constexpr int64_t kChunk = 256;
+  std::array<uint32_t, kChunk> words;
+  for (int64_t first = 0; first < pixels; first += kChunk) {
+    const int64_t count = std::min(kChunk, pixels - first);
+    const uint8_t* red = planes + first;
+    for (int64_t i = 0; i < count; ++i) {
+      words[i] = red[i] | red[stride + i] << 8 | red[2 * stride + i] << 16;
+    }
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count - 1; ++i) std::memcpy(to + 3 * (first + i), &words[i], 4);
+    std::memcpy(to + 3 * (first + count - 1), &words[count - 1], 3);
+  }
+}
+
 template <class T>
 void CopyBlock(const BlockLoop::Block& block, const void* from_data, void* to_data) {
   const Placement to = block.at[0];
@@ -68,9 +86,13 @@ void CopyBlock(const BlockLoop::Block& block, const void* from_data, void* to_da
   if (from.row_stride == 1 && to.col_stride == 1 && std::min(rows, cols) >= kSide) {
     return Transpose<T, kSide>(rows, cols, source, from.col_stride, target, to.row_stride);
   }
+  if constexpr (sizeof(T) == 1) {
+    if (cols == 3 && from.row_stride == 1 && to.row_stride == 3 && to.col_stride == 1) {
+      return InterleaveColours(rows, source, from.col_stride, target);
+    }
+  }
   constexpr int64_t kShortRow = 8;
-
-  if (cols < kShortRow) {  // Three colours, say: a loop over so few costs more than the copy.
+  if (cols < kShortRow) {  // A loop over so few costs more than the copy.
     for (int64_t col = 0; col < cols; ++col) {
       for (int64_t row = 0; row < rows; ++row) {
         target[row * to.row_stride + col * to.col_stride] =

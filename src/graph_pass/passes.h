@@ -49,6 +49,9 @@ Graph Fuse(const Graph& graph, bool float_layers_too = true);
 /// No bit changes.
 Graph FuseTails(const Graph& graph);
 
+/// Joins a quantizer by rows with the batch norm ahead of it. No bit changes.
+Graph FuseSmoothing(Graph graph);
+
 /// Joins a quantized add that no layer took with the ReLU that follows it. No integer changes.
 Graph FuseRelu(const Graph& graph);
 

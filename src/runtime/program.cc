@@ -52,7 +52,7 @@ size_t ParameterBytes(const Graph& graph) {
 
 Graph Compile(const Graph& graph, bool fuse) {
   Graph simple = FuseTransformers(SplitRnns(Simplify(graph)), fuse);
-  return fuse ? FuseTails(MergeFunctions(FuseRelu(Fuse(simple)))) : simple;
+  return fuse ? FuseSmoothing(FuseTails(MergeFunctions(FuseRelu(Fuse(simple))))) : simple;
 }
 
 Program::Program(Graph compiled) : graph(std::move(compiled)), prepared(graph.size()) {

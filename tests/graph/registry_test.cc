@@ -50,11 +50,11 @@ TEST(Registry, OnlyConversionsAndFusedLayersLackAFloatForm) {
       without.push_back(op->name);
     }
   }
-  EXPECT_THAT(without,
-              testing::UnorderedElementsAre(
-                  "_contrib_quantize", "_contrib_quantize_v2", "_contrib_requantize",
-                  "_requant_quantize_rows", "_requant_fused_quantized_conv",
-                  "_requant_fused_quantized_deconv", "_requant_fused_quantized_fully_connected"));
+  EXPECT_THAT(without, testing::UnorderedElementsAre(
+                           "_contrib_quantize", "_contrib_quantize_v2", "_contrib_requantize",
+                           "_requant_quantize_rows", "_requant_fused_quantize_rows",
+                           "_requant_fused_quantized_conv", "_requant_fused_quantized_deconv",
+                           "_requant_fused_quantized_fully_connected"));
 }
 
 TEST(Registry, TheFloatFormUndoesQuantizing) {

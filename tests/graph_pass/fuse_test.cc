@@ -67,6 +67,40 @@ TEST(Fuse, ChangesNoIntegerOnAnyInstructionSetOrThreadCount) {
   }
 }
 
+TEST(Fuse, JoinsSmoothingWithItsQuantizerAndChangesNoBit) {
+  for (const int64_t cols : {3, 16, 77, 2100, 17000}) {
+    for (const char* type : {"uint8", "int8"}) {
+      Network net;
+      const auto smooth = [&](int axis, int64_t channels) {
+        std::vector<Edge> inputs{net.data};
+        for (int i = 0; i < 3; ++i) inputs.push_back(net.Constant(net.random.Normal({channels})));
+        inputs.push_back(net.Constant(Tensor({channels}, std::vector(channels, 0.5F))));
+        return net.Op("BatchNorm", inputs,
+                      {{"axis", std::to_string(axis)}, {"fix_gamma", "False"}});
+      };
+      const auto round = [&](Edge data) {
+        const Edge codes = net.Op("_requant_quantize_rows", {data}, {{"out_type", type}});
+        return net.Op("_contrib_dequantize", {codes, {codes.node, 1}, {codes.node, 2}});
+      };
+      const Edge shared = smooth(-1, cols);
+      const Model model =
+          net.Done({round(smooth(-1, cols)), round(smooth(0, 5)), round(shared), shared});
+      const std::vector<std::string> ops = OpsOf(FuseSmoothing(model.graph()));
+      EXPECT_EQ(std::count(ops.begin(), ops.end(), "fused_quantize_rows"), 1);
+      EXPECT_EQ(std::count(ops.begin(), ops.end(), "BatchNorm"), 2);
+
+      const Tensor data = net.random.Normal({5, cols});
+      data.data<float>()[1] = NAN;
+      data.data<float>()[cols] = INFINITY;
+      const Tensor expected = RunOn(model, data, {1, false});
+      for (const kernel::Isa isa : kernel::SupportedIsas()) {
+        const kernel::IsaOverride only(isa);
+        EXPECT_TRUE(SameBits(RunOn(model, data), expected)) << cols << " " << type;
+      }
+    }
+  }
+}
+
 TEST(Fuse, TheLaterOfTwoLayersTakesTheirAdd) {
   Network net;
   const Edge first = net.Conv(net.data, 2, 2, 1, {}, "first");

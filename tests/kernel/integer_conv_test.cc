@@ -120,7 +120,8 @@ Case RandomCase(Random& random, const Family& family) {
       const int64_t pad = random.Int(0, out == 1 ? 1 : 2);
       *axis = {out + 2 - 2 * pad, out, 3, 1, 1, pad};
     }
-    filter = {1, random.Pick<int64_t>({1, 16, 17, 65, 128}), 0, random.Pick<int64_t>({16, 48}), {}};
+    filter = {
+        1, random.Pick<int64_t>({1, 16, 17, 65, 128}), 0, random.Pick<int64_t>({16, 32, 48}), {}};
   }
   if (family.weights == Weights::kDepthwise3x3) {
     c.window.z = {};
@@ -177,6 +178,67 @@ TEST_P(FastConv, GivesThePlainKernelsSums) {
     ASSERT_EQ(doubled, std::vector<uint8_t>(doubled.size(), 2)) << "seed " << seed;
   }
   EXPECT_GE(chosen, 30) << "too few shapes took this kernel";
+}
+
+/// Some kernels finish their sums in registers.
+TEST_P(FastConv, FinishesAsThePlainKernelDoes) {
+  const Family& family = GetParam();
+  if (!CpuHas(family.isa)) GTEST_SKIP() << "needs " << kernel::ToString(family.isa);
+  const kernel::Function gelu{kernel::Unary("gelu")};
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    Case c = RandomCase(random, family);
+    const int64_t channels = c.filter.out_channels;
+    const Shape shape{c.window.out_pixels(), channels};
+    for (int32_t& bias : c.bias) bias %= 5000;
+    // Powers of two provoke ties, and the last overflows every type.
+    std::vector<float> values(channels);
+    for (float& value : values) value = random.Pick({0x1p-9F, 0.0037F, -0.0011F, 0.0F, 1e9F});
+    const Tensor factors = Guarded(Tensor({channels}, values));
+    const Tensor shifts = Guarded(random.Normal({channels}));
+    const Tensor weight_sums = Guarded(Tensor({channels}, kernel::RowSums(c.filter)));
+    const Tensor residual =
+        Guarded(random.Codes(random.Pick({DType::kUint8, DType::kInt8, DType::kInt32}), shape));
+    std::vector<Encoding> encodings(shape[0]);
+    for (Encoding& row : encodings) {
+      row = EncodingOf(Range{random.Pick({0.0F, -1.0F}), random.Pick({0.0F, 3.0F})}, DType::kUint8);
+    }
+    const kernel::FloatScaling scaling{encodings.data(), random.Int(0, 1),
+                                       weight_sums.data<int32_t>(), factors.data<float>(),
+                                       shifts.data<float>()};
+
+    kernel::Epilogue epilogue;
+    epilogue.bias = c.bias.data();
+    DType dtype = random.Pick({DType::kUint8, DType::kInt8});
+    Encoding encoding = EncodingOf(Range{random.Pick({0.0F, -1.0F}), 3}, dtype);
+    encoding.lowest = random.Pick({encoding.lowest, encoding.zero_point});
+    encoding.highest = random.Pick({encoding.highest, 100});
+    if (seed % 3 == 0) {
+      dtype = DType::kFloat32;
+      epilogue.scaling = &scaling;
+      if (seed % 2 == 0) epilogue.then = &gelu;
+    } else {
+      epilogue.factors = factors.data<float>();
+    }
+    if (seed % 3 == 1) {
+      epilogue.residual = {residual.raw(),
+                           residual.dtype(),
+                           channels,
+                           residual.dtype() == DType::kUint8 ? 9 : 0,
+                           shifts.data<float>(),
+                           0,
+                           random.Int(0, 1) == 0};
+    }
+    const auto run = [&](kernel::Isa isa) {
+      const kernel::IsaOverride only(isa);
+      const ThreadScope threads(static_cast<int>(random.Int(1, 3)));
+      Tensor out = Guarded(Tensor(dtype, shape));
+      epilogue.out = {out.raw(), dtype, channels, encoding};
+      c.Run(*kernel::PackConv(c.filter, c.window, isa), epilogue);
+      return out;
+    };
+    ASSERT_TRUE(SameBits(run(family.isa), run(Isa::kScalar))) << "seed " << seed;
+  }
 }
 
 /// The sums of int16 data, from the plain kernel's for three parts of each code.
@@ -239,7 +301,7 @@ std::vector<Family> Families() {
       {"avx_vnni", Isa::kAvxVnni, Weights::kAny},
       {"avx512_vnni", Isa::kAvx512Vnni, Weights::kAny},
       {"avx512_vnni depthwise", Isa::kAvx512Vnni, Weights::kDepthwise},
-      {"avx512_vnni depthwise", Isa::kAvx512Vnni, Weights::kDepthwise3x3},
+      {"avx512_vnni depthwise 3x3", Isa::kAvx512Vnni, Weights::kDepthwise3x3},
       {"avx512_vnni, thin", Isa::kAvx512Vnni, Weights::kThin},
       {"avx512_vnni winograd", Isa::kAvx512Vnni, Weights::kForWinograd},
 #else

@@ -29,18 +29,9 @@ struct LayerWithTail {
 
 /// The factors of a batch norm that only scales the channels. Empty for any other node.
 std::vector<float> GainsOf(const Graph& graph, const Node& node) {
-  if (!node.Is("BatchNorm") || node.num_outputs != 1 || BatchNormAxis(node) != 1) return {};
-  std::vector<Tensor> values(1);
-  for (size_t input = 1; input < node.inputs.size(); ++input) {
-    const Tensor& value = graph.producer(node.inputs[input]).value;
-    if (!value.has_data() || value.dtype() != DType::kFloat32 ||
-        (input > 1 && value.size() != values[1].size()))
-      return {};
-    values.push_back(value);
-  }
-  std::vector<float> gains(values[1].size());
-  std::vector<float> shifts(gains.size());
-  BatchNormAsAffine(node, values, gains.data(), shifts.data());
+  const std::optional<ChannelAffine> affine = ConstantAffineOf(graph, node);
+  if (!affine || BatchNormAxis(node) != 1) return {};
+  const auto& [gains, shifts] = *affine;
   const bool only_scales =
       std::all_of(shifts.begin(), shifts.end(), [](float shift) { return shift == 0; }) &&
       std::all_of(gains.begin(), gains.end(), [](float gain) { return std::isnormal(gain); });

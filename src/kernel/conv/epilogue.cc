@@ -154,8 +154,10 @@ void Epilogue::Scale(const SumBlock& block, const Sink& target) const {
     const bool is_plain = ActiveIsa() == Isa::kScalar || scaling->high_sums != nullptr;
     const int64_t done = is_plain ? 0 : simd::ScaleSums(*scaling, block, target);
     if (done == block.cols) return;
-    const SumBlock rest{block.sums + done, block.stride, block.first_row, block.rows, block.first_col + done, block.cols - done};
-    const Sink rest_out{static_cast<float*>(target.data) + done, target.dtype, target.row_stride, {}};
+    const SumBlock rest{block.sums + done, block.stride,           block.first_row,
+                        block.rows,        block.first_col + done, block.cols - done};
+    const Sink rest_out{
+        static_cast<float*>(target.data) + done, target.dtype, target.row_stride, {}};
     return Vectorized([&] { ScaleToFloats(*scaling, rest, out.row_stride, rest_out); });
   }
   if (factors == nullptr) {
@@ -163,9 +165,17 @@ void Epilogue::Scale(const SumBlock& block, const Sink& target) const {
   }
 
   // Closing up a part of a block could overwrite its neighbours.
-  const int64_t stride = then != nullptr ? block.stride : CloseUp(block);
-  const Operand sums{block.sums, DType::kInt32, stride, 0, factors + block.first_col, 0, true};
-  Combination work{Formula::kScale, block.rows, block.cols, sums, {}, target};
+  SumBlock dense = block;
+  if (then == nullptr) dense.stride = CloseUp(block);
+  Combination work = CombinationOf(dense);
+  work.out = target;
+  CombineBlock(work);
+}
+
+Combination Epilogue::CombinationOf(const SumBlock& block) const {
+  const Operand sums{block.sums, DType::kInt32, block.stride, 0, factors + block.first_col,
+                     0,          true};
+  Combination work{Formula::kScale, block.rows, block.cols, sums, {}, PartOf(out, block)};
   if (residual.data != nullptr) {
     work.formula = Formula::kAdd;
     work.b = residual;
@@ -173,7 +183,7 @@ void Epilogue::Scale(const SumBlock& block, const Sink& target) const {
                   ByteOffset(block, residual.row_stride, residual.dtype);
     if (residual.factor_per_col) work.b.factors += block.first_col;
   }
-  CombineBlock(work);
+  return work;
 }
 
 }  // namespace requant::kernel

@@ -59,10 +59,15 @@ struct Epilogue {
   /// The whole output, one row for each pixel.
   Sink out;
 
+  bool OnlyStores() const {
+    return factors == nullptr && scaling == nullptr && then == nullptr && coarse_count == 0;
+  }
   /// Asks for the memory that Finish will need, so that it arrives while the sums are made.
   void Prefetch(const SumBlock& block) const;
   /// May overwrite the block's sums, and what lies between its rows.
   void Finish(const SumBlock& block) const;
+  /// What Finish comes down to with factors, and neither a function nor a coarse channel.
+  Combination CombinationOf(const SumBlock& block) const;
 
  private:
   /// `target` is the block's part of the output.

@@ -37,6 +37,7 @@ std::unique_ptr<IntegerConv> PackConv(Filter filter, const Window& sliding, Isa 
   const bool is_depthwise = IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels);
 #ifdef __x86_64__
   if (is_depthwise && Includes(isa, Isa::kAvx512Vnni)) {
+    if (auto common = x86::TryPackVnniDepthwise3x3(filter, sliding)) return common;
     if (auto stacked = x86::TryPackVnniDepthwise(filter, sliding, DType::kUint8)) return stacked;
   }
   if (is_depthwise && Includes(isa, Isa::kAvx2)) {

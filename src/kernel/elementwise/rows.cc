@@ -1,6 +1,7 @@
 #include "kernel/elementwise/rows.h"
 
 #include <cfloat>
+#include <vector>
 
 #include "kernel/elementwise/bytes.h"
 #include "kernel/vectorized.h"
@@ -11,8 +12,13 @@ void QuantizeRows(const RowRounding& work) {
   if (work.dtype == DType::kUint8 && ActiveIsa() != Isa::kScalar && simd::TryQuantizeRows(work)) {
     return;
   }
+  std::vector<float> scaled(work.scale != nullptr ? work.cols : 0);
   for (int64_t row = 0; row < work.rows; ++row) {
-    const Range range = QuantizeRow(work.values + row * work.cols, work.cols, work.dtype,
+    const float* values = work.values + row * work.cols;
+    for (size_t col = 0; col < scaled.size(); ++col) {
+      scaled[col] = values[col] * work.scale[col] + work.shift[col];
+    }
+    const Range range = QuantizeRow(scaled.empty() ? values : scaled.data(), work.cols, work.dtype,
                                     static_cast<uint8_t*>(work.codes) + row * work.cols);
     work.min[row] = range.min;
     work.max[row] = range.max;

@@ -17,6 +17,9 @@ struct RowRounding {
   void* codes;
   float* min;
   float* max;
+  /// Null, or one of each for a column. What is rounded is then value * scale + shift.
+  const float* scale = nullptr;
+  const float* shift = nullptr;
 };
 
 /// On the calling thread, as QuantizeRow does for each. It is far faster for short rows.
@@ -26,7 +29,8 @@ void QuantizeRows(const RowRounding& work);
 void EncodeRanges(const float* min, const float* max, int64_t count, DType dtype, Encoding* out);
 
 namespace simd {
-/// Only to uint8. Returns false for rows that are shorter than a vector.
+/// Only to uint8. Returns false for rows that are shorter than a vector, and for very long
+/// ones with a scale.
 bool TryQuantizeRows(const RowRounding& work);
 }  // namespace simd
 

@@ -117,8 +117,7 @@ class GemmConv final : public IntegerConv {
                              ready.product.rows,
                              group * group_outputs_ + col,
                              cols};
-        if (prefetches) epilogue.Prefetch(block);
-        MultiplyBlock(ready, input, epilogue, PanelIndex(group, col), block);
+        MultiplyBlock(ready, input, epilogue, PanelIndex(group, col), block, prefetches);
       };
     });
   }
@@ -229,7 +228,7 @@ class GemmConv final : public IntegerConv {
   }
 
   void MultiplyBlock(const Strip& strip, const ConvInput& input, const Epilogue& epilogue,
-                     int64_t first_panel, SumBlock block) const {
+                     int64_t first_panel, SumBlock block, bool prefetches) const {
     const int32_t* weight_sums = &weight_sums_[block.first_col];
     const int64_t panels = CeilDiv(block.cols, kPanelCols);
     alignas(kAlignment) std::array<int32_t, kWideCols> start;
@@ -242,6 +241,15 @@ class GemmConv final : public IntegerConv {
     product.panel = panels_.get() + first_panel * panel_bytes();
     product.start = start.data();
     product.sums = block.sums = sums.data();
+    const MicroKernel::Finisher finisher = kernel_.try_multiply_and_finish;
+    if (finisher != nullptr && finisher(product, epilogue, block)) return;
+    if (strip.measures == nullptr && epilogue.OnlyStores() && block.cols % kPanelCols == 0) {
+      product.sums_stride = epilogue.out.row_stride;
+      product.sums = static_cast<int32_t*>(epilogue.out.data) +
+                     block.first_row * product.sums_stride + block.first_col;
+      return kernel_.multiply(product, panels);
+    }
+    if (prefetches) epilogue.Prefetch(block);
     if (strip.measures != nullptr) {
       shortcut_->Multiply(product, panels, weight_sums, strip.measures);
     } else {

@@ -12,7 +12,9 @@
 
 namespace requant::kernel {
 
+struct Epilogue;
 struct Filter;
+struct SumBlock;
 
 /// A faster way through one layer's panels, for the data that turns out to allow it.
 class Shortcut {
@@ -49,6 +51,9 @@ struct MicroKernel {
   bool is_on_trial = false;
   std::unique_ptr<Shortcut> (*make_shortcut)(const std::byte* panels, int64_t count,
                                              int64_t steps) = nullptr;
+  /// Takes the place of `multiply` and of the epilogue's Finish, unless it returns false.
+  using Finisher = bool (*)(const PanelProduct&, const Epilogue&, const SumBlock&);
+  Finisher try_multiply_and_finish = nullptr;
 };
 
 /// All for this architecture, the fastest first. The CPU may lack what some need.

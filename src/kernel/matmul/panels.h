@@ -72,8 +72,12 @@ void ForEachTileRun(int64_t rows, const Visit& visit) {
   const auto tiles = static_cast<uint32_t>(CeilDiv(rows, kMostRows));
   const int64_t height = static_cast<uint32_t>(rows) / tiles;
   const int64_t taller = rows - height * tiles;
-  if (taller > 0) visit(TileRun{0, height + 1, taller});
-  visit(TileRun{taller * (height + 1), height, tiles - taller});
+  // With one call, a kernel that is inlined here is compiled once.
+#pragma GCC unroll 1
+  for (int64_t extra = taller > 0 ? 1 : 0; extra >= 0; --extra) {
+    visit(extra == 1 ? TileRun{0, height + 1, taller}
+                     : TileRun{taller * (height + 1), height, tiles - taller});
+  }
 }
 
 /// For a kernel with one function for each height of its tile, from 1 up, that takes a panel

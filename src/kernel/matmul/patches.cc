@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernel/vectorized.h"
+
 namespace requant::kernel {
 namespace {
 
@@ -13,15 +15,26 @@ struct Runs {
   int64_t to_stride;
 
   void Pad(uint8_t padding, uint8_t* to, int64_t count) const {
-    for (int64_t i = 0; i < count; ++i) std::memset(to + i * to_stride, padding, bytes);
+    constexpr int64_t kShort = 16;
+    for (int64_t i = 0; i < count; ++i) {
+      bytes <= kShort ? std::memset(to + i * to_stride, padding, kShort)
+                      : std::memset(to + i * to_stride, padding, bytes);
+    }
   }
 
   /// A copy of fixed size is two instructions, where a call would cost more than a short run
   /// itself.
   template <int64_t kBytes>
   void CopyFixed(const uint8_t* from, uint8_t* to, int64_t count) const {
+    constexpr int64_t kPiece = std::min<int64_t>(kBytes, 32);
+    // Clang would ignore the alignment in a `using`.
+    typedef uint8_t Piece __attribute__((vector_size(kPiece), aligned(1), may_alias));
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) {
-      std::memcpy(to + i * to_stride, from + i * from_stride, kBytes);
+      for (int64_t at = 0; at < kBytes; at += kPiece) {
+        *reinterpret_cast<Piece*>(to + i * to_stride + at) =
+            *reinterpret_cast<const Piece*>(from + i * from_stride + at);
+      }
     }
   }
 
@@ -66,16 +79,18 @@ void GatherAlike(const Window& window, const PatchSource& source, const Pixel& p
 
 void GatherPatches(const Window& shared_window, const PatchSource& shared_source,
                    int64_t first_pixel, int64_t count, uint8_t* rows, int64_t row_stride) {
-  // Stores of bytes may alias anything but locals.
-  const Window window = shared_window;
-  const PatchSource source = shared_source;
-  Pixel pixel = window.PixelAt(first_pixel);
-  for (int64_t row = 0; row < count; window.Advance(pixel)) {
-    const int64_t pixels = std::min(window.x.AlikeFrom(pixel.x), count - row);
-    GatherAlike(window, source, pixel, pixels, rows + row * row_stride, row_stride);
-    row += pixels;
-    pixel.x += pixels - 1;
-  }
+  Vectorized([&] {
+    // Stores of bytes may alias anything but locals.
+    const Window window = shared_window;
+    const PatchSource source = shared_source;
+    Pixel pixel = window.PixelAt(first_pixel);
+    for (int64_t row = 0; row < count; window.Advance(pixel)) {
+      const int64_t pixels = std::min(window.x.AlikeFrom(pixel.x), count - row);
+      GatherAlike(window, source, pixel, pixels, rows + row * row_stride, row_stride);
+      row += pixels;
+      pixel.x += pixels - 1;
+    }
+  });
 }
 
 }  // namespace requant::kernel

@@ -20,23 +20,25 @@ namespace requant::kernel::simd {
 namespace HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Range ExtremesOfRow(const float* values, int64_t cols) {
+/// `load(col)` gives a vector of the row, which `values` then holds.
+template <class Load>
+HWY_INLINE Range ExtremesOfRow(const float* values, int64_t cols, const Load& load) {
   const hn::ScalableTag<float> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   // The last vector may overlap the one before it.
-  auto least = hn::LoadU(d, values + cols - lanes);
+  auto least = load(cols - lanes);
   auto most = least;
   auto total = least;
   int64_t col = 0;
   for (; col + 2 * lanes < cols; col += 2 * lanes) {
-    const auto a = hn::LoadU(d, values + col);
-    const auto b = hn::LoadU(d, values + col + lanes);
+    const auto a = load(col);
+    const auto b = load(col + lanes);
     least = hn::Min(least, hn::Min(a, b));
     most = hn::Max(most, hn::Max(a, b));
     total = hn::Add(total, hn::Add(a, b));
   }
   if (col + lanes < cols) {
-    const auto a = hn::LoadU(d, values + col);
+    const auto a = load(col);
     least = hn::Min(least, a);
     most = hn::Max(most, a);
     total = hn::Add(total, a);
@@ -73,15 +75,33 @@ HWY_INLINE void RoundRow(const float* values, int64_t cols, const Encoding encod
 bool RoundRows(const RowRounding& shared_work) {
   // Stores of bytes may alias anything but locals.
   const RowRounding work = shared_work;
-  if (work.cols < static_cast<int64_t>(hn::Lanes(hn::ScalableTag<float>()))) return false;
+  const hn::ScalableTag<float> d;
   constexpr int64_t kMostRows = 32;
   constexpr int64_t kValuesInCache = 4096;
-  const int64_t batch = std::clamp<int64_t>(kValuesInCache / work.cols, 1, kMostRows);
+  alignas(64) std::array<float, 4 * kValuesInCache> scaled;
+  const bool scales = work.scale != nullptr;
+  if (work.cols < static_cast<int64_t>(hn::Lanes(d)) ||
+      (scales && work.cols > static_cast<int64_t>(scaled.size()))) {
+    return false;
+  }
+  // Scaled rows take room in the cache twice.
+  const int64_t batch =
+      std::clamp<int64_t>(kValuesInCache / (scales ? 2 : 1) / work.cols, 1, kMostRows);
   std::array<Encoding, kMostRows> encodings;
   for (int64_t first = 0; first < work.rows; first += batch) {
     const int64_t end = std::min(first + batch, work.rows);
     for (int64_t row = first; row < end; ++row) {
-      const Range range = ExtremesOfRow(work.values + row * work.cols, work.cols);
+      const float* values = work.values + row * work.cols;
+      const auto load = [&](int64_t col) HWY_ATTR { return hn::LoadU(d, values + col); };
+      float* kept = scales ? &scaled[(row - first) * work.cols] : nullptr;
+      const auto scale = [&](int64_t col) HWY_ATTR {
+        const auto result = hn::Add(hn::Mul(load(col), hn::LoadU(d, work.scale + col)),
+                                    hn::LoadU(d, work.shift + col));
+        hn::StoreU(result, d, kept + col);
+        return result;
+      };
+      const Range range =
+          scales ? ExtremesOfRow(kept, work.cols, scale) : ExtremesOfRow(values, work.cols, load);
       work.min[row] = range.min;
       work.max[row] = range.max;
     }
@@ -89,7 +109,8 @@ bool RoundRows(const RowRounding& shared_work) {
       encodings[row - first] = Uint8EncodingOf({work.min[row], work.max[row]});
     }
     for (int64_t row = first; row < end; ++row) {
-      RoundRow(work.values + row * work.cols, work.cols, encodings[row - first],
+      RoundRow(scales ? &scaled[(row - first) * work.cols] : work.values + row * work.cols,
+               work.cols, encodings[row - first],
                static_cast<uint8_t*>(work.codes) + row * work.cols);
     }
   }

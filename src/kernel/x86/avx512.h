@@ -12,6 +12,9 @@
 
 namespace requant::kernel::x86 {
 
+/// Of 32 bits each.
+constexpr int64_t kIntLanes = 16;
+
 /// The mask of the first `count` lanes, for any count.
 inline uint64_t FirstLanes(int64_t count) {
   if (count <= 0) return 0;

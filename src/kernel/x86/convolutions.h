@@ -20,6 +20,13 @@ std::unique_ptr<IntegerConv> TryPackDepthwise3x3(const Filter& filter, const Win
 /// The same with AVX-512 VNNI, for bytes or int16. Null where a window's columns lie far apart.
 std::unique_ptr<IntegerConv> TryPackVnniDepthwise(const Filter& filter, const Window& sliding,
                                                   DType data);
+/// The same for bytes under 3x3 windows. Null for any other.
+std::unique_ptr<IntegerConv> TryPackVnniDepthwise3x3(const Filter& filter, const Window& sliding);
+
+inline bool IsPlain3x3(const Window& sliding) {
+  return sliding.z.kernel == 1 && sliding.y.kernel == 3 && sliding.x.kernel == 3 &&
+         sliding.x.dilation == 1 && sliding.x.stride <= 2;
+}
 
 /// The input as uint8: itself, or else a copy in `room`.
 const uint8_t* UnsignedCodes(const ConvInput& input, int64_t count, uint8_t* room,

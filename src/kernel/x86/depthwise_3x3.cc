@@ -217,9 +217,7 @@ class Depthwise3x3 final : public IntegerConv {
 }  // namespace
 
 std::unique_ptr<IntegerConv> TryPackDepthwise3x3(const Filter& filter, const Window& sliding) {
-  const bool suits = sliding.z.kernel == 1 && sliding.y.kernel == kSide &&
-                     sliding.x.kernel == kSide && sliding.x.dilation == 1 &&
-                     sliding.x.stride <= 2 && filter.out_channels >= kChannels;
+  const bool suits = IsPlain3x3(sliding) && filter.out_channels >= kChannels;
   return suits ? std::make_unique<Depthwise3x3>(filter) : nullptr;
 }
 

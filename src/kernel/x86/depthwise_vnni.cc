@@ -21,7 +21,7 @@
 namespace requant::kernel::x86 {
 namespace {
 
-constexpr int64_t kLanes = 16;
+constexpr int64_t kLanes = kIntLanes;
 constexpr int64_t kTilePixels = 8;
 /// A block's sums take a third of the first-level cache.
 constexpr int64_t kBlockSums = 3584;

@@ -14,8 +14,8 @@ namespace requant::kernel::x86 {
 class NextPanels {
  public:
   /// Each tile is to call Fetch `fetches` times in `steps` steps.
-  NextPanels(const PanelProduct& product, int64_t tile_rows, int64_t tile_panels,
-             int64_t fetches, int64_t steps)
+  NextPanels(const PanelProduct& product, int64_t tile_rows, int64_t tile_panels, int64_t fetches,
+             int64_t steps)
       : address_(reinterpret_cast<uintptr_t>(product.panel +
                                              tile_panels * product.steps * kPanelLineBytes)),
         stride_(CeilDiv(static_cast<uint32_t>(tile_panels * kPanelLineBytes * steps / fetches),

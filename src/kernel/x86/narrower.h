@@ -48,12 +48,16 @@ class Narrower512 {
         lowest_code_(_mm512_set1_epi8(static_cast<char>(to.lowest))) {}
 
   REQUANT_AVX512 __m512i Codes(const __m512* steps) const {
+    return _mm512_permutexvar_epi32(TransposedQuarters(), PackedCodes(steps));
+  }
+
+  /// Quarter q of the result has quarter q of each vector.
+  REQUANT_AVX512 __m512i PackedCodes(const __m512* steps) const {
     const __m512i first = _mm512_packs_epi32(Rounded(steps[0]), Rounded(steps[1]));
     const __m512i second = _mm512_packs_epi32(Rounded(steps[2]), Rounded(steps[3]));
     const __m512i above_lowest =
         _mm512_packus_epi16(_mm512_subs_epi16(first, lowest_), _mm512_subs_epi16(second, lowest_));
-    return _mm512_permutexvar_epi32(TransposedQuarters(),
-                                    _mm512_add_epi8(above_lowest, lowest_code_));
+    return _mm512_add_epi8(above_lowest, lowest_code_);
   }
 
  private:

@@ -97,21 +97,24 @@ void RoundBlock(const Combination& block) {
 
 }  // namespace
 
-bool TryRoundSums(const Combination& block) {
+std::optional<Residual> ResidualIfRounding(const Combination& block) {
   const bool are_sums = block.a.dtype == DType::kInt32 && block.a.zero_point == 0 &&
                         block.a.factor_per_col && block.a.factor_row_stride == 0;
   const bool scales_or_adds = block.formula == Formula::kScale ||
                               (block.formula == Formula::kAdd && block.b.factor_row_stride == 0);
-  if (!are_sums || !scales_or_adds || SizeOf(block.out.dtype) != 1) return false;
-  Residual residual = Residual::kNone;
-  if (block.formula == Formula::kAdd && block.b.dtype == DType::kInt32) {
-    if (block.b.zero_point != 0) return false;
-    residual = Residual::kInt32;
-  } else if (block.formula == Formula::kAdd) {
-    residual = block.b.dtype == DType::kUint8 ? Residual::kUint8 : Residual::kInt8;
-  }
+  if (!are_sums || !scales_or_adds || SizeOf(block.out.dtype) != 1) return std::nullopt;
+  if (block.formula == Formula::kScale) return Residual::kNone;
+  if (block.b.dtype == DType::kUint8) return Residual::kUint8;
+  if (block.b.dtype == DType::kInt8) return Residual::kInt8;
+  if (block.b.dtype == DType::kInt32 && block.b.zero_point == 0) return Residual::kInt32;
+  return std::nullopt;
+}
+
+bool TryRoundSums(const Combination& block) {
+  const std::optional<Residual> residual = ResidualIfRounding(block);
+  if (!residual) return false;
   if (Includes(ActiveIsa(), Isa::kAvx512Vnni)) {
-    RoundSumsWithAvx512(block, residual);
+    RoundSumsWithAvx512(block, *residual);
     return true;
   }
   const bool overlaps = block.cols % (4 * kLanes) != 0;
@@ -120,7 +123,7 @@ bool TryRoundSums(const Combination& block) {
   }
   constexpr std::array kByResidual{RoundBlock<Residual::kNone>, RoundBlock<Residual::kUint8>,
                                    RoundBlock<Residual::kInt8>, RoundBlock<Residual::kInt32>};
-  kByResidual[static_cast<size_t>(residual)](block);
+  kByResidual[static_cast<size_t>(*residual)](block);
   return true;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "kernel/elementwise/combine.h"
 
 namespace requant::kernel::x86 {
@@ -10,6 +12,9 @@ bool TryRoundSums(const Combination& block);
 
 /// The type of the residual.
 enum class Residual { kNone, kUint8, kInt8, kInt32 };
+
+/// Nothing for a block of another kind.
+std::optional<Residual> ResidualIfRounding(const Combination& block);
 
 void RoundSumsWithAvx512(const Combination& block, Residual residual);
 

@@ -3,11 +3,11 @@
 
 #ifdef __x86_64__
 
+#include "kernel/x86/vnni.h"
+
 #include <immintrin.h>
 
 #include "kernel/matmul/micro_kernel.h"
-#include "kernel/x86/targets.h"
-#include "kernel/x86/vnni_tile.h"
 
 namespace requant::kernel::x86 {
 namespace {
@@ -35,31 +35,12 @@ struct Vnni256 {
   }
 };
 
-/// A tile has 24 of the 32 registers.
-template <DType kData>
-struct Vnni512 {
-  using Vector = uint32_t __attribute__((vector_size(64)));
-  static constexpr int kTilePanels = 4;
-
-  REQUANT_AVX512_VNNI static void Spread(int32_t four_bytes, Vector& spread) {
-    spread = reinterpret_cast<Vector>(_mm512_set1_epi32(four_bytes));
-  }
-  REQUANT_AVX512_VNNI static void Add(const Vector& data, const Vector& weights, Vector& sums) {
-    if constexpr (kData == DType::kInt16) {
-      asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
-    } else {
-      asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
-    }
-  }
-  REQUANT_AVX512_VNNI __attribute__((flatten)) static void Multiply(const PanelProduct& product,
-                                                                    int64_t panels) {
-    MultiplyWithVnni<Vnni512>(product, panels);
-  }
-};
-
 template <template <DType> class Vnni, DType kData>
-constexpr MicroKernel EntryOf(const char* name, Isa needs) {
-  return {name, needs, kData, Vnni<kData>::Multiply, kVnniRows, Vnni<kData>::kTilePanels};
+constexpr MicroKernel EntryOf(const char* name, Isa needs,
+                              MicroKernel::Finisher finisher = nullptr) {
+  MicroKernel entry{name, needs, kData, Vnni<kData>::Multiply, kVnniRows, Vnni<kData>::kTilePanels};
+  entry.try_multiply_and_finish = finisher;
+  return entry;
 }
 
 }  // namespace
@@ -67,7 +48,8 @@ constexpr MicroKernel EntryOf(const char* name, Isa needs) {
 const MicroKernel kAvxVnni = EntryOf<Vnni256, DType::kUint8>("avx_vnni", Isa::kAvxVnni);
 const MicroKernel kAvxVnniWidened =
     EntryOf<Vnni256, DType::kInt16>("avx_vnni widened", Isa::kAvxVnni);
-const MicroKernel kAvx512Vnni = EntryOf<Vnni512, DType::kUint8>("avx512_vnni", Isa::kAvx512Vnni);
+const MicroKernel kAvx512Vnni = EntryOf<Vnni512, DType::kUint8>("avx512_vnni", Isa::kAvx512Vnni,
+                                                                TryMultiplyAndFinishWithAvx512);
 const MicroKernel kAvx512VnniWidened =
     EntryOf<Vnni512, DType::kInt16>("avx512_vnni widened", Isa::kAvx512Vnni);
 

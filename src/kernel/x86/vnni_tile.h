@@ -14,12 +14,42 @@ constexpr int64_t kVnniRows = 6;
 template <int kPanels>
 constexpr int kFetches = (kPanels + 1) / 2;
 
-template <class Vnni, int kRows, int kPanels>
-void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels& shared_next) {
+/// What becomes of the tiles. A Strip takes those of some columns, with so many vectors in a row.
+struct KeepSums {
+  template <int kVectors>
+  class Strip {
+   public:
+    Strip(const KeepSums& /*all*/, const PanelProduct& product, int64_t /*col*/)
+        : sums_(product.sums), stride_(product.sums_stride) {}
+
+    void Prefetch(int64_t /*row*/) const {}
+
+    template <int kRows, class Vector>
+    void Take(const Vector (&sums)[kRows][kVectors], int64_t first_row) const {
+      constexpr int64_t kLanes = sizeof(Vector) / sizeof(int32_t);
+#pragma GCC unroll 24
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        const Vector sum = sums[i / kVectors][i % kVectors];
+        std::memcpy(sums_ + (first_row + i / kVectors) * stride_ + i % kVectors * kLanes, &sum,
+                    sizeof(Vector));
+      }
+    }
+
+   private:
+    int32_t* sums_;
+    int64_t stride_;
+  };
+};
+
+template <class Vnni, int kRows, int kPanels, class Strip>
+void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels& shared_next,
+                      const Strip& strip) {
   using Vector = typename Vnni::Vector;
   constexpr int kPerLine = kPanelLineBytes / sizeof(Vector);
   constexpr int kVectors = kPanels * kPerLine;
   constexpr int64_t kLanes = kPanelCols / kPerLine;
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) strip.Prefetch(first_row + row);
   Vector sums[kRows][kVectors];
 #pragma GCC unroll 24
   for (int i = 0; i < kRows * kVectors; ++i) {
@@ -52,36 +82,36 @@ void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels
     }
   }
   shared_next = next;
-  int32_t* const out = product.sums + first_row * product.sums_stride;
-  const int64_t out_stride = product.sums_stride;
-#pragma GCC unroll 24
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    const Vector sum = sums[i / kVectors][i % kVectors];
-    std::memcpy(out + i / kVectors * out_stride + i % kVectors * kLanes, &sum, sizeof(Vector));
-  }
+  strip.template Take<kRows>(sums, first_row);
 }
 
-template <class Vnni, int kRows, int kPanels>
-void MultiplyVnniRun(const PanelProduct& product, const TileRun& run, NextPanels& next) {
+template <class Vnni, int kRows, int kPanels, class Strip>
+void MultiplyVnniRun(const PanelProduct& product, const TileRun& run, NextPanels& next,
+                     const Strip& strip) {
   if constexpr (kRows > 1) {
-    if (run.height < kRows) return MultiplyVnniRun<Vnni, kRows - 1, kPanels>(product, run, next);
+    if (run.height < kRows)
+      return MultiplyVnniRun<Vnni, kRows - 1, kPanels>(product, run, next, strip);
   }
   for (int64_t tile = 0; tile < run.count; ++tile) {
-    MultiplyVnniTile<Vnni, kRows, kPanels>(product, run.first_row + tile * kRows, next);
+    MultiplyVnniTile<Vnni, kRows, kPanels>(product, run.first_row + tile * kRows, next, strip);
   }
 }
 
 /// Tiles of kPanels, and then narrower ones for the rest.
-template <class Vnni, int kPanels = Vnni::kTilePanels>
-void MultiplyWithVnni(PanelProduct product, int64_t panels) {
-  for (; panels >= kPanels; panels -= kPanels) {
+template <class Vnni, class Finish = KeepSums, int kPanels = Vnni::kTilePanels>
+void MultiplyWithVnni(PanelProduct product, int64_t panels, const Finish& finish = {},
+                      int64_t col = 0) {
+  constexpr int kVectors = kPanels * kPanelLineBytes / sizeof(typename Vnni::Vector);
+  for (; panels >= kPanels; panels -= kPanels, col += kPanels * kPanelCols) {
+    const typename Finish::template Strip<kVectors> strip(finish, product, col);
     NextPanels next(product, kVnniRows, kPanels, kFetches<kPanels>, 1);
     ForEachTileRun<kVnniRows>(product.rows, [&](const TileRun& run) {
-      MultiplyVnniRun<Vnni, kVnniRows, kPanels>(product, run, next);
+      MultiplyVnniRun<Vnni, kVnniRows, kPanels>(product, run, next, strip);
     });
     product.SkipPanels(kPanels);
   }
-  if constexpr (kPanels > 1) MultiplyWithVnni<Vnni, kPanels / 2>(product, panels);
+  if constexpr (kPanels > 1)
+    MultiplyWithVnni<Vnni, Finish, kPanels / 2>(product, panels, finish, col);
 }
 
 }  // namespace requant::kernel::x86

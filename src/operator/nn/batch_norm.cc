@@ -136,6 +136,21 @@ void BatchNormAsAffine(const Node& node, const std::vector<Tensor>& in, float* s
   }
 }
 
+std::optional<ChannelAffine> ConstantAffineOf(const Graph& graph, const Node& node) {
+  if (!node.Is("BatchNorm") || node.num_outputs != 1) return std::nullopt;
+  std::vector<Tensor> values(1);
+  for (size_t input = 1; input < node.inputs.size(); ++input) {
+    const Tensor& value = graph.producer(node.inputs[input]).value;
+    if (!value.has_data() || value.dtype() != DType::kFloat32 ||
+        (input > 1 && value.size() != values[1].size()))
+      return std::nullopt;
+    values.push_back(value);
+  }
+  ChannelAffine affine{std::vector<float>(values[1].size()), std::vector<float>(values[1].size())};
+  BatchNormAsAffine(node, values, affine.scale.data(), affine.shift.data());
+  return affine;
+}
+
 Edge AddAffine(GraphBuilder& builder, const std::string& name, Edge data, int axis,
                const std::vector<float>& scale, const std::vector<float>& shift) {
   const auto parameter = [&](const char* what, const std::vector<float>& values) {
