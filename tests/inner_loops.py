@@ -53,7 +53,9 @@ def loops_with(product, library, objdump="objdump"):
 
 def assert_tight(loops, products):
     """The whole tile's loop must leave the vector units to its products, and fit the decoders."""
-    widest = max(loops, key=lambda loop: loop.products)
-    assert widest.products == products
-    assert widest.other_arithmetic <= products / 6, widest
-    assert widest.length <= 2.5 * products, widest
+    loops = list(loops)
+    assert max(loop.products for loop in loops) == products
+    # A tile is compiled once for each way to finish it.
+    for loop in (loop for loop in loops if loop.products == products):
+        assert loop.other_arithmetic <= products / 6, loop
+        assert loop.length <= 2.5 * products, loop

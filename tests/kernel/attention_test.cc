@@ -132,6 +132,12 @@ TEST(RowAttention, HasTheBitsOfItsSeparateStepsOnAnyCpu) {
     work.safe_softmax = true;
     work.padded_sum = random.Pick({false, true});
     work.joins_groups = random.Pick({false, true});
+    if (seed % 10 == 3 || seed % 10 == 4) {  // A block has more rows than a head or a line.
+      work.query_count = 13;
+      work.key_count = seed % 10 == 3 ? 5 : 13;
+      work.value_width = 16;
+      work.joins_groups = true;
+    }
     const Tensor queries = Guarded(random.Normal({1, 2, work.query_count, work.width}));
     const Tensor keys = Guarded(random.Normal({1, 2 / group, work.key_count, work.width}));
     const Tensor values = Guarded(random.Normal({1, 2 / group, work.key_count, work.value_width}));

@@ -35,7 +35,7 @@ struct RowAttentionRoom : Pieces {
     Take(share_codes, rows * line);
     Take(share_scales, rows);
     Take(value_scales, work.value_width);
-    Take(inverses, std::max(widest, work.query_count));
+    Take(inverses, std::max({widest, work.query_count, kMostRows}));
     Take(used, std::max(line, work.width));
     Take(kept, line);
     Take(addends, line);

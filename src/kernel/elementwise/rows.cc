@@ -12,7 +12,8 @@ void QuantizeRows(const RowRounding& work) {
   if (work.dtype == DType::kUint8 && ActiveIsa() != Isa::kScalar && simd::TryQuantizeRows(work)) {
     return;
   }
-  std::vector<float> scaled(work.scale != nullptr ? work.cols : 0);
+  thread_local std::vector<float> scaled;  // So that a warm run does not allocate.
+  scaled.resize(work.scale != nullptr ? work.cols : 0);
   for (int64_t row = 0; row < work.rows; ++row) {
     const float* values = work.values + row * work.cols;
     for (size_t col = 0; col < scaled.size(); ++col) {

@@ -6,9 +6,9 @@
 //   kTileRows            how many rows of data share the unpacked codes
 //   kUnrollsBlock        whether the loop's own instructions would hold the products up
 //   LoadHalves           widens a uint16 for each lane
-//   AddNibbles           adds each lane's four products to partial sums, which hold eight such
-//   steps Complete             turns those into int32 AddBytes             adds each lane's four
-//   products of (code - kByteOffset) to int32 sums
+//   AddNibbles           adds each lane's four products to partial sums of up to eight steps
+//   Complete             turns those into int32
+//   AddBytes             adds each lane's four products of (code - kByteOffset) to int32 sums
 
 inline constexpr int64_t kLanes = sizeof(Ints) / sizeof(int32_t);
 inline constexpr int kVectors = kGroupPanelRows / kLanes;

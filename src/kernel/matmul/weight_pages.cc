@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "core/memory.h"
@@ -11,8 +12,7 @@ namespace {
 
 /// A smaller model would leave too much of its last page unused.
 constexpr size_t kLeastModelBytes = size_t{2} << 20;
-/// A smaller block may get pages that were used before.
-constexpr size_t kBlockBytes = size_t{64} << 20;
+constexpr size_t kMostBlockBytes = size_t{64} << 20;
 /// From this size on, AllocateAligned asks for huge pages itself.
 constexpr size_t kOwnPagesBytes = size_t{4} << 20;
 
@@ -21,7 +21,9 @@ thread_local WeightPages* current = nullptr;
 }  // namespace
 
 WeightPages::WeightPages(size_t model_bytes)
-    : block_bytes_(model_bytes >= kLeastModelBytes ? kBlockBytes : 0),
+    : block_bytes_(model_bytes >= kLeastModelBytes
+                       ? std::min(2 * model_bytes + kOwnPagesBytes, kMostBlockBytes)
+                       : 0),
       outer_(std::exchange(current, this)) {}
 
 WeightPages::~WeightPages() { current = outer_; }

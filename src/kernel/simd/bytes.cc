@@ -181,14 +181,15 @@ const ByteKernels kByteKernels{
       (args...);
     },
     [](const uint8_t* in, int64_t count, const ByteTable& table, uint8_t* out) {
-      REQUANT_DISPATCH(LookUpCodes)(in, count, table, out);
+      REQUANT_DISPATCH_WIDE_IF(count % 64 < 32, LookUpCodes)(in, count, table, out);
     },
     [](const void* in, DType dtype, const Footprint& footprint, int64_t channels, void* out) {
-      REQUANT_DISPATCH(MaxCodes)(in, dtype, footprint, channels, out);
+      REQUANT_DISPATCH_WIDE_IF(channels % 64 < 32, MaxCodes)(in, dtype, footprint, channels, out);
     },
     [](const void* in, DType dtype, int32_t zero_point, const Footprint& footprint,
        int64_t channels, int32_t* out) {
-      REQUANT_DISPATCH(SumCodes)(in, dtype, zero_point, footprint, channels, out);
+      REQUANT_DISPATCH_WIDE_IF(channels % 16 < 8, SumCodes)
+      (in, dtype, zero_point, footprint, channels, out);
     },
     [](auto... args) { return REQUANT_DISPATCH(FiniteExtremes)(args...); }};
 

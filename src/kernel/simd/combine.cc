@@ -245,7 +245,8 @@ namespace requant::kernel::simd {
 HWY_EXPORT(TryCombine);
 
 void CombineBlock(const Combination& block) {
-  if (!REQUANT_DISPATCH(TryCombine)(block)) reference::CombineBlock(block);
+  if (!REQUANT_DISPATCH_WIDE_IF(block.cols % 16 < 8 || block.cols > 256, TryCombine)(block))
+    reference::CombineBlock(block);
 }
 
 }  // namespace requant::kernel::simd

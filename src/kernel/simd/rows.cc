@@ -126,7 +126,9 @@ namespace requant::kernel::simd {
 
 HWY_EXPORT(RoundRows);
 
-bool TryQuantizeRows(const RowRounding& work) { return REQUANT_DISPATCH(RoundRows)(work); }
+bool TryQuantizeRows(const RowRounding& work) {
+  return REQUANT_DISPATCH_WIDE_IF(work.cols >= 16, RoundRows)(work);
+}
 
 }  // namespace requant::kernel::simd
 #endif

@@ -242,15 +242,17 @@ class VnniDepthwise final : public IntegerConv {
     const int64_t pixels = std::max<int64_t>(axis.out, 1);
     return CeilDiv(pixels, CeilDiv(pixels, CeilDiv(MostPixels(), axis.stride)));
   }
+  int64_t RunColumns(const WindowAxis& axis) const {
+    return (RunPixels(axis) - 1) * axis.stride + axis.span();
+  }
   /// With room for what Stack writes past the end.
   int64_t LayerStacks(const WindowAxis& axis) const {
-    const int64_t columns = (RunPixels(axis) - 1) * axis.stride + axis.span();
-    return RoundUp(columns * block_cols_, kLanes) + kWideCols;
+    return RoundUp(RunColumns(axis) * block_cols_, kLanes) + kWideCols;
   }
   size_t WeightBytes() const { return RoundUp(channels_, kLanes) * taps_ * kStepBytes; }
   size_t StartBytes() const { return RoundUp(channels_, kLanes) * sizeof(int32_t); }
   size_t PaddingBytes(const Window& window) const {
-    return Aligned(window.x.in * channels_ * sizeof(Code));
+    return Aligned(std::min(window.x.in, RunColumns(window.x)) * channels_ * sizeof(Code));
   }
   size_t OffsetBytes() const { return Aligned(taps_ * sizeof(int64_t)); }
   size_t WorkerBytes(const WindowAxis& axis) const {
