@@ -120,8 +120,11 @@ Case RandomCase(Random& random, const Family& family) {
       const int64_t pad = random.Int(0, out == 1 ? 1 : 2);
       *axis = {out + 2 - 2 * pad, out, 3, 1, 1, pad};
     }
-    filter = {
-        1, random.Pick<int64_t>({1, 16, 17, 65, 128}), 0, random.Pick<int64_t>({16, 32, 48}), {}};
+    filter = {1,
+              random.Pick<int64_t>({1, 16, 17, 65, 128}),
+              0,
+              random.Pick<int64_t>({16, 32, 48, 64}),
+              {}};
   }
   if (family.weights == Weights::kDepthwise3x3) {
     c.window.z = {};

@@ -1,10 +1,12 @@
 // An int16 code is 256 * high + low, with a signed high byte and an unsigned low one. So any kernel
-// for bytes convolves int16 data in two runs, and no sum can overflow.
+// for bytes convolves int16 data in two runs, and no sum can overflow. Where none can anyway, a
+// kernel for int16 needs only one.
 
 #include <utility>
 
 #include "core/memory.h"
 #include "kernel/conv/integer_conv.h"
+#include "kernel/matmul/gemm_conv.h"
 #include "kernel/simd/depthwise.h"
 #include "kernel/vectorized.h"
 #include "kernel/x86/convolutions.h"
@@ -73,8 +75,16 @@ class ConvOfTwoBytes final : public IntegerConv {
 
 std::unique_ptr<IntegerConv> PackInt16Conv(Filter filter, const Window& sliding, Isa isa) {
   const bool sums_fit = SumBound(filter) / UINT8_MAX * -int64_t{INT16_MIN} <= INT32_MAX;
-  if (isa == Isa::kScalar || !sums_fit ||
-      !IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels)) {
+  const bool is_depthwise = IsDepthwise(filter.groups, filter.group_inputs, filter.out_channels);
+  // One run has as many products as two on bytes, and less around them. But it has no Winograd's
+  // method and no thin layers, and AMX is faster on bytes.
+  const bool suits_one_run =
+      (isa == Isa::kAvx512Vnni || isa == Isa::kAvx2) &&
+      (filter.taps == 1 || (filter.group_inputs < 16 && filter.out_channels > 8));
+  if (sums_fit && !is_depthwise && suits_one_run) {
+    return PackGemmConv(std::move(filter), ChooseWideMicroKernel(isa));
+  }
+  if (isa == Isa::kScalar || !sums_fit || !is_depthwise) {
     return std::make_unique<ConvOfTwoBytes>(std::move(filter), sliding, isa);
   }
 #ifdef __x86_64__

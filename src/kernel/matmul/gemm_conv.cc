@@ -188,7 +188,7 @@ class GemmConv final : public IntegerConv {
   /// Whether the input already is the rows that the kernel reads.
   bool ReadsInPlace(const Window& window, const ConvInput& input) const {
     const auto axes = window.axes();
-    return input.dtype == kernel_.data && depth_ == steps_ * kStepBytes &&
+    return input.dtype == kernel_.data && depth_ * element_bytes() == steps_ * kStepBytes &&
            std::all_of(axes.begin(), axes.end(), [](const WindowAxis* axis) {
              return axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 &&
                     axis->in == axis->out;
@@ -198,8 +198,11 @@ class GemmConv final : public IntegerConv {
   /// The data side of the products for these output pixels.
   PanelProduct DataRows(const Window& window, const ConvInput& input, int64_t group,
                         int64_t first_row, int64_t rows, uint8_t* room) const {
-    const PatchSource source{static_cast<const uint8_t*>(input.data), groups_ * group_inputs_,
-                             group * group_inputs_, group_inputs_,
+    // A code of int16 is gathered as two channels of bytes.
+    const bool is_wide = input.dtype == DType::kInt16;
+    const int64_t group_bytes = is_wide ? 2 * group_inputs_ : group_inputs_;
+    const PatchSource source{static_cast<const uint8_t*>(input.data), groups_ * group_bytes,
+                             group * group_bytes, group_bytes,
                              static_cast<uint8_t>(input.zero_point)};
     PanelProduct product{room, patch_stride(), rows, nullptr, steps_, nullptr, nullptr, 0};
     if (ReadsInPlace(window, input)) {
@@ -208,7 +211,7 @@ class GemmConv final : public IntegerConv {
       return product;
     }
     const auto flip = static_cast<uint8_t>(OffsetOf(input.dtype));
-    if (!is_widened() && flip == 0) {
+    if (is_wide || (!is_widened() && flip == 0)) {
       GatherPatches(window, source, first_row, rows, room, patch_stride());
       return product;
     }

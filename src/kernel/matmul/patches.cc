@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/memory.h"
 #include "kernel/vectorized.h"
 
 namespace requant::kernel {
@@ -22,16 +23,14 @@ struct Runs {
     }
   }
 
-  /// A copy of fixed size is two instructions, where a call would cost more than a short run
-  /// itself.
-  template <int64_t kBytes>
-  void CopyFixed(const uint8_t* from, uint8_t* to, int64_t count) const {
-    constexpr int64_t kPiece = std::min<int64_t>(kBytes, 32);
+  /// In whole pieces, since a call would cost more than a short run itself.
+  template <int64_t kPiece>
+  void CopyPieces(const uint8_t* from, uint8_t* to, int64_t count) const {
     // Clang would ignore the alignment in a `using`.
     typedef uint8_t Piece __attribute__((vector_size(kPiece), aligned(1), may_alias));
+    for (int64_t at = 0; at < bytes; at += kPiece) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < count; ++i) {
-      for (int64_t at = 0; at < kBytes; at += kPiece) {
+      for (int64_t i = 0; i < count; ++i) {
         *reinterpret_cast<Piece*>(to + i * to_stride + at) =
             *reinterpret_cast<const Piece*>(from + i * from_stride + at);
       }
@@ -39,11 +38,11 @@ struct Runs {
   }
 
   void Copy(const uint8_t* from, const uint8_t* from_end, uint8_t* to, int64_t count) const {
+    constexpr int64_t kLongRun = 256;
     const int64_t readable = from_end - from - (count - 1) * from_stride;
-    if (bytes <= 16 && readable >= 16) return CopyFixed<16>(from, to, count);
-    if (bytes <= 32 && readable >= 32) return CopyFixed<32>(from, to, count);
-    if (bytes <= kPatchSlack && readable >= kPatchSlack) {
-      return CopyFixed<kPatchSlack>(from, to, count);
+    if (bytes <= 16 && readable >= 16) return CopyPieces<16>(from, to, count);
+    if (bytes < kLongRun && readable >= RoundUp<int64_t>(bytes, 32)) {
+      return CopyPieces<32>(from, to, count);
     }
     for (int64_t i = 0; i < count; ++i) {
       std::memcpy(to + i * to_stride, from + i * from_stride, bytes);

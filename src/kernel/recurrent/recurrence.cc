@@ -20,7 +20,9 @@ const float* ElementAt(const Tensor& tensor, int64_t index) {
 }
 
 void Add(const float* values, int64_t count, float* sums) {
-  for (int64_t i = 0; i < count; ++i) sums[i] += values[i];
+  Vectorized([=] {
+    for (int64_t i = 0; i < count; ++i) sums[i] += values[i];
+  });
 }
 
 void AddProduct(const float* a, const float* b, int64_t count, float* sums) {
@@ -114,20 +116,22 @@ void Recurrence::LstmStep(float* gates, const float* from_state, float* cell, fl
     AddProduct(peephole_.data(), cell, units, input);
     AddProduct(peephole_.data() + 2 * units, cell, units, forget);
   }
-  open.Apply(input, units, input);
+  // The gates lie side by side, and one long loop waits less than three short ones.
+  const bool at_once = peephole_.empty() && !cell_.forgets_as_it_adds;
+  open.Apply(input, at_once ? 3 * units : units, input);
   if (cell_.forgets_as_it_adds) {
     std::transform(input, input + units, forget, [](float gate) { return 1 - gate; });
-  } else {
+  } else if (!at_once) {
     open.Apply(forget, units, forget);
   }
   cell_.activations[1].Apply(candidate, units, candidate);
-  const float lowest = cell_.cell_min;
-  const float highest = cell_.cell_max;
-  for (int64_t i = 0; i < units; ++i) {
-    cell[i] = std::min(std::max(forget[i] * cell[i] + input[i] * candidate[i], lowest), highest);
-  }
+  Vectorized([=, lowest = cell_.cell_min, highest = cell_.cell_max] {
+    for (int64_t i = 0; i < units; ++i) {
+      cell[i] = std::min(std::max(forget[i] * cell[i] + input[i] * candidate[i], lowest), highest);
+    }
+  });
   if (!peephole_.empty()) AddProduct(peephole_.data() + units, cell, units, output);
-  open.Apply(output, units, output);
+  if (!at_once) open.Apply(output, units, output);
   cell_.activations[2].Apply(cell, units, next);
   for (int64_t i = 0; i < units; ++i) next[i] *= output[i];
 }

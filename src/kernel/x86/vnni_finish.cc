@@ -75,7 +75,7 @@ struct ToFloats {
       float* const out = out_ + first_row * out_stride_;
       float* const to = then_ != nullptr ? values.data() : out;
       const int64_t stride = then_ != nullptr ? kCols : out_stride_;
-#pragma GCC unroll 6
+#pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) {
         const Encoding& encoding = scaling_.encodings[(first_row + row) * scaling_.row_step];
         const __m512i zero_point = _mm512_set1_epi32(encoding.zero_point);

@@ -48,7 +48,7 @@ void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels
   constexpr int kPerLine = kPanelLineBytes / sizeof(Vector);
   constexpr int kVectors = kPanels * kPerLine;
   constexpr int64_t kLanes = kPanelCols / kPerLine;
-#pragma GCC unroll 6
+#pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) strip.Prefetch(first_row + row);
   Vector sums[kRows][kVectors];
 #pragma GCC unroll 24
@@ -70,7 +70,7 @@ void MultiplyVnniTile(const PanelProduct& product, int64_t first_row, NextPanels
     for (int i = 0; i < kVectors; ++i) {
       weights[i] = line[i / kPerLine * steps * kPerLine + i % kPerLine];
     }
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       int32_t four_bytes = 0;
       std::memcpy(&four_bytes, data + row * stride, sizeof(four_bytes));
@@ -102,11 +102,13 @@ template <class Vnni, class Finish = KeepSums, int kPanels = Vnni::kTilePanels>
 void MultiplyWithVnni(PanelProduct product, int64_t panels, const Finish& finish = {},
                       int64_t col = 0) {
   constexpr int kVectors = kPanels * kPanelLineBytes / sizeof(typename Vnni::Vector);
+  // With one vector in a row, six sums would wait for one another.
+  constexpr int kRows = kVectors == 1 ? 8 : kVnniRows;
   for (; panels >= kPanels; panels -= kPanels, col += kPanels * kPanelCols) {
     const typename Finish::template Strip<kVectors> strip(finish, product, col);
-    NextPanels next(product, kVnniRows, kPanels, kFetches<kPanels>, 1);
-    ForEachTileRun<kVnniRows>(product.rows, [&](const TileRun& run) {
-      MultiplyVnniRun<Vnni, kVnniRows, kPanels>(product, run, next, strip);
+    NextPanels next(product, kRows, kPanels, kFetches<kPanels>, 1);
+    ForEachTileRun<kRows>(product.rows, [&](const TileRun& run) {
+      MultiplyVnniRun<Vnni, kRows, kPanels>(product, run, next, strip);
     });
     product.SkipPanels(kPanels);
   }

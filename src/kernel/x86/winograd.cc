@@ -254,6 +254,8 @@ std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window&
   const bool suits = is_plain_3(sliding.x) && is_plain_3(sliding.y) && sliding.z.kernel == 1 &&
                      filter.groups == 1 && filter.group_inputs % kLanes == 0 &&
                      filter.group_inputs * filter.out_channels <= kMostWeights;
+  // With VNNI, the products of fewer channels are too short to repay the transforms.
+  if (isa == Isa::kAvx512Vnni && filter.group_inputs < 2 * kLanes) return nullptr;
   if (!suits || SumBound(filter) >= int64_t{1} << 25) return nullptr;
   if (isa == Isa::kAvx2) return std::make_unique<Winograd<Avx2>>(filter);
   return std::make_unique<Winograd<Avx512Vnni>>(filter);
