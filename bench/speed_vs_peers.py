@@ -54,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=15)
     add("--seconds", type=float, default=0.1, help="of one tool's turn in a round")
     add("--runs", type=positive, default=1, help="in a turn, at least")
+    add("--avx2", action="store_true", help="hide VNNI and AVX-512 from every tool")
     add("--prepare", action="store_true", help="only make the files")
     add(
         "--remake",
@@ -72,7 +73,7 @@ def prepare(model: str, pythons: dict[str, str], args: argparse.Namespace) -> li
     for prefix in args.remake:
         Folder(model).forget(prefix)
     try:
-        field = Field(model, pythons)
+        field = Field(model, pythons, args.avx2)
         # Every part but one runs the int8 files.
         needed = {*args.parts, "int8"} if args.parts != ["exact"] else {"exact"}
         for _, choices in (entry for part, entry in RACES.items() if part in needed):
@@ -98,6 +99,8 @@ def main() -> None:
     effort = Effort(args.rounds, args.seconds, args.runs)
     workloads = [Workload(1, threads) for threads in args.threads] if args.threads else args.cases
     print(f"On {describe_cpu()}. Medians of {args.rounds} rounds, with the quartiles.")
+    if args.avx2:
+        print("The tools see only AVX2.")
     print("A ratio is the fastest peer's time over requant's in the same round.")
     for title, choices in (entry for part, entry in RACES.items() if part in args.parts):
         for workload in workloads:

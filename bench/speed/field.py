@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from harness.locations import CHECKOUT
+from speed import avx2
 from speed.folder import SOURCE, Folder
 from speed.models import MODELS, write_source
 from speed.race import Effort, ToolError, Worker, last_words, race
@@ -42,10 +43,11 @@ class Workload:
 
 
 class Field:
-    def __init__(self, model: str, pythons: Mapping[str, str]) -> None:
+    def __init__(self, model: str, pythons: Mapping[str, str], only_avx2: bool) -> None:
         """`pythons` has the tools that take part, each with the interpreter that can import it."""
         self.folder = Folder(model)
         self.pythons = pythons
+        self.only_avx2 = only_avx2
         self.folder.made(SOURCE, lambda target: write_source(MODELS[model], target))
         self.traits = self.folder.traits
 
@@ -76,6 +78,8 @@ class Field:
             environment = {**os.environ, **setting.environment}
             environment["OMP_NUM_THREADS"] = str(workload.threads)
             environment.pop("OMP_WAIT_POLICY", None)
+            if self.only_avx2:
+                environment |= avx2.environment(setting.tool)
             try:
                 worker = Worker([*command, str(workload.batch), str(workload.threads)], environment)
                 workers[name] = stack.enter_context(closing(worker))
@@ -93,6 +97,7 @@ class Field:
         if len(settings) < 2:
             return settings
         name = f"trial-{settings[0].folder_name}-{settings[0].tool}-{workload}"
+        name += "-avx2" if self.only_avx2 else ""
         winner = (self.folder.made(name, hold) / "ranking.tsv").read_text().split("\t")[0]
         return [setting for setting in settings if str(setting) == winner]
 
