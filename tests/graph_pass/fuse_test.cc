@@ -79,12 +79,12 @@ TEST(Fuse, JoinsSmoothingWithItsQuantizerAndChangesNoBit) {
                       {{"axis", std::to_string(axis)}, {"fix_gamma", "False"}});
       };
       const auto round = [&](Edge data) {
-        const Edge codes = net.Op("_requant_quantize_rows", {data}, {{"out_type", type}});
-        return net.Op("_contrib_dequantize", {codes, {codes.node, 1}, {codes.node, 2}});
+        return net.Op("_requant_quantize_rows", {data}, {{"out_type", type}});
       };
+      const Edge codes = round(smooth(-1, cols));
       const Edge shared = smooth(-1, cols);
-      const Model model =
-          net.Done({round(smooth(-1, cols)), round(smooth(0, 5)), round(shared), shared});
+      const Model model = net.Done(
+          {codes, {codes.node, 1}, {codes.node, 2}, round(smooth(0, 5)), round(shared), shared});
       const std::vector<std::string> ops = OpsOf(FuseSmoothing(model.graph()));
       EXPECT_EQ(std::count(ops.begin(), ops.end(), "fused_quantize_rows"), 1);
       EXPECT_EQ(std::count(ops.begin(), ops.end(), "BatchNorm"), 2);
@@ -92,10 +92,13 @@ TEST(Fuse, JoinsSmoothingWithItsQuantizerAndChangesNoBit) {
       const Tensor data = net.random.Normal({5, cols});
       data.data<float>()[1] = NAN;
       data.data<float>()[cols] = INFINITY;
-      const Tensor expected = RunOn(model, data, {1, false});
+      const std::vector<NamedTensor> apart = Session(model, {1, false}).Run({{"data", data}});
       for (const kernel::Isa isa : kernel::SupportedIsas()) {
         const kernel::IsaOverride only(isa);
-        EXPECT_TRUE(SameBits(RunOn(model, data), expected)) << cols << " " << type;
+        const std::vector<NamedTensor> joined = Session(model).Run({{"data", data}});
+        for (size_t i = 0; i < 3; ++i) {
+          EXPECT_TRUE(SameBits(joined[i].tensor, apart[i].tensor)) << cols << " " << type;
+        }
       }
     }
   }
