@@ -250,10 +250,11 @@ std::unique_ptr<IntegerConv> TryPackWinograd(const Filter& filter, const Window&
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   // Wider layers come late in a network, where images are too small to repay their weights.
-  constexpr int64_t kMostWeights = int64_t{256} * 256;
+  // VNNI's faster products repay them even less.
+  const int64_t most_weights = int64_t{256} * (isa == Isa::kAvx2 ? 256 : 128);
   const bool suits = is_plain_3(sliding.x) && is_plain_3(sliding.y) && sliding.z.kernel == 1 &&
                      filter.groups == 1 && filter.group_inputs % kLanes == 0 &&
-                     filter.group_inputs * filter.out_channels <= kMostWeights;
+                     filter.group_inputs * filter.out_channels <= most_weights;
   // With VNNI, the products of fewer channels are too short to repay the transforms.
   if (isa == Isa::kAvx512Vnni && filter.group_inputs < 2 * kLanes) return nullptr;
   if (!suits || SumBound(filter) >= int64_t{1} << 25) return nullptr;
