@@ -46,6 +46,7 @@ need_clang() {
   if has_command clang++-22 || apt-cache show clang-22 &>/dev/null; then llvm=-22; fi
   need_command "clang++$llvm" "clang$llvm"
   need_packages "libomp$llvm-dev"  # Clang cannot parse GCC's omp.h.
+  need_packages "libclang-rt$llvm-dev"  # It has the sanitizers' headers, which every build includes.
 }
 
 install_missing() {

@@ -6,7 +6,6 @@ sanitized_build() {
   need_build_tools
   need_googletest
   need_clang
-  need_packages "libclang-rt$llvm-dev"
   need_command "llvm-symbolizer$llvm" "llvm$llvm"
   install_missing
   configure_with_clang "build/$1" "-DREQUANT_SANITIZE=$1" "-DREQUANT_TEST_FOLDERS=$2" \
