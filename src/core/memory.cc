@@ -58,7 +58,7 @@ std::shared_ptr<std::byte> AllocateAligned(size_t bytes) {
 std::shared_ptr<std::byte> AllocateOnHugePages(size_t bytes) {
   if (bytes < kHugePage / 2) return AllocateAligned(bytes);
   const size_t whole = RoundUp(bytes, kHugePage);
-  const std::shared_ptr<std::byte> block = AllocateAligned(whole + kHugePage);
+  std::shared_ptr<std::byte> block = AllocateAligned(whole + kHugePage);
   std::byte* memory = block.get() + -reinterpret_cast<uintptr_t>(block.get()) % kHugePage;
   ASAN_POISON_MEMORY_REGION(memory + bytes, whole - bytes);
   return {block, memory};

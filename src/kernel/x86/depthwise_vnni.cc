@@ -130,6 +130,7 @@ REQUANT_AVX512_VNNI void SumTiles(const Windows& shared, const TileRun& run) {
         for (int i = 0; i < kPixels; ++i) {
           const __m512i data = _mm512_loadu_si512(stacks + i * work.pixel_step);
           // Around the intrinsics, GCC would copy each sum from register to register.
+          // NOLINTNEXTLINE(bugprone-branch-clone): the check does not read assembly.
           if constexpr (sizeof(Code) == 1) {
             asm("vpdpbusd %2, %1, %0" : "+v"(sums[i]) : "v"(data), "v"(weight));
           } else {

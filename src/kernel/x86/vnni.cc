@@ -22,6 +22,7 @@ struct Vnni256 {
     spread = reinterpret_cast<Vector>(_mm256_set1_epi32(four_bytes));
   }
   REQUANT_AVX_VNNI static void Add(const Vector& data, const Vector& weights, Vector& sums) {
+    // NOLINTNEXTLINE(bugprone-branch-clone): the check does not read assembly.
     if constexpr (kData == DType::kInt16) {
       asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(data), "x"(weights));
     } else {

@@ -18,6 +18,7 @@ struct Vnni512 {
     spread = reinterpret_cast<Vector>(_mm512_set1_epi32(four_bytes));
   }
   REQUANT_AVX512_VNNI static void Add(const Vector& data, const Vector& weights, Vector& sums) {
+    // NOLINTNEXTLINE(bugprone-branch-clone): the check does not read assembly.
     if constexpr (kData == DType::kInt16) {
       asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(data), "v"(weights));
     } else {
