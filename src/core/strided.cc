@@ -196,7 +196,15 @@ BlockLoop::BlockLoop(const Shape& shape, std::initializer_list<Shape> strides) {
     }
   }
   constexpr int64_t kBlockElements = 16384;
-  block_cols_ = std::min(axes_[0].extent, kBlockElements);
+  // An array that lies transposed is read across the rows, so a block needs whole cache lines
+  // there.
+  constexpr int64_t kTransposedRows = 64;
+  bool is_transposed = false;
+  for (int array = 0; array < kMaxArrays; ++array) {
+    is_transposed |= axes_[1].stride[array] == 1 && axes_[0].stride[array] > 1;
+  }
+  const int64_t least_rows = is_transposed ? std::min(axes_[1].extent, kTransposedRows) : 1;
+  block_cols_ = std::min(axes_[0].extent, kBlockElements / least_rows);
   block_rows_ = std::min(axes_[1].extent, kBlockElements / block_cols_);
   blocks_ = CeilDiv(axes_[0].extent, block_cols_) * CeilDiv(axes_[1].extent, block_rows_);
   for (int index = 2; index < rank_; ++index) blocks_ *= axes_[index].extent;
