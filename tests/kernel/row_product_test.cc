@@ -8,6 +8,7 @@
 #include "core/memory.h"
 #include "kernel/isa.h"
 #include "kernel/reduction/layer_norm.h"
+#include "kernel/reduction/lines.h"
 
 namespace requant::kernel {
 namespace {
@@ -88,6 +89,28 @@ TEST(NormalizeRows, GivesTheSameBitsOnEachInstructionSet) {
     }
     for (int64_t i = 0; i < cols; ++i) {
       EXPECT_NEAR(y[i], ((x[i] - mean) / std::sqrt(square - mean * mean) + 1) * gamma[i], 1e-4);
+    }
+  }
+}
+
+TEST(Standardize, GivesTheSameBitsOnEachInstructionSetAndInEitherLayout) {
+  for (const int64_t length : {2, 15, 16, 17, 1000}) {
+    const std::vector<float> x = Normal(length, 1);
+    const std::vector<float> y = OnEachIsa(length, [&](float* out) {
+      Standardize({1, length, 1}, 0, x.data(), out);
+    });
+    double mean = 0;
+    double square = 0;
+    std::vector<float> pairs;
+    for (const double value : x) {
+      mean += value / static_cast<double>(length);
+      square += value * value / static_cast<double>(length);
+      pairs.insert(pairs.end(), 2, static_cast<float>(value));
+    }
+    Standardize({1, length, 2}, 0, pairs.data(), pairs.data());
+    for (int64_t i = 0; i < length; ++i) {
+      EXPECT_NEAR(y[i], (x[i] - mean) / std::sqrt(square - mean * mean), 1e-4);
+      EXPECT_EQ(pairs[2 * i + 1], y[i]);
     }
   }
 }

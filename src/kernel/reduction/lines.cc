@@ -1,9 +1,12 @@
 #include "kernel/reduction/lines.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "kernel/elementwise/math.h"
+#include "kernel/vectorized.h"
 #include "requant/plugin/parallel.h"
 
 namespace requant::kernel {
@@ -19,8 +22,15 @@ struct Line {
   float operator[](int64_t i) const { return in[i * stride]; }
   template <class Term>
   float Sum(const Term& term) const {
-    double sum = 0;
-    for (int64_t i = 0; i < length; ++i) sum += term((*this)[i]);
+    // With partial sums, no addition waits for the one before it.
+    constexpr int64_t kPartials = 16;
+    std::array<double, kPartials> sums{};
+    int64_t i = 0;
+    for (; i + kPartials <= length; i += kPartials) {
+      for (int64_t lane = 0; lane < kPartials; ++lane) sums[lane] += term((*this)[i + lane]);
+    }
+    double sum = i > 0 ? std::accumulate(sums.begin(), sums.end(), 0.0) : 0;
+    for (; i < length; ++i) sum += term((*this)[i]);
     return static_cast<float>(sum);
   }
   float Max() const {
@@ -48,7 +58,13 @@ void ForEachLine(const Lines& lines, const float* in, float* out, const Body& bo
       });
 }
 
-float Same(float x) { return x; }
+void StandardizeLine(const Line line, float epsilon) {
+  const auto length = static_cast<float>(line.length);
+  const float mean = line.Sum([](float x) { return x; }) / length;
+  const float variance = line.Sum([=](float x) { return (x - mean) * (x - mean); }) / length;
+  const float deviation = std::sqrt(variance + epsilon);
+  line.Write([=](float x) { return (x - mean) / deviation; });
+}
 
 }  // namespace
 
@@ -81,11 +97,8 @@ void NormalizeL2(const Lines& lines, float epsilon, const float* in, float* out)
 
 void Standardize(const Lines& lines, float epsilon, const float* in, float* out) {
   ForEachLine(lines, in, out, [&](const Line& line, int64_t) {
-    const auto length = static_cast<float>(line.length);
-    const float mean = line.Sum(Same) / length;
-    const float variance = line.Sum([&](float x) { return (x - mean) * (x - mean); }) / length;
-    const float deviation = std::sqrt(variance + epsilon);
-    line.Write([&](float x) { return (x - mean) / deviation; });
+    if (line.stride != 1) return StandardizeLine(line, epsilon);
+    Vectorized([=] { StandardizeLine({line.in, line.out, line.length, 1}, epsilon); });
   });
 }
 
