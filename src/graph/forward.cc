@@ -55,15 +55,16 @@ std::vector<Layout> InputLayouts(const Node& node, const std::vector<Tensor>& in
 std::vector<Tensor> DescribeOutputs(const Node& node, const std::vector<Tensor>& inputs) {
   std::vector<Tensor> outputs = InferOutputs(node, inputs);
   const auto* image_inputs = AttrOf<FChannelsLast>(node);
+  const auto* layout = AttrOf<FOutputLayout>(node);
   for (int index = 0, count = DataOutputCount(node); index < count; ++index) {
     Tensor& output = outputs[index];
     const auto leads = [&](const Tensor& input) {
       return input.layout() == Layout::kChannelsLast &&
              input.shape().rank() == output.shape().rank();
     };
-    const bool channels_last = image_inputs != nullptr
-                                   ? index == 0 && !(*image_inputs)(node).empty()
-                                   : std::any_of(inputs.begin(), inputs.end(), leads);
+    bool channels_last = std::any_of(inputs.begin(), inputs.end(), leads);
+    if (image_inputs != nullptr) channels_last = index == 0 && !(*image_inputs)(node).empty();
+    if (layout != nullptr) channels_last = (*layout)(node, inputs[0]) == Layout::kChannelsLast;
     if (channels_last) {
       output = Tensor::View(nullptr, output.dtype(), output.shape(), Layout::kChannelsLast);
     }

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "graph/forward.h"
 #include "requant/plugin/op_attrs.h"
 #include "support/network.h"
 
@@ -34,6 +37,60 @@ TEST(FollowsLayout, GivesAnOperatorItsInputsInOneOrder) {
     };
     EXPECT_TRUE(SameBits(result_of("test_subtract_in_step"), result_of("broadcast_sub")))
         << ToString(shape);
+  }
+}
+
+/// The steps that copy a tensor into the other layout.
+int ChangesOfLayout(const Model& model, const Tensor& data) {
+  const std::vector<StepProfile> steps = Session(model).Profile({{"data", data}});
+  return static_cast<int>(std::count_if(steps.begin(), steps.end(), [](const StepProfile& step) {
+    return step.op == "(change of layout)";
+  }));
+}
+
+TEST(Transposing, TheChannelsToTheEndAndBackNeedsNoChangeOfLayout) {
+  Network net;
+  const Edge pixels = net.Op("transpose", {net.Conv(net.data, 3, 6)}, {{"axes", "(0,2,3,1)"}});
+  const Edge mixed = net.Op("FullyConnected", {pixels, net.Constant(net.random.Normal({7, 6}))},
+                            {{"num_hidden", "7"}, {"flatten", "False"}, {"no_bias", "True"}});
+  const Edge image =
+      net.Op("_np_moveaxis", {mixed}, {{"source", "(-1,)"}, {"destination", "(1,)"}});
+  // Only the input is copied.
+  EXPECT_EQ(ChangesOfLayout(net.Done({net.Conv(image, 7, 2)}), Random(1).Normal({2, 3, 4, 5})), 1);
+}
+
+TEST(Transposing, ASequenceKeepsItsRowsWhole) {
+  Network net;
+  const Edge rows = net.Op("transpose", {net.data}, {{"axes", "(0,2,1)"}});
+  const Edge out = net.Op("FullyConnected", {rows, net.Constant(net.random.Normal({7, 3}))},
+                          {{"num_hidden", "7"}, {"flatten", "False"}, {"no_bias", "True"}});
+  EXPECT_EQ(ChangesOfLayout(net.Done({out}), Random(1).Normal({2, 3, 4})), 0);
+}
+
+TEST(Transposing, PutsEachElementInItsPlaceInEitherLayout) {
+  // The larger ones take several blocks in each direction.
+  for (const Shape& shape : {Shape{2, 3, 4, 5}, Shape{1, 70, 19, 21}, Shape{1, 3, 90, 70}}) {
+    const Tensor data = Random(1).Normal(shape);
+    const Shape strides = data.strides();
+    Shape order{0, 1, 2, 3};
+    do {
+      const auto axis = [&](int place) { return static_cast<int>(order[place]); };
+      std::vector<float> expected;
+      for (int64_t index = 0; index < data.size(); ++index) {
+        int64_t from = 0;
+        int64_t rest = index;
+        for (int place = 3; place >= 0; rest /= shape[axis(place--)]) {
+          from += rest % shape[axis(place)] * strides[axis(place)];
+        }
+        expected.push_back(data.data<float>()[from]);
+      }
+      for (const Layout layout : {Layout::kRowMajor, Layout::kChannelsLast}) {
+        const Node node = Node::Call("transpose", "", {{"axes", ToString(order)}}, {Edge{}});
+        const Tensor result = Evaluate(node, {data.As(layout)})[0].As(Layout::kRowMajor);
+        EXPECT_TRUE(std::equal(expected.begin(), expected.end(), result.data<float>()))
+            << ToString(shape) << ToString(order);
+      }
+    } while (std::next_permutation(order.begin(), order.end()));
   }
 }
 

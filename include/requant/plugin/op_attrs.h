@@ -145,6 +145,11 @@ struct FMixesLayouts {
   using Type = bool;
 };
 
+/// With FMixesLayouts: the outputs' layout for this first input, in place of the rule above.
+struct FOutputLayout {
+  using Type = std::function<Layout(const Node&, const Tensor& data)>;
+};
+
 /// An input whose memory the first output may take, if they have the same size and layout.
 struct FInPlace {
   using Type = std::function<std::optional<int>(const Node&)>;

@@ -123,7 +123,8 @@ std::function<void(Op&)> MovesCodesLike(const std::string& float_op) {
         .set_attr<FRangeSource>([](const Node& node) {
           return node.num_outputs == 3 ? RangeSource::kShared : RangeSource::kInputs;
         });
-    Inherit<FFollowsLayout, FMixesLayouts, FInPlace, FInputUse, FResourceRequest>(base, op);
+    Inherit<FFollowsLayout, FMixesLayouts, FOutputLayout, FInPlace, FInputUse, FResourceRequest>(
+        base, op);
   };
 }
 

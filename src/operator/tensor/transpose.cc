@@ -48,7 +48,38 @@ struct RollAxisParam : dmlc::Parameter<RollAxisParam> {
 };
 REQUANT_REGISTER_PARAMETER(RollAxisParam);
 
-View Reordered(const Operands& in, const Shape& order) {
+/// The input's axes in their new order.
+using OrderRule = Shape (*)(const Node&, const Operands&);
+
+Shape Transposed(const Node& node, const Operands& in) {
+  const Shape& given = node.param<TransposeParam>().axes;
+  if (given.rank() > 0) return given;
+  Shape reversed = AxesOf(in.symbolic(0));
+  std::reverse(reversed.begin(), reversed.end());
+  return reversed;
+}
+
+Shape Swapped(const Node& node, const Operands& in) {
+  const auto& param = node.param<SwapAxisParam>();
+  const Shape& data = in.symbolic(0);
+  Shape order = AxesOf(data);
+  std::swap(order[ResolveAxis(param.dim1, data)], order[ResolveAxis(param.dim2, data)]);
+  return order;
+}
+
+Shape Moved(const Node& node, const Operands& in) {
+  const auto& param = node.param<MoveAxisParam>();
+  return OrderAfterMoving(in.symbolic(0), param.source, param.destination);
+}
+
+Shape Rolled(const Node& node, const Operands& in) {
+  const auto& param = node.param<RollAxisParam>();
+  return OrderAfterRolling(in.symbolic(0), param.axis, param.start);
+}
+
+template <OrderRule kRule>
+View Reordered(const Node& node, const Operands& in) {
+  const Shape order = kRule(node, in);
   const Shape data = in.symbolic(0, order.rank());
   if (order.rank() != data.rank()) {
     Fail("axes is {}, but must name each axis of data {} once", order, data);
@@ -61,30 +92,25 @@ View Reordered(const Operands& in, const Shape& order) {
   return view;
 }
 
-View Transposed(const Node& node, const Operands& in) {
-  const Shape& given = node.param<TransposeParam>().axes;
-  if (given.rank() > 0) return Reordered(in, given);
-  Shape reversed = AxesOf(in.symbolic(0));
-  std::reverse(reversed.begin(), reversed.end());
-  return Reordered(in, reversed);
+/// Moving the channels to the end or back takes the other layout, in which no element moves.
+template <OrderRule kRule>
+Layout LayoutAfter(const Node& node, const Tensor& data) {
+  const Shape& shape = data.shape();
+  if (shape.rank() <= 2) return data.layout();
+  const std::vector<Tensor> inputs{data};
+  const Shape order = ResolveAxes(kRule(node, Operands({node, inputs, {}})), shape);
+  if (data.layout() == Layout::kChannelsLast) {
+    return order == OrderAfterMoving(shape, {1}, {-1}) ? Layout::kRowMajor : Layout::kChannelsLast;
+  }
+  // With three axes, the result is more often a sequence of rows than the data of a convolution.
+  const bool makes_image = shape.rank() > 3 && order == OrderAfterMoving(shape, {-1}, {1});
+  return makes_image ? Layout::kChannelsLast : Layout::kRowMajor;
 }
 
-View Swapped(const Node& node, const Operands& in) {
-  const auto& param = node.param<SwapAxisParam>();
-  const Shape& data = in.symbolic(0);
-  Shape order = AxesOf(data);
-  std::swap(order[ResolveAxis(param.dim1, data)], order[ResolveAxis(param.dim2, data)]);
-  return Reordered(in, order);
-}
-
-View Moved(const Node& node, const Operands& in) {
-  const auto& param = node.param<MoveAxisParam>();
-  return Reordered(in, OrderAfterMoving(in.symbolic(0), param.source, param.destination));
-}
-
-View Rolled(const Node& node, const Operands& in) {
-  const auto& param = node.param<RollAxisParam>();
-  return Reordered(in, OrderAfterRolling(in.symbolic(0), param.axis, param.start));
+template <OrderRule kRule>
+void Reorders(Op& op) {
+  op.family(CopiesView(Reordered<kRule>));
+  op.set_attr<FOutputLayout>(LayoutAfter<kRule>);
 }
 
 }  // namespace
@@ -93,25 +119,25 @@ REQUANT_REGISTER_OP(transpose)
     .describe("Reorders the axes.")
     .alias({"_np_transpose", "_npi_transpose"})
     .params<TransposeParam>()
-    .family(CopiesView(Transposed));
+    .family(Reorders<Transposed>);
 
 REQUANT_REGISTER_OP(SwapAxis)
     .describe("Exchanges two axes.")
     .alias({"swapaxes", "_npi_swapaxes"})
     .params<SwapAxisParam>()
-    .family(CopiesView(Swapped));
+    .family(Reorders<Swapped>);
 
 REQUANT_REGISTER_OP(_np_moveaxis)
     .describe("Moves some axes. The others keep their order.")
     .alias({"_npi_moveaxis"})
     .params<MoveAxisParam>()
-    .family(CopiesView(Moved))
+    .family(Reorders<Moved>)
     .family(AlsoMovesCodes);
 
 REQUANT_REGISTER_OP(_npi_rollaxis)
     .describe("Moves one axis. The others keep their order.")
     .params<RollAxisParam>()
-    .family(CopiesView(Rolled));
+    .family(Reorders<Rolled>);
 
 REQUANT_REGISTER_OP(_contrib_quantized_transpose).family(MovesCodesLike("transpose"));
 REQUANT_REGISTER_OP(_requant_quantized_swapaxes).family(MovesCodesLike("SwapAxis"));
