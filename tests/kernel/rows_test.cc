@@ -25,8 +25,8 @@ std::vector<Tensor> RoundedRows(const Tensor& values, kernel::Isa isa) {
 
 TEST(QuantizeRows, GivesThePlainCodesAtAnyLength) {
   Random random(3);
-  for (const int64_t cols : {1, 7, 8, 9, 16, 17, 24, 31, 32, 33, 100, 5000}) {
-    const Tensor values = Guarded(random.Normal({40, cols}, 3));
+  for (const int64_t cols : {1, 3, 7, 8, 9, 16, 17, 24, 31, 32, 33, 100, 5000}) {
+    const Tensor values = Guarded(random.Normal({cols < 8 ? 300 : 40, cols}, 3));
     auto* data = values.data<float>();
     int64_t row = 0;
     for (const float odd : {NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX}) {
