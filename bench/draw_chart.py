@@ -5,7 +5,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 HEADING = "### Two threads"
-TITLE = "Time of one run in int8, on two AVX2 cores. Shorter is better."
+TITLE = "Time of one run in int8, on two cores with AVX-512 VNNI. Shorter is better."
 
 WIDTH, TOP, LEFT = 660, 44, 110
 LONGEST_BAR, BAR_HEIGHT, ROW_HEIGHT = 380, 15, 44
