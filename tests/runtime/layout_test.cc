@@ -48,23 +48,23 @@ int ChangesOfLayout(const Model& model, const Tensor& data) {
   }));
 }
 
-TEST(Transposing, TheChannelsToTheEndAndBackNeedsNoChangeOfLayout) {
-  Network net;
-  const Edge pixels = net.Op("transpose", {net.Conv(net.data, 3, 6)}, {{"axes", "(0,2,3,1)"}});
-  const Edge mixed = net.Op("FullyConnected", {pixels, net.Constant(net.random.Normal({7, 6}))},
-                            {{"num_hidden", "7"}, {"flatten", "False"}, {"no_bias", "True"}});
-  const Edge image =
-      net.Op("_np_moveaxis", {mixed}, {{"source", "(-1,)"}, {"destination", "(1,)"}});
-  // Only the input is copied.
-  EXPECT_EQ(ChangesOfLayout(net.Done({net.Conv(image, 7, 2)}), Random(1).Normal({2, 3, 4, 5})), 1);
+/// A dense layer on the last axis, which must lie side by side.
+Edge OnRows(Network& net, Edge rows, int64_t inputs) {
+  return net.Op("FullyConnected", {rows, net.Constant(net.random.Normal({7, inputs}))},
+                {{"num_hidden", "7"}, {"flatten", "False"}, {"no_bias", "True"}});
 }
 
-TEST(Transposing, ASequenceKeepsItsRowsWhole) {
+TEST(Transposing, TheChannelsOfAnImageToTheEndNeedsNoChangeOfLayout) {
   Network net;
-  const Edge rows = net.Op("transpose", {net.data}, {{"axes", "(0,2,1)"}});
-  const Edge out = net.Op("FullyConnected", {rows, net.Constant(net.random.Normal({7, 3}))},
-                          {{"num_hidden", "7"}, {"flatten", "False"}, {"no_bias", "True"}});
-  EXPECT_EQ(ChangesOfLayout(net.Done({out}), Random(1).Normal({2, 3, 4})), 0);
+  const Edge pixels = net.Op("transpose", {net.Conv(net.data, 3, 6)}, {{"axes", "(0,2,3,1)"}});
+  // Only the input is copied.
+  EXPECT_EQ(ChangesOfLayout(net.Done({OnRows(net, pixels, 6)}), Random(1).Normal({2, 3, 4, 5})), 1);
+}
+
+TEST(Transposing, RowMajorDataKeepsItsLayout) {
+  Network net;
+  const Edge rows = net.Op("transpose", {net.data}, {{"axes", "(0,3,1,2)"}});
+  EXPECT_EQ(ChangesOfLayout(net.Done({OnRows(net, rows, 4)}), Random(1).Normal({2, 3, 4, 5})), 0);
 }
 
 TEST(Transposing, PutsEachElementInItsPlaceInEitherLayout) {

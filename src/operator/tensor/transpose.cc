@@ -92,19 +92,15 @@ View Reordered(const Node& node, const Operands& in) {
   return view;
 }
 
-/// Moving the channels to the end or back takes the other layout, in which no element moves.
+/// Channels-last data whose channels go to the end is row-major as it lies. The reverse is not
+/// taken: calibration counts a channels-last tensor as an image, which this may not be.
 template <OrderRule kRule>
 Layout LayoutAfter(const Node& node, const Tensor& data) {
   const Shape& shape = data.shape();
-  if (shape.rank() <= 2) return data.layout();
+  if (shape.rank() <= 2 || data.layout() == Layout::kRowMajor) return data.layout();
   const std::vector<Tensor> inputs{data};
   const Shape order = ResolveAxes(kRule(node, Operands({node, inputs, {}})), shape);
-  if (data.layout() == Layout::kChannelsLast) {
-    return order == OrderAfterMoving(shape, {1}, {-1}) ? Layout::kRowMajor : Layout::kChannelsLast;
-  }
-  // With three axes, the result is more often a sequence of rows than the data of a convolution.
-  const bool makes_image = shape.rank() > 3 && order == OrderAfterMoving(shape, {-1}, {1});
-  return makes_image ? Layout::kChannelsLast : Layout::kRowMajor;
+  return order == OrderAfterMoving(shape, {1}, {-1}) ? Layout::kRowMajor : Layout::kChannelsLast;
 }
 
 template <OrderRule kRule>
